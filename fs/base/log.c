@@ -1,0 +1,59 @@
+#include "base/log.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <syslog.h>
+
+#define LINE_MAX_BYTES 4096
+
+static atomic_bool in_background;
+
+static void print_line(int priority, const char *text)
+{
+    char line[LINE_MAX_BYTES];
+    text_printable(line, sizeof line, span_of(text));
+    if (in_background)
+        syslog(priority, "%s", line);
+    else
+        fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
+                priority == LOG_WARNING ? "warning: " : "", line);
+}
+
+__attribute__((format(printf, 2, 0))) static void print_formatted(int priority, const char *format,
+                                                                  va_list values)
+{
+    char text[LINE_MAX_BYTES];
+    vsnprintf(text, sizeof text, format, values);
+    print_line(priority, text);
+}
+
+void log_note(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    print_formatted(LOG_INFO, format, values);
+    va_end(values);
+}
+
+void log_warning(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    print_formatted(LOG_WARNING, format, values);
+    va_end(values);
+}
+
+void log_error(const struct error *err)
+{
+    if (err->text[0])
+        print_line(LOG_ERR, err->text);
+}
+
+void log_to_syslog(void)
+{
+    openlog(program_invocation_short_name, LOG_PID, LOG_DAEMON);
+    in_background = true;
+}

@@ -1,0 +1,54 @@
+#include "base/vector.h"
+
+#include <stdlib.h>
+
+bool vector_add(struct vector *vector, void *item, struct error *err)
+{
+    if (vector->count == vector->capacity) {
+        size_t capacity = vector->capacity ? 2 * vector->capacity : 8;
+        void **items = reallocarray(vector->items, capacity, sizeof *items);
+        if (!items)
+            return fail_memory(err);
+        vector->items = items;
+        vector->capacity = capacity;
+    }
+    vector->items[vector->count++] = item;
+    return true;
+}
+
+bool vector_adopt(struct vector *vector, void *item, struct error *err)
+{
+    if (allocated(item, err) && vector_add(vector, item, err))
+        return true;
+    free(item);
+    return false;
+}
+
+struct order {
+    int (*compare)(const void *a, const void *b);
+};
+
+static int compare_slots(const void *a, const void *b, void *order)
+{
+    return ((struct order *)order)->compare(*(void *const *)a, *(void *const *)b);
+}
+
+void vector_sort(struct vector *vector, int (*compare)(const void *a, const void *b))
+{
+    if (vector->count > 1)
+        qsort_r(vector->items, vector->count, sizeof(void *), compare_slots,
+                &(struct order){compare});
+}
+
+void vector_free(struct vector *vector)
+{
+    free(vector->items);
+    *vector = (struct vector){0};
+}
+
+void vector_free_items(struct vector *vector)
+{
+    for (size_t i = 0; i < vector->count; i++)
+        free(vector->items[i]);
+    vector_free(vector);
+}

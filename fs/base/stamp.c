@@ -1,0 +1,29 @@
+#include "base/stamp.h"
+
+#include "base/clock.h"
+
+#include <linux/limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+bool stamp_take(const char *path, struct stamp *stamp)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    *stamp = (struct stamp){
+        .device = status.st_dev,
+        .inode = status.st_ino,
+        .size = status.st_size,
+        .mtime = clock_from_timespec(status.st_mtim),
+        .ctime = clock_from_timespec(status.st_ctim),
+    };
+    char wal[PATH_MAX + sizeof "-wal"];
+    snprintf(wal, sizeof wal, "%s-wal", path);
+    if (lstat(wal, &status) == 0) {
+        stamp->wal_inode = status.st_ino;
+        stamp->wal_size = status.st_size;
+        stamp->wal_mtime = clock_from_timespec(status.st_mtim);
+    }
+    return true;
+}

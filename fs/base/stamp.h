@@ -1,0 +1,43 @@
+/* What stat(2) says about a database file and its write-ahead log: enough to see a change. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct stamp {
+    dev_t device;
+    ino_t inode;
+    off_t size;
+    int64_t mtime, ctime;
+    ino_t wal_inode; /* 0 without a -wal file */
+    off_t wal_size;
+    int64_t wal_mtime;
+};
+
+/* `path` has its links resolved already. False, with errno set, if the file cannot be reached. */
+bool stamp_take(const char *path, struct stamp *stamp);
+
+static inline bool stamp_same_file(const struct stamp *a, const struct stamp *b)
+{
+    return a->device == b->device && a->inode == b->inode;
+}
+
+/* Nothing was written to the database file itself. */
+static inline bool stamp_same_database(const struct stamp *a, const struct stamp *b)
+{
+    return stamp_same_file(a, b) && a->size == b->size && a->mtime == b->mtime &&
+           a->ctime == b->ctime;
+}
+
+static inline bool stamp_equal(const struct stamp *a, const struct stamp *b)
+{
+    return stamp_same_database(a, b) && a->wal_size == b->wal_size &&
+           (a->wal_size == 0 || a->wal_mtime == b->wal_mtime);
+}
+
+/* When the rows last changed. */
+static inline int64_t stamp_mtime(const struct stamp *stamp)
+{
+    return stamp->wal_size && stamp->wal_mtime > stamp->mtime ? stamp->wal_mtime : stamp->mtime;
+}

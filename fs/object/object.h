@@ -1,0 +1,29 @@
+/*
+ * What is inside a code object: an AMDGPU ELF file, or a clang offload bundle of them.
+ * The bytes are untrusted. Callable from any thread. Errors name the cause, but no file.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+enum object_shape {
+    OBJECT_CUT, /* empty, or the start of an ELF file or a bundle whose rest is missing */
+    OBJECT_ELF, /* for AMDGPU */
+    OBJECT_BUNDLE,
+    OBJECT_FOREIGN, /* anything else, a whole ELF file for another machine too */
+};
+
+enum object_shape object_shape(struct span bytes);
+
+struct gpu_name {
+    char text[32]; /* "gfx942"; empty if unknown */
+};
+
+/* The processor that an ELF file is built for, or the first one in a bundle. */
+struct gpu_name object_gpu(struct span bytes);
+
+/* False only if the object is known to hold no code for `arch`, such as "gfx90a_xnack". */
+bool object_suits(struct span bytes, const char *arch);
+
+/* Copies a bundle's ELF file for `arch`, or else its first for any GPU, into the empty `elf`. */
+bool object_unwrap(struct span bundle, const char *arch, struct buffer *elf, struct error *err);

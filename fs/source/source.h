@@ -1,0 +1,43 @@
+/*
+ * SOURCE: from what the user typed to the store files that it stands for, now and later.
+ * A source is used by one thread at a time.
+ */
+#pragma once
+
+#include "base/vector.h"
+#include "source/target.h"
+
+struct source;
+
+struct source_file {
+    char *path; /* absolute, under the name that the user knows */
+    char *real; /* the same, with its links resolved */
+    struct stamp stamp;
+    bool named; /* given in SOURCE itself, not found in a directory */
+};
+
+/*
+ * Takes a colon-separated list, or "auto", and lists it for the first time. Every part must exist.
+ * Nothing at or under `mountpoint`, which is resolved or NULL, is ever listed or entered.
+ */
+struct source *source_open(const char *text, const char *mountpoint, struct error *err);
+void source_close(struct source *source);
+
+/*
+ * Looks again, and returns whether the files or their stamps changed. Cheap enough to call four
+ * times a second; a network filesystem is left alone for a minute at a time, unless `urgent`.
+ * If a directory cannot be listed for any reason but its absence, its old listing stays.
+ */
+bool source_refresh(struct source *source, bool urgent);
+
+/* Each `struct source_file` once, highest precedence first. Valid until the next refresh. */
+const struct vector *source_files(const struct source *source);
+
+/* The directories in SOURCE, as strings. */
+const struct vector *source_directories(const struct source *source);
+
+/* The default for `userdb`, or NULL. */
+const char *source_default_userdb(const struct source *source);
+
+/* Opens a file for reading, unpacking it first if it is compressed. Errors name `file->path`. */
+struct store *source_open_store(const struct source_file *file, struct error *err);

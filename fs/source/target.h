@@ -1,0 +1,34 @@
+/* Arch names and CU counts, as MIOpen spells them in file names. */
+#pragma once
+
+#include "store/store.h"
+
+#define ARCH_SIZE 32
+
+struct target {
+    char arch[ARCH_SIZE]; /* MIOpen's DbId: "gfx942", "gfx90a_xnack" */
+    unsigned cu;          /* 0 if unknown */
+};
+
+struct target_name {
+    char text[ARCH_SIZE + 16];
+};
+
+/* Whether `name` is exactly an arch. */
+bool target_is_arch(struct span name);
+
+/* "gfx942130", "gfx900_64", or the bare arch if the count is unknown. */
+struct target_name target_format(const struct target *target);
+
+/* Reads a whole name with no extension: an arch, then a count in any of its spellings or none. */
+bool target_parse(struct span name, struct target *target);
+
+/* Finds a target anywhere in the last part of `path`, in any letter case. */
+bool target_from_file_name(const char *path, struct target *target);
+
+/*
+ * The target of a store that has one arch: from `path`, by which the user knows it, else from the
+ * name that it resolves to, its rows' -mcpu=, or its code objects' ELF flags.
+ */
+bool target_of_store(struct store *store, const char *path, struct target *target,
+                     struct error *err);

@@ -1,25 +1,118 @@
+# `make help` lists the targets and variables.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+MANDIR ?= $(PREFIX)/share/man
 CFLAGS ?= -O2 -g
+# Debian's own interpreter: the one that sees the python3-* packages.
+PYTHON ?= /usr/bin/python3
+
+comma := ,
 BUILD ?= build
-PACKAGES := fuse3 sqlite3 libzstd zlib libmd libelf ck
+ifdef SANITIZE
+# Sanitized objects never mix with plain ones. A recursive make inherits the final BUILD.
+SANITIZE_DIR := sanitize-$(subst $(comma),-,$(SANITIZE))
+override BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/$(SANITIZE_DIR)
+SANITIZE_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+MODULES := fuse3 sqlite3 libzstd zlib libmd libelf ck
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wwrite-strings
-KDBFS_CFLAGS := -std=c17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -iquote fs $(WARNINGS) \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lbz2 -pthread
+# -iquote keeps base/md5.h and its like from hiding a library's header.
+KDBFS_CFLAGS := -std=c17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 -pthread \
+	-iquote fs $(WARNINGS) $(SANITIZE_FLAGS) \
+	$(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(MODULES) 2>/dev/null)))
+LIBS := -Wl,--as-needed $(shell pkg-config --libs $(MODULES) 2>/dev/null) -lbz2 -pthread
 
-CORE := $(patsubst %.c,$(BUILD)/%.o,$(filter-out fs/mount/%,$(wildcard fs/*/*.c)))
-MOUNT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard fs/mount/*.c))
+PACKAGES_SH := tools/scripts/packages.sh
+RUN_ENV = KDBFS_BUILD=$(abspath $(BUILD)) KDBFS_KERNELS=$(abspath $(KERNELS)) \
+	KDBFS_SANITIZE=$(SANITIZE) PYTHONDONTWRITEBYTECODE=1
+
+# $(call step,VERB,FILE) starts a recipe that makes FILE. V=1 shows the whole command.
+step = $(if $(V),,@printf '  %-7s%s\n' $(1) $(2) && )mkdir -p $(dir $(2)) &&$(space)
+space := $(subst ,, )
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+LINK = $(call step,LINK,$@)$(CC) $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+CORE := $(call objects,$(filter-out fs/mount/%,$(wildcard fs/*/*.c)))
+MOUNT := $(call objects,$(wildcard fs/mount/*.c))
+OBJECTS := $(call objects,$(wildcard fs/*/*.c tools/*/*.c tests/*/*.c))
+
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+.DELETE_ON_ERROR:
+.PHONY: all objects check-libraries check-fuse deps demo run-demo install uninstall clean help
 
 all: $(BUILD)/kdbfs
 
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(KDBFS_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+objects: $(OBJECTS)
+
+$(BUILD)/%.o: %.c | check-libraries
+	$(call step,CC,$@)$(CC) $(KDBFS_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libcore.a: $(CORE)
-	$(RM) $@ && $(AR) rcs $@ $^
+	$(call step,AR,$@)$(RM) $@ && $(AR) rcs $@ $^
 
 $(BUILD)/kdbfs: $(MOUNT) $(BUILD)/libcore.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(LINK)
 
--include $(CORE:.o=.d) $(MOUNT:.o=.d)
+check-libraries:
+	@{ pkg-config --exists $(MODULES) && \
+		$(CC) $(CPPFLAGS) -E -include bzlib.h -include xxhash.h -x c /dev/null; } >/dev/null 2>&1 || \
+	{ echo "kdbfs needs a compiler or libraries that are not installed."; \
+		missing=$$($(PACKAGES_SH) missing build); \
+		[ -z "$$missing" ] || echo "Run 'make deps' to install them: $$missing"; exit 1; } >&2
+
+check-fuse:
+	@test -c /dev/fuse || { echo "There is no /dev/fuse. Run 'modprobe fuse', or start the" \
+		"container with --device /dev/fuse --cap-add SYS_ADMIN." >&2; exit 1; }
+
+deps:
+	@$(PACKAGES_SH) install build
+
+# A second make does the work, because the first has read pkg-config before the packages came.
+demo:
+	@$(PACKAGES_SH) install build demo
+	@$(MAKE) run-demo
+
+# KDB travels in the environment, unexpanded, so that any file name arrives whole.
+unexport KDB
+run-demo: export KDBFS_DEMO_STORE := $(value KDB)
+run-demo: all kernels check-fuse
+	@$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tools/scripts/demo.py \
+		$${KDBFS_DEMO_STORE:+-- "$$KDBFS_DEMO_STORE"}
+
+install: all
+	install -D -m 755 $(BUILD)/kdbfs "$(DESTDIR)$(BINDIR)/kdbfs"
+	install -D -m 644 docs/kdbfs.8 "$(DESTDIR)$(MANDIR)/man8/kdbfs.8"
+	@case "$(BINDIR)" in /usr/local/bin | /usr/bin | /bin) ;; *) \
+		echo "mount(8) does not search $(BINDIR): use 'mount -t fuse.$(BINDIR)/kdbfs'.";; esac
+
+uninstall:
+	$(RM) "$(DESTDIR)$(BINDIR)/kdbfs" "$(DESTDIR)$(MANDIR)/man8/kdbfs.8"
+
+clean:
+	$(RM) -r $(BUILD)
+
+define HELP
+make              build $(BUILD)/kdbfs; installs nothing
+make deps         install the Debian packages that the build needs
+make install      install under PREFIX ($(PREFIX)) and DESTDIR; also: uninstall
+make demo         mount, read and write a sample store, or yours with KDB=file
+make test         install what the tests need, then run unit-test and mount-test
+make unit-test    the cmocka programs; run-test_NAME runs one
+make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
+make kernels      compile the sample kernels into $(KERNELS)
+make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
+make lint         every linter; `make format` rewrites the C sources
+make clean        delete $(BUILD)
+
+BUILD=dir moves every output. SANITIZE=address,undefined or SANITIZE=thread builds and tests in
+a subdirectory of it. V=1 shows whole commands.
+endef
+
+help:
+	@:$(info $(HELP))
+
+include tests/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
+-include $(OBJECTS:.o=.d)

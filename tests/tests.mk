@@ -1,0 +1,40 @@
+# Unit tests, mount tests and benchmarks.
+
+PYTEST_WORKERS ?= 3
+PYTEST_ARGS ?=
+BENCH_ARGS ?=
+
+# Each test_*.c is one program; the other files beside them are linked into all of them.
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
+	$(wildcard fs/mount/options.c))
+KEY_SCAN := $(BUILD)/tests/bench/key_scan
+
+$(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libcore.a
+	$(LINK) -lcmocka
+
+$(KEY_SCAN): %: %.o
+	$(LINK)
+
+# `make unit-test` runs them all; `make run-test_NAME` runs one.
+UNIT_RUNS := $(patsubst $(BUILD)/tests/unit/%,run-%,$(UNIT_TESTS))
+.PHONY: $(UNIT_RUNS) unit-test mount-test test bench-scale
+
+$(UNIT_RUNS): run-%: $(BUILD)/tests/unit/% kernels
+	$(RUN_ENV) $<
+
+unit-test: $(UNIT_RUNS)
+
+# PYTEST_ARGS may name files or tests under tests/; otherwise all of tests/mount runs.
+mount-test: all kernels check-fuse
+	$(RUN_ENV) $(PYTHON) -m pytest -p no:cacheprovider -n $(PYTEST_WORKERS) \
+		$(if $(filter tests/%,$(PYTEST_ARGS)),,tests/mount) $(PYTEST_ARGS)
+
+# A second make does the work, because the first has read pkg-config before the packages came.
+test:
+	@$(PACKAGES_SH) install build demo test
+	@$(MAKE) unit-test
+	@$(MAKE) mount-test
+
+bench-scale: all kernels $(KEY_SCAN) check-fuse
+	$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tests/bench/scale.py $(BENCH_ARGS)

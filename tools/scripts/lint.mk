@@ -1,0 +1,46 @@
+# Formatters and linters. Each check is a target of its own, so `make -j -k lint` shows them all.
+
+# Named by version: another release formats and warns differently.
+CLANG_FORMAT ?= clang-format-14
+CLANG_TIDY ?= clang-tidy-14
+STRICT_COMPILERS ?= gcc clang-19
+
+find_sources = $(sort $(shell find fs tools tests -name '$(1)'))
+LINT_C := $(call find_sources,*.c)
+FORMATTED = $(LINT_C) $(call find_sources,*.h) $(call find_sources,*.cl)
+TIDY_RUNS := $(addprefix tidy/,$(LINT_C))
+STRICT_RUNS := $(addprefix strict/,$(STRICT_COMPILERS))
+LINTS := lint-format lint-layers lint-python lint-shell lint-man lint-warnings lint-tidy
+
+.PHONY: format lint $(LINTS) $(TIDY_RUNS) $(STRICT_RUNS)
+
+format:
+	$(CLANG_FORMAT) -i $(FORMATTED)
+
+lint: $(LINTS)
+
+lint-format:
+	@$(CLANG_FORMAT) --dry-run --Werror $(FORMATTED)
+
+lint-layers:
+	@$(PYTHON) tools/scripts/check_layers.py
+
+lint-python:
+	flake8 tools tests
+	MYPYPATH=tests/mount mypy --strict --follow-imports=silent --cache-dir=$(BUILD)/mypy \
+		$(wildcard tools/*/*.py tests/bench/*.py)
+
+lint-shell:
+	shellcheck .ci/run $(call find_sources,*.sh)
+
+lint-man:
+	mandoc -Tlint $(wildcard docs/*.[1-8])
+
+# A full, optimised compile: several of gcc's warnings come from its later passes.
+lint-warnings: $(STRICT_RUNS)
+$(STRICT_RUNS): strict/%:
+	@$(MAKE) CC=$* CFLAGS='-O2 -Werror' BUILD=$(BUILD)/strict-$* objects
+
+lint-tidy: $(TIDY_RUNS)
+$(TIDY_RUNS): tidy/%: | check-libraries
+	@$(CLANG_TIDY) --quiet $* -- $(KDBFS_CFLAGS) -fno-caret-diagnostics

@@ -27,7 +27,7 @@ unit-test: $(UNIT_RUNS)
 
 # PYTEST_ARGS may name files or tests under tests/; otherwise all of tests/mount runs.
 mount-test: all kernels check-fuse
-	$(RUN_ENV) $(PYTHON) -m pytest -p no:cacheprovider -n $(PYTEST_WORKERS) \
+	$(RUN_ENV) $(PYTHON) -m pytest -c tests/mount/pytest.ini -n $(PYTEST_WORKERS) \
 		$(if $(filter tests/%,$(PYTEST_ARGS)),,tests/mount) $(PYTEST_ARGS)
 
 # A second make does the work, because the first has read pkg-config before the packages came.

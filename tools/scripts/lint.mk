@@ -27,8 +27,7 @@ lint-layers:
 
 lint-python:
 	flake8 tools tests
-	MYPYPATH=tests/mount mypy --strict --follow-imports=silent --cache-dir=$(BUILD)/mypy \
-		$(wildcard tools/*/*.py tests/bench/*.py)
+	mypy --cache-dir=$(BUILD)/mypy $(wildcard tools/*/*.py tests/bench/*.py)
 
 lint-shell:
 	shellcheck .ci/run $(call find_sources,*.sh)

@@ -1,0 +1,166 @@
+"""The project around the driver: installing, the demo, the package script and the checks."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from miopen import make_store
+from support import list_files, run
+
+TOP = Path(__file__).resolve().parents[2]
+SCRIPTS = TOP / "tools" / "scripts"
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """TMPDIR for `make`, which must be left empty, with nothing mounted in it."""
+    directory = tmp_path / "scratch"
+    directory.mkdir()
+    yield directory
+    assert str(directory) not in Path("/proc/self/mountinfo").read_text()
+    assert os.listdir(directory) == []
+
+
+@pytest.fixture
+def make(kdbfs, environment, scratch):
+    """Runs make on the build under test. It installs no package. `via` wraps the command."""
+    inherited = ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "PREFIX", "DESTDIR", "KDB", "BENCH_ARGS")
+    env = {name: value for name, value in environment.items() if name not in inherited}
+    base = ["make", "-C", TOP, f"BUILD={kdbfs.parent}", "PACKAGES_SH=true",
+            f"SANITIZE={os.environ.get('KDBFS_SANITIZE', '')}"]
+
+    def call(*arguments, via=(), check=True):
+        return run(*via, *base, *arguments, env={**env, "TMPDIR": str(scratch)}, check=check)
+
+    return call
+
+
+def stand_ins(directory, **scripts):
+    """A PATH in which these shell scripts hide the programs of the same names."""
+    directory.mkdir(exist_ok=True)
+    for name, body in scripts.items():
+        program = directory / name.replace("_", "-")
+        program.write_text(f"#!/bin/sh\n{body}\n")
+        program.chmod(0o755)
+    return f"{directory}:{os.environ['PATH']}"
+
+
+def test_install_and_uninstall_follow_prefix_and_destdir(make, tmp_path):
+    stage = tmp_path / "staging area"
+    place = [f"DESTDIR={stage}", "PREFIX=/opt/k"]
+
+    output = make("install", *place).stdout
+    assert list_files(stage) == ["opt/k/bin/kdbfs", "opt/k/share/man/man8/kdbfs.8"]
+    assert "kdbfs" in run(stage / "opt/k/bin/kdbfs", "--version").stdout
+    assert "mount -t fuse./opt/k/bin/kdbfs" in output
+
+    (stage / "opt/k/bin/other").touch()
+    make("uninstall", *place)
+    assert list_files(stage) == ["opt/k/bin/other"]
+
+
+def test_mount_finds_the_driver_after_the_default_install(make, store, samples, tmp_path):
+    point = tmp_path / "point"
+    point.mkdir()
+    # Private namespaces keep the install off this machine, and take the driver with them.
+    unshare = ["unshare", "--mount", "--pid", "--kill-child", "--mount-proc"]
+    if os.geteuid() != 0:
+        unshare.append("--map-root-user")
+    script = """
+        store=$1 point=$2 file=$3 expected=$4; shift 4
+        mount -t tmpfs tmpfs /usr/local/bin
+        mount -t tmpfs tmpfs /usr/local/share
+        "$@"
+        mount -t fuse.kdbfs "$store" "$point"
+        cmp "$point/$file" "$expected"
+        umount "$point"
+        echo read through the mount
+    """
+    via = [*unshare, "sh", "-ec", script, "sh", store, point, samples.conv.path,
+           samples.file("naive_conv")]
+    assert "read through the mount" in make("install", via=via).stdout
+
+
+def test_demo_lists_disassembles_and_writes_a_kernel(make):
+    output = make("demo").stdout
+    for shown in ("ConvDirectNaiveConv", "user.kdb.args", "elf64-amdgpu", "s_load_dword",
+                  "gfx942130.ukdb", "give back tuned.co", "is unchanged"):
+        assert shown in output
+
+
+def test_demo_leaves_the_users_own_store_alone(make, samples, tmp_path):
+    kernel = samples.kernel("spill", "gfx90a")
+    store = make_store(tmp_path / "it's $mine: #1" / "gfx90a6e.ukdb", [kernel])
+    before = store.read_bytes()
+
+    output = make("demo", f"KDB={store}").stdout
+    assert kernel.path in output and "give back tuned.co" in output
+    assert store.read_bytes() == before
+    assert os.listdir(store.parent) == [store.name]
+
+
+def test_demo_names_a_file_that_is_no_store(make, tmp_path):
+    wrong = tmp_path / "notes.kdb"
+    wrong.write_text("not a database\n" * 100)
+    result = make("demo", f"KDB={wrong}", check=False)
+    assert result.returncode != 0
+    assert f"kdbfs: {wrong}" in result.stdout and "demo: kdbfs failed" in result.stderr
+
+
+@pytest.mark.parametrize("fault", ["exit 1", "kill -TERM $PPID"])
+def test_demo_unmounts_when_it_is_cut_short(make, tmp_path, fault):
+    path = stand_ins(tmp_path / "bin", getfattr=fault)
+    result = make("demo", via=["env", f"PATH={path}"], check=False)
+    assert result.returncode != 0
+    assert "$ getfattr" in result.stdout and "Disassemble" not in result.stdout
+
+
+def test_benchmark_runs_on_a_small_store(make):
+    output = make("bench-scale", "BENCH_ARGS=--kernels 20 --megabytes 1 --rounds 1").stdout
+    assert output.count("| 120 B") == output.count("| 2000 B") == 3
+
+
+def test_plain_make_names_missing_packages_and_installs_none(tmp_path):
+    path = stand_ins(tmp_path / "bin", pkg_config="exit 1", dpkg_query="echo installed gcc",
+                     apt_get=f"touch '{tmp_path}/installed'", sudo='"$@"')
+    result = run("make", "-C", TOP, f"BUILD={tmp_path}/build", env={"PATH": path}, check=False)
+    assert result.returncode != 0
+    assert "make deps" in result.stderr and "libfuse3-dev" in result.stderr
+    assert os.listdir(tmp_path) == ["bin"]
+
+
+@pytest.mark.parametrize("uid, prefix", [(0, "apt-get"), (1000, "sudo")])
+def test_only_missing_packages_are_installed(tmp_path, uid, prefix):
+    def install(*absent):
+        words = (SCRIPTS / "packages.txt").read_text().split()
+        states = " ".join(f"{'config-files' if w in absent else 'installed'} {w}"
+                          for w in words if w.replace("-", "").isalnum())
+        path = stand_ins(tmp_path / "bin", dpkg_query=f"printf '%s %s\\n' {states}",
+                         id=f"echo {uid}", apt_get='echo apt-get "$@"', sudo='echo sudo "$@"')
+        return run(SCRIPTS / "packages.sh", "install", "build", env={"PATH": path}).stdout
+
+    assert install("mypy") == ""
+    notice, *commands = install("libck-dev", "mypy").splitlines()
+    assert notice == "Installing missing Debian packages: libck-dev"
+    assert commands[-1].startswith(prefix)
+    assert commands[-1].endswith("install --no-install-recommends libck-dev")
+
+
+@pytest.mark.parametrize("file, include, allowed", [
+    ("fs/tree/a.c", '"store/store.h"', True),
+    ("fs/store/a.c", "<sqlite3.h>", True),
+    ("fs/store/a.c", '"tree/tree.h"', False),
+    ("fs/store/a.c", '"../tree/tree.h"', False),
+    ("fs/catalog/a.h", "<sqlite3.h>", False),
+    ("fs/tree/a.c", "<fuse_lowlevel.h>", False),
+    ("fs/store/a.c", "<gelf.h>", False),
+    ("fs/new/a.c", "<stdio.h>", False),
+])
+def test_layer_check_allows_only_downward_includes(tmp_path, file, include, allowed):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(f"#include {include}\n")
+    result = run(sys.executable, SCRIPTS / "check_layers.py", tmp_path, check=False)
+    assert (result.returncode == 0) == allowed
+    assert (file in result.stderr) != allowed

@@ -43,3 +43,12 @@ bool path_inherit_owner(int fd, int directory_fd);
 
 /* Makes the names in a directory durable. */
 bool path_sync_directory(const char *path, struct error *err);
+
+/*
+ * As path_make_directories, but follows no link, and returns an O_PATH descriptor of the
+ * directory, or -1.
+ */
+int path_make_resolved(const char *path, struct error *err);
+
+/* As path_sync_directory, by descriptor. Sets errno. */
+bool path_sync_at(int directory_fd);

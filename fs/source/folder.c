@@ -1,0 +1,139 @@
+#include "source/folder.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/path.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <strings.h>
+
+/* The coarsest timestamps in use. A second change within one tick leaves no trace in them. */
+#define TIMESTAMP_TICK (2 * SECOND)
+
+bool folder_is_user_database(const char *name)
+{
+    return path_has_extension(name, ".ukdb");
+}
+
+static bool is_store(const char *name)
+{
+    static const char *const extensions[] = {".kdb", ".ukdb", ".kdbz", ".kdb.bz2", ".kdb.zst"};
+    static const char rocfft[] = "rocfft_kernel_cache";
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (path_has_extension(name, extensions[i]))
+            return true;
+    return strncasecmp(name, rocfft, sizeof rocfft - 1) == 0 && path_has_extension(name, ".db");
+}
+
+static bool is_version(const char *name)
+{
+    size_t major = strspn(name, "0123456789");
+    return major > 0 && name[major] == '.' && isdigit((unsigned char)name[major + 1]);
+}
+
+int folder_order(const void *a, const void *b)
+{
+    int kind = folder_is_user_database(b) - folder_is_user_database(a);
+    return kind ? kind : strcmp(a, b);
+}
+
+static void forget(struct folder *folder)
+{
+    vector_free_items(&folder->stores);
+    vector_free_items(&folder->versions);
+    free(STEAL(folder->real));
+    folder->has_system_store = false;
+}
+
+void folder_free(struct folder *folder)
+{
+    forget(folder);
+    free(folder->path);
+    *folder = (struct folder){0};
+}
+
+static bool add_name(struct folder *folder, const struct dirent *entry, struct error *err)
+{
+    const char *name = entry->d_name;
+    if (entry->d_type != DT_DIR && is_store(name)) {
+        folder->has_system_store |= !folder_is_user_database(name);
+        return vector_adopt(&folder->stores, strdup(name), err);
+    }
+    return entry->d_type == DT_REG || !is_version(name) ||
+           vector_adopt(&folder->versions, strdup(name), err);
+}
+
+static bool read_names(struct folder *folder, const char *path, struct error *err)
+{
+    DIR *directory = opendir(folder->real);
+    bool ok = directory != NULL;
+    int failure = errno;
+    while (ok) {
+        errno = 0;
+        const struct dirent *entry = readdir(directory);
+        ok = entry && add_name(folder, entry, err);
+        failure = entry ? ENOMEM : errno;
+    }
+    if (directory)
+        closedir(directory);
+    vector_sort(&folder->stores, folder_order);
+    vector_sort(&folder->versions, folder_order);
+    if (failure == 0 || failure == ENOENT)
+        return true;
+    errno = failure;
+    error_set_errno(err, "%s: cannot list the directory", path);
+    if (failure == EACCES)
+        error_remedy(err, "get read permission on it, or name its stores one by one");
+    return false;
+}
+
+static bool is_unchanged(const struct folder *folder, const struct stat *now)
+{
+    const struct stat *then = &folder->status;
+    return folder->settled && now->st_dev == then->st_dev && now->st_ino == then->st_ino &&
+           clock_from_timespec(now->st_mtim) == clock_from_timespec(then->st_mtim) &&
+           clock_from_timespec(now->st_ctim) == clock_from_timespec(then->st_ctim);
+}
+
+static bool is_recent(struct timespec time)
+{
+    int64_t now = clock_wall(), then = clock_from_timespec(time);
+    return then > now - TIMESTAMP_TICK && then < now + TIMESTAMP_TICK;
+}
+
+bool folder_refresh(struct folder *folder, struct error *err)
+{
+    /* A link on the way can be pointed elsewhere with no change to the directory. */
+    bool direct = folder->real && strcmp(folder->real, folder->path) == 0;
+    struct stat status;
+    if (direct && lstat(folder->real, &status) == 0 && is_unchanged(folder, &status))
+        return true;
+
+    AUTO_FREE char *real = resolve_path(folder->path, folder->links, &status, err);
+    if (!real && !resolve_refused(err))
+        return false;
+    if (!real || !S_ISDIR(status.st_mode)) {
+        folder->generation += folder->real != NULL;
+        forget(folder);
+        return real != NULL;
+    }
+    if (folder->real && strcmp(real, folder->real) == 0 && is_unchanged(folder, &status))
+        return true;
+
+    struct folder fresh = {
+        .path = folder->path,
+        .links = folder->links,
+        .real = STEAL(real),
+        .status = status,
+        .settled = !is_recent(status.st_mtim) && !is_recent(status.st_ctim),
+        .generation = folder->generation + 1,
+    };
+    if (!read_names(&fresh, folder->path, err)) {
+        forget(&fresh);
+        return false;
+    }
+    forget(folder);
+    *folder = fresh;
+    return true;
+}

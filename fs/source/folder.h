@@ -1,0 +1,31 @@
+/* The names in one directory that matter, read again only when it changes. One thread at a time. */
+#pragma once
+
+#include "base/vector.h"
+#include "source/resolve.h"
+
+/* Set `path` and `links`, and zero the rest. */
+struct folder {
+    char *path;
+    enum links links;
+    char *real; /* NULL while the directory is missing */
+    struct stat status;
+    bool settled;           /* old enough that any change would alter its times */
+    struct vector stores;   /* names, in folder_order */
+    struct vector versions; /* names that look like "3.2.0.", sorted */
+    bool has_system_store;
+    unsigned generation; /* goes up whenever the directory is read or lost */
+};
+
+void folder_free(struct folder *folder);
+
+/*
+ * A directory that is missing, or that resolving refuses, has no names; the refusal is a failure
+ * too. After any other failure the old names stay.
+ */
+bool folder_refresh(struct folder *folder, struct error *err);
+
+/* Orders names by precedence: user databases first, then by name. */
+int folder_order(const void *a, const void *b);
+
+bool folder_is_user_database(const char *name);

@@ -1,0 +1,248 @@
+#include "source/listing.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "source/versions.h"
+
+/* How often to look at a pack, which is replaced but never edited, in an unchanged directory. */
+#define PACK_INTERVAL (60 * SECOND)
+
+struct entry {
+    struct source_file file; /* `real` is NULL while the name leads to no usable file */
+    bool direct;             /* no link is involved, so an unchanged directory vouches for it */
+    bool warned;
+};
+
+struct listing {
+    enum listing_kind kind;
+    struct versions versions; /* for a file, only the path and links of `top` are used */
+    unsigned generation;      /* that of the folder which `entries` mirrors */
+    bool stale;               /* `entries` mirrors no folder */
+    struct vector entries;
+    struct vector files; /* with room for every entry */
+    int64_t packs_due;
+    bool warned;
+};
+
+static void entry_free(struct entry *entry)
+{
+    free(entry->file.path);
+    free(entry->file.real);
+    free(entry);
+}
+
+static bool add_entry(struct vector *entries, char *path, struct error *err)
+{
+    AUTO_FREE char *owned = allocated(path, err);
+    if (!owned || !vector_adopt(entries, calloc(1, sizeof(struct entry)), err))
+        return false;
+    struct entry *entry = entries->items[entries->count - 1];
+    entry->file.path = STEAL(owned);
+    return true;
+}
+
+static void entries_free(struct vector *entries)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        entry_free(entries->items[i]);
+    vector_free(entries);
+}
+
+/* Carries over the entries that stay, and leaves the others in `old`. Both are in folder_order. */
+static void keep_entries(struct vector *fresh, struct vector *old)
+{
+    for (size_t i = 0, j = 0; i < fresh->count && j < old->count;) {
+        struct entry *a = fresh->items[i], *b = old->items[j];
+        int order = folder_order(a->file.path, b->file.path);
+        if (order == 0) {
+            fresh->items[i] = b;
+            old->items[j] = a;
+        }
+        i += order <= 0;
+        j += order >= 0;
+    }
+}
+
+static bool mirror(struct listing *listing, const struct folder *folder, bool *changed,
+                   struct error *err)
+{
+    AUTO(entries_free) struct vector entries = {0};
+    for (size_t i = 0; i < folder->stores.count; i++) {
+        const char *name = folder->stores.items[i];
+        if ((listing->kind == LISTING_STORES || folder_is_user_database(name)) &&
+            !add_entry(&entries, path_join(folder->path, name), err))
+            return false;
+    }
+    /* Grow now, so that publishing cannot fail halfway. */
+    size_t shown = listing->files.count;
+    bool room = true;
+    while (room && listing->files.count < entries.count)
+        room = vector_add(&listing->files, NULL, err);
+    listing->files.count = shown;
+    if (!room)
+        return false;
+
+    struct vector old = listing->entries;
+    keep_entries(&entries, &old);
+    for (size_t i = 0; i < old.count; i++)
+        *changed |= ((const struct entry *)old.items[i])->file.real != NULL;
+    listing->entries = entries;
+    entries = old;
+    listing->generation = folder->generation;
+    listing->stale = false;
+    return true;
+}
+
+/* ENOENT has no text where the file is simply gone. */
+static char *locate(const struct listing *listing, struct entry *entry, struct error *err)
+{
+    const struct folder *folder = versions_folder(&listing->versions);
+    const char *path = entry->file.path, *name = path_base(path);
+    bool named = listing->kind == LISTING_FILE;
+    enum links links = !named && folder_is_user_database(name) ? LINKS_TRUSTED : folder->links;
+    if (!named && !folder->real) {
+        refuse(err, ENOENT);
+        return NULL;
+    }
+    struct stat status;
+    AUTO_FREE char *real = named ? resolve_path(path, links, &status, err)
+                                 : resolve_name(folder->real, name, links, &status, err);
+    if (!real)
+        return NULL;
+    AUTO_FREE char *plain = named ? NULL : path_join(folder->real, name);
+    entry->direct = strcmp(real, plain ? plain : path) == 0;
+    if (status.st_mode == 0 && (named || entry->direct)) {
+        refuse(err, ENOENT);
+        return NULL;
+    }
+    if (status.st_mode == 0)
+        return fail_null(err, ENOENT,
+                         "%s: links to %s, which is missing; repair or remove the link", path,
+                         real);
+    if (!S_ISREG(status.st_mode))
+        return fail_null(err, ENOENT, "%s: is not a regular file; put a store in its place", path);
+    return links == LINKS_ALL || resolve_check_hard_links(real, err) ? STEAL(real) : NULL;
+}
+
+/* One or two system calls, for the usual case. */
+static bool is_untouched(const struct listing *listing, const struct entry *entry)
+{
+    struct stat status;
+    struct stamp stamp;
+    return entry->direct && entry->file.real &&
+           (listing->kind != LISTING_FILE ||
+            (lstat(entry->file.real, &status) == 0 && S_ISREG(status.st_mode))) &&
+           stamp_take(entry->file.real, &stamp) && stamp_equal(&stamp, &entry->file.stamp);
+}
+
+/* Returns whether the entry changed. */
+static bool examine(const struct listing *listing, struct entry *entry)
+{
+    struct error err;
+    struct stamp stamp = {0};
+    AUTO_FREE char *real = locate(listing, entry, &err);
+    if (real && !stamp_take(real, &stamp))
+        return false;
+    if (!real && err.text[0] && !entry->warned)
+        log_warning("%s", err.text);
+    entry->warned = !real && err.text[0];
+    if (!real && err.code != ENOENT && err.code != ELOOP && !resolve_refused(&err))
+        return false;
+    struct source_file *file = &entry->file;
+    bool same = real && file->real
+                    ? strcmp(real, file->real) == 0 && stamp_equal(&stamp, &file->stamp)
+                    : real == file->real;
+    if (same)
+        return false;
+    free(file->real);
+    *file = (struct source_file){file->path, STEAL(real), stamp, listing->kind == LISTING_FILE};
+    return true;
+}
+
+static void publish(struct listing *listing)
+{
+    listing->files.count = 0;
+    for (size_t i = 0; i < listing->entries.count; i++) {
+        struct entry *entry = listing->entries.items[i];
+        if (entry->file.real)
+            listing->files.items[listing->files.count++] = &entry->file;
+    }
+}
+
+static bool update(struct listing *listing, bool thorough, bool *changed, struct error *err)
+{
+    bool ok = true, reread = false;
+    if (listing->kind != LISTING_FILE) {
+        bool moved = false;
+        ok = versions_refresh(&listing->versions, &moved, err);
+        const struct folder *folder = versions_folder(&listing->versions);
+        listing->stale |= moved || folder->generation != listing->generation;
+        reread = listing->stale;
+        if (reread && !mirror(listing, folder, changed, err))
+            return false;
+    }
+    int64_t now = clock_steady();
+    bool packs = reread || thorough || listing->kind == LISTING_FILE || now >= listing->packs_due;
+    if (packs)
+        listing->packs_due = now + PACK_INTERVAL;
+    for (size_t i = 0; i < listing->entries.count; i++) {
+        struct entry *entry = listing->entries.items[i];
+        if (!packs && entry->direct && path_has_extension(entry->file.path, ".kdbz"))
+            continue;
+        if (reread || !is_untouched(listing, entry))
+            *changed |= examine(listing, entry);
+    }
+    if (*changed)
+        publish(listing);
+    return ok;
+}
+
+struct listing *listing_open(const char *path, enum listing_kind kind, enum links links,
+                             struct error *err)
+{
+    struct listing *listing = allocated(calloc(1, sizeof *listing), err);
+    if (!listing)
+        return NULL;
+    listing->kind = kind;
+    listing->versions.top = (struct folder){.path = strdup(path), .links = links};
+    bool changed = true;
+    if (allocated(listing->versions.top.path, err) &&
+        (kind != LISTING_FILE || (add_entry(&listing->entries, strdup(path), err) &&
+                                  vector_add(&listing->files, NULL, err))) &&
+        update(listing, true, &changed, err))
+        return listing;
+    listing_close(listing);
+    return NULL;
+}
+
+void listing_close(struct listing *listing)
+{
+    if (!listing)
+        return;
+    versions_free(&listing->versions);
+    entries_free(&listing->entries);
+    vector_free(&listing->files);
+    free(listing);
+}
+
+bool listing_refresh(struct listing *listing, bool thorough)
+{
+    struct error err;
+    bool changed = false;
+    bool ok = update(listing, thorough, &changed, &err);
+    if (!ok && !listing->warned)
+        log_warning("%s", err.text);
+    listing->warned = !ok;
+    return changed;
+}
+
+const struct vector *listing_files(const struct listing *listing)
+{
+    return &listing->files;
+}
+
+const char *listing_path(const struct listing *listing)
+{
+    return versions_folder(&listing->versions)->path;
+}

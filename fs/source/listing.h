@@ -1,0 +1,31 @@
+/*
+ * The store files that one path stands for, kept up to date: the file itself, or those in a
+ * directory. It only ever looks at their status: to open and close a database would drop the
+ * process's locks on it. One thread at a time.
+ */
+#pragma once
+
+#include "source/resolve.h"
+#include "source/source.h"
+
+struct listing;
+
+enum listing_kind {
+    LISTING_FILE,
+    LISTING_STORES,
+    LISTING_USER_DATABASES
+};
+
+/* `path` is absolute, and may be missing. Fails if it is there and cannot be listed. */
+struct listing *listing_open(const char *path, enum listing_kind kind, enum links links,
+                             struct error *err);
+void listing_close(struct listing *listing);
+
+/* Returns whether the files changed. Warns once about each trouble. */
+bool listing_refresh(struct listing *listing, bool thorough);
+
+/* As `struct source_file`, highest precedence first. Valid until a refresh returns true. */
+const struct vector *listing_files(const struct listing *listing);
+
+/* The path, or the version directory inside it that it stands for. */
+const char *listing_path(const struct listing *listing);

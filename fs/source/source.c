@@ -1,0 +1,257 @@
+#include "source/source.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "source/folder.h"
+#include "source/listing.h"
+#include "source/places.h"
+#include "source/unpack.h"
+
+#include <fcntl.h>
+
+#define NETWORK_INTERVAL (60 * SECOND)
+
+struct part {
+    struct listing *listing;
+    bool networked;
+    int64_t due; /* when a networked part is next looked at */
+};
+
+struct source {
+    struct vector parts;
+    struct vector directories;
+    struct vector files; /* owned by the listings */
+    bool incomplete;     /* memory ran out while `files` was gathered */
+    char *userdb;
+};
+
+static bool add_listing(struct source *source, const char *path, enum listing_kind kind,
+                        enum links links, struct error *err)
+{
+    if (!vector_adopt(&source->parts, calloc(1, sizeof(struct part)), err))
+        return false;
+    struct part *part = source->parts.items[source->parts.count - 1];
+    part->listing = listing_open(path, kind, links, err);
+    if (!part->listing)
+        return false;
+    part->networked = path_is_networked(path);
+    part->due = clock_steady() + NETWORK_INTERVAL;
+    return kind == LISTING_FILE || vector_adopt(&source->directories, strdup(path), err);
+}
+
+static bool check_part(const char *path, const char *real, mode_t mode, struct error *err)
+{
+    struct stat link;
+    if (mode == 0 && lstat(path, &link) == 0)
+        return fail(err, ENOENT, "%s: links to %s, which is missing; repair the link", path, real);
+    if (mode == 0)
+        return fail(err, ENOENT,
+                    "%s: no such file or directory; check the path (SOURCE is a list, so write a "
+                    "colon in a name as \\:)",
+                    path);
+    if (S_ISFIFO(mode) || S_ISSOCK(mode))
+        return fail(err, EINVAL,
+                    "%s: is a pipe or socket, not a regular file; save the store to a file and "
+                    "give that",
+                    path);
+    if (!S_ISREG(mode) && !S_ISDIR(mode))
+        return fail(err, EINVAL,
+                    "%s: is a device, not a regular file; give a .kdb file or a directory", path);
+    if (faccessat(AT_FDCWD, real, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
+        return true;
+    if (errno != EACCES)
+        return fail_errno(err, "%s", path);
+    return fail_because(err, CAUSE_UNREADABLE, EACCES,
+                        "%s: permission denied; have its owner make it readable (chmod a+rX), or "
+                        "run as a user who can read it",
+                        path);
+}
+
+static bool is_compressed(const char *real)
+{
+    struct error err;
+    AUTO(cleanup_store) struct store *store = store_open(real, STORE_SHARED, &err);
+    return !store && err.cause == CAUSE_COMPRESSED;
+}
+
+/* Makes `path`, the latest part, the default `userdb` if it has the first user database. */
+static bool offer_userdb(struct source *source, const char *path, struct error *err)
+{
+    const struct part *part = source->parts.items[source->parts.count - 1];
+    const struct vector *files = listing_files(part->listing);
+    const struct source_file *first = files->count ? files->items[0] : NULL;
+    if (source->userdb || !first || !folder_is_user_database(first->path) ||
+        (first->named && is_compressed(first->real)))
+        return true;
+    source->userdb = strdup(path);
+    return allocated(source->userdb, err);
+}
+
+static bool add_part(struct source *source, const char *text, struct error *err)
+{
+    AUTO_FREE char *path = path_absolute(text);
+    if (!path)
+        return fail_errno(err, "%s: cannot tell the working directory", text);
+    struct stat status;
+    AUTO_FREE char *real = resolve_path(path, LINKS_ALL, &status, err);
+    return real && check_part(path, real, status.st_mode, err) &&
+           add_listing(source, path, S_ISDIR(status.st_mode) ? LISTING_STORES : LISTING_FILE,
+                       LINKS_ALL, err) &&
+           offer_userdb(source, path, err);
+}
+
+static bool add_list(struct source *source, const char *text, struct error *err)
+{
+    while (*text) {
+        AUTO_BUFFER struct buffer part = {0};
+        for (; *text && *text != ':'; text++) {
+            text += text[0] == '\\' && text[1] == ':';
+            buffer_add(&part, (struct span){text, 1});
+        }
+        text += *text == ':';
+        /* An empty part is what "$UNSET:path" leaves. */
+        if (!buffer_ok(&part, err) || (part.size && !add_part(source, part.data, err)))
+            return false;
+    }
+    return source->parts.count > 0 ||
+           fail(err, EINVAL, "SOURCE is empty; give a store, a directory of stores, or auto");
+}
+
+static bool add_auto(struct source *source, struct error *err)
+{
+    AUTO(places_free) struct places places = {0};
+    if (!places_find("", &places, err) ||
+        !add_listing(source, places.user, LISTING_STORES, LINKS_TRUSTED, err))
+        return false;
+    if (!places.system && access(places.user, F_OK) != 0)
+        return fail(err, ENOENT,
+                    "auto: found no MIOpen in /opt/rocm or in a PyTorch wheel, and no cache at %s; "
+                    "set ROCM_PATH or MIOPEN_SYSTEM_DB_PATH, or give the stores' paths",
+                    places.user);
+    log_note("auto: system directory: %s", places.system ? places.system : "none found");
+    log_note("auto: user cache: %s", places.user);
+    source->userdb = STEAL(places.user);
+    return !places.system || add_part(source, places.system, err);
+}
+
+struct ranked {
+    struct source_file *file;
+    size_t rank;
+};
+
+static int compare_identity(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    const struct stamp *x = &a->file->stamp, *y = &b->file->stamp;
+    if (x->device != y->device)
+        return x->device < y->device ? -1 : 1;
+    if (x->inode != y->inode)
+        return x->inode < y->inode ? -1 : 1;
+    return (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+/* Keeps each file under the first of its names. */
+static bool drop_repeats(struct vector *files, struct error *err)
+{
+    AUTO_FREE struct ranked *sorted = allocated(calloc(files->count + 1, sizeof *sorted), err);
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < files->count; i++)
+        sorted[i] = (struct ranked){files->items[i], i};
+    qsort(sorted, files->count, sizeof *sorted, compare_identity);
+    for (size_t first = 0, i = 1; i < files->count; i++) {
+        if (stamp_same_file(&sorted[first].file->stamp, &sorted[i].file->stamp)) {
+            sorted[first].file->named |= sorted[i].file->named;
+            files->items[sorted[i].rank] = NULL;
+        } else {
+            first = i;
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < files->count; i++)
+        if (files->items[i])
+            files->items[kept++] = files->items[i];
+    files->count = kept;
+    return true;
+}
+
+static bool gather(struct source *source, struct error *err)
+{
+    source->files.count = 0;
+    for (size_t i = 0; i < source->parts.count; i++) {
+        const struct part *part = source->parts.items[i];
+        const struct vector *files = listing_files(part->listing);
+        for (size_t j = 0; j < files->count; j++)
+            if (!vector_add(&source->files, files->items[j], err))
+                return false;
+    }
+    return drop_repeats(&source->files, err);
+}
+
+struct source *source_open(const char *text, const char *mountpoint, struct error *err)
+{
+    resolve_avoid(mountpoint);
+    struct source *source = allocated(calloc(1, sizeof *source), err);
+    if (source &&
+        (strcmp(text, "auto") == 0 ? add_auto(source, err) : add_list(source, text, err)) &&
+        gather(source, err))
+        return source;
+    source_close(source);
+    return NULL;
+}
+
+void source_close(struct source *source)
+{
+    if (!source)
+        return;
+    for (size_t i = 0; i < source->parts.count; i++)
+        listing_close(((struct part *)source->parts.items[i])->listing);
+    vector_free_items(&source->parts);
+    vector_free_items(&source->directories);
+    vector_free(&source->files);
+    free(source->userdb);
+    free(source);
+}
+
+bool source_refresh(struct source *source, bool urgent)
+{
+    bool changed = source->incomplete;
+    int64_t now = clock_steady();
+    for (size_t i = 0; i < source->parts.count; i++) {
+        struct part *part = source->parts.items[i];
+        if (part->networked && !urgent && now < part->due)
+            continue;
+        part->due = now + NETWORK_INTERVAL;
+        changed |= listing_refresh(part->listing, urgent);
+    }
+    struct error err;
+    source->incomplete = changed && !gather(source, &err);
+    return changed;
+}
+
+const struct vector *source_files(const struct source *source)
+{
+    return &source->files;
+}
+
+const struct vector *source_directories(const struct source *source)
+{
+    return &source->directories;
+}
+
+const char *source_default_userdb(const struct source *source)
+{
+    return source->userdb;
+}
+
+struct store *source_open_store(const struct source_file *file, struct error *err)
+{
+    bool shared = folder_is_user_database(file->path) || folder_is_user_database(file->real);
+    struct store *store = store_open(file->real, shared ? STORE_SHARED : STORE_FROZEN, err);
+    if (!store && err->cause == CAUSE_COMPRESSED)
+        store = unpack_open(file->real, err);
+    if (!store)
+        unpack_rename_error(err, file->real, file->path);
+    return store;
+}

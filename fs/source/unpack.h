@@ -1,0 +1,13 @@
+/* Compressed stores, unpacked once into the user's cache directory. Callable from any thread. */
+#pragma once
+
+#include "store/store.h"
+
+/*
+ * Opens the unpacked copy of the resolved `path`, making it first unless it is there. On entry,
+ * `err` holds store_open's verdict, which stands if the compression is of an unknown kind.
+ */
+struct store *unpack_open(const char *path, struct error *err);
+
+/* Makes an error about the file `from` name the file `to` instead. */
+void unpack_rename_error(struct error *err, const char *from, const char *to);

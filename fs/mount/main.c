@@ -1,0 +1,77 @@
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/version.h"
+#include "mount/driver.h"
+#include "mount/mountpoint.h"
+
+#include <stdio.h>
+
+#define EXIT_WRONG_CALL 2
+
+static const char help[] =
+    "Usage: kdbfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]\n"
+    "       mount -t fuse.kdbfs SOURCE MOUNTPOINT [-o OPTIONS]\n"
+    "\n"
+    "Shows MIOpen's kernel databases as a tree of code objects.\n"
+    "SOURCE is stores and directories, joined by ':' ('\\:' is a colon), or 'auto' for\n"
+    "those of the installed MIOpen. 'fusermount3 -u MOUNTPOINT' ends the mount.\n"
+    "\n"
+    "  -f, --foreground  stay in the foreground, and log to standard error\n"
+    "  -d                the same, and log every request\n"
+    "  -o OPTIONS        mount options, joined by ',' ('\\,' is a comma); may be repeated\n"
+    "  -s                ignore unknown mount options\n"
+    "  -h, --help        show this text\n"
+    "  -V, --version     show the version\n"
+    "\n"
+    "Mount options:\n"
+    "  userdb=PATH       where writes go: a directory, or one .ukdb file; by default\n"
+    "                    the user database in SOURCE, and with none it is read-only\n"
+    "  cu=N              the count of compute units in the user database's name\n"
+    "  sysdb=DIR         MIOpen's own db directory (accepted, with no effect yet)\n"
+    "  cache_size=SIZE   memory for decoded kernels (64M)\n"
+    "  uid=USER          who owns the files (the user who mounts); also gid=GROUP\n"
+    "  allow_other       let other users in, as the files' modes permit\n"
+    "  auto_unmount      unmount even if the driver is killed\n"
+    "  ro                read-only; mount(8)'s other generic options work too, but\n"
+    "                    nosuid and nodev always hold\n"
+    "\n"
+    "Exit status: 0 success, 1 failure, 2 wrong call. See kdbfs(8).\n";
+
+static bool print(const char *text, struct error *err)
+{
+    return (fputs(text, stdout) != EOF && fflush(stdout) == 0) ||
+           fail_errno(err, "standard output");
+}
+
+static bool act(const struct options *options, struct error *err)
+{
+    switch (options->action) {
+    case ACTION_HELP:
+        return print(help, err);
+    case ACTION_VERSION:
+        return print("kdbfs " KDBFS_VERSION "\n", err);
+    case ACTION_REMOUNT:
+        return mountpoint_remount(options, err);
+    default:
+        return driver_run(options, err);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    AUTO(options_free) struct options options = {0};
+    struct error err = {0};
+    if (!options_parse(&options, argc, argv, &err)) {
+        log_error(&err);
+        if (err.code != EINVAL)
+            return EXIT_FAILURE;
+        log_note("usage: kdbfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]; see 'kdbfs --help'");
+        return EXIT_WRONG_CALL;
+    }
+    if (act(&options, &err))
+        return EXIT_SUCCESS;
+    if (!err.text[0])
+        error_prefix(&err, "%s", options.source);
+    log_error(&err);
+    return EXIT_FAILURE;
+}

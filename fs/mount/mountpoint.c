@@ -1,0 +1,142 @@
+#include "mount/mountpoint.h"
+
+#include "base/buffer.h"
+#include "base/log.h"
+
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+/* The topmost mount on a directory. The flags are the superblock's, not the mount's own. */
+struct mounted {
+    bool is_kdbfs;
+    bool read_only;
+    bool sync;
+};
+
+/* A path as the kernel lists it. */
+static void escape_path(struct buffer *out, const char *path)
+{
+    for (; *path; path++)
+        buffer_printf(out, strchr(" \t\n\\", *path) ? "\\%03o" : "%c", *path);
+}
+
+static void read_mount(struct span line, struct span path, struct mounted *mounted)
+{
+    for (int i = 0; i < 4; i++)
+        span_split(&line, ' '); /* id, parent, device, root */
+    if (!span_equal(span_split(&line, ' '), path))
+        return;
+    while (line.data && !span_is(span_split(&line, ' '), "-"))
+        continue;
+    *mounted = (struct mounted){.is_kdbfs = span_is(span_split(&line, ' '), "fuse.kdbfs")};
+    span_split(&line, ' '); /* source */
+    while (line.data) {
+        struct span flag = span_split(&line, ',');
+        mounted->read_only |= span_is(flag, "ro");
+        mounted->sync |= span_is(flag, "sync");
+    }
+}
+
+/* Finds nothing without /proc. */
+static struct mounted find_mount(const char *path)
+{
+    struct mounted mounted = {0};
+    FILE *table = fopen("/proc/self/mountinfo", "re");
+    if (!table)
+        return mounted;
+    AUTO_BUFFER struct buffer escaped = {0};
+    escape_path(&escaped, path);
+    AUTO_FREE char *line = NULL;
+    size_t room = 0;
+    while (getline(&line, &room, table) > 0)
+        read_mount(span_of(line), buffer_span(&escaped), &mounted);
+    fclose(table);
+    return mounted;
+}
+
+static bool fail_unreachable(const char *typed, struct error *err)
+{
+    if (errno == ENOENT)
+        return fail(err, ENOENT, "%s: the mount point does not exist; create it with mkdir -p",
+                    typed);
+    if (errno == ENOTCONN || errno == ECONNABORTED)
+        return fail(err, ENOTCONN,
+                    "%s: a stale mount is in the way, its driver has ended; remove it with "
+                    "fusermount3 -u, or umount as root",
+                    typed);
+    return fail_errno(err, "%s: cannot reach the mount point", typed);
+}
+
+static bool check_directory(const char *typed, struct error *err)
+{
+    /* The kernel may answer stat from its cache, but statfs shows a dead driver. */
+    struct statfs filesystem;
+    struct stat status;
+    if (statfs(typed, &filesystem) != 0 || stat(typed, &status) != 0)
+        return fail_unreachable(typed, err);
+    return S_ISDIR(status.st_mode) ||
+           fail(err, ENOTDIR,
+                "%s: the mount point is not a directory; give SOURCE first, then a directory",
+                typed);
+}
+
+char *mountpoint_resolve(const char *typed, struct error *err)
+{
+    if (!check_directory(typed, err))
+        return NULL;
+    AUTO_FREE char *path = realpath(typed, NULL);
+    if (!path) {
+        fail_unreachable(typed, err);
+        return NULL;
+    }
+    if (find_mount(path).is_kdbfs)
+        return fail_null(err, EBUSY,
+                         "%s: kdbfs is already mounted there; unmount it first with fusermount3 -u",
+                         typed);
+    return STEAL(path);
+}
+
+/*
+ * Changes the flags of the mount alone where it can. The superblock then stays read-only exactly if
+ * the driver started so, which a later remount has to know.
+ */
+static bool change_flags(const char *path, struct mounted mounted, unsigned long flags)
+{
+    unsigned long own = (flags & ~(unsigned long)MS_RDONLY) | (mounted.read_only ? MS_RDONLY : 0);
+    if (mounted.sync != ((flags & MS_SYNCHRONOUS) != 0) &&
+        mount(NULL, path, NULL, MS_REMOUNT | own, NULL) != 0)
+        return false;
+    return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL) == 0;
+}
+
+bool mountpoint_remount(const struct options *options, struct error *err)
+{
+    const char *typed = options->mountpoint;
+    AUTO_FREE char *path = realpath(typed, NULL);
+    if (!path)
+        return fail_unreachable(typed, err);
+    struct mounted mounted = find_mount(path);
+    if (!mounted.is_kdbfs)
+        return fail(err, EINVAL, "%s: kdbfs is not mounted there; leave out 'remount'", typed);
+    if (mounted.read_only && !(options->flags & MS_RDONLY))
+        return fail(err, EROFS,
+                    "%s: was mounted read-only, which a remount cannot undo; unmount it, and mount "
+                    "it again with -o rw,userdb=DIR",
+                    typed);
+    if (!change_flags(path, mounted, options->flags)) {
+        error_set_errno(err, "%s: cannot remount", typed);
+        if (err->code == EPERM)
+            error_remedy(err, "only root can; unmount it and mount it again");
+        else if (err->code == EBUSY)
+            error_remedy(err, "close the files that are open for writing");
+        return false;
+    }
+    /* No failure, because mount(8) repeats the options of the fstab line. */
+    if (options->fixed)
+        log_warning("%s: a remount changes only generic flags such as ro and noexec; to change "
+                    "%s=, unmount and mount again",
+                    typed, options->fixed);
+    return true;
+}

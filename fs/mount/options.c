@@ -1,0 +1,287 @@
+#include "mount/options.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "mount/option_table.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <grp.h>
+#include <pwd.h>
+
+#define CU_MAX 4095
+#define ID_MAX (UINT32_MAX - 1) /* all ones means "nobody" to chown(2) */
+#define SUGGESTION_MAX 32       /* no option's name is as long */
+
+struct parser {
+    struct options *options;
+    struct buffer unknown; /* the first unknown name; -s may yet come and forgive it */
+    bool sloppy;
+};
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Levenshtein's. `name` is shorter than SUGGESTION_MAX. */
+static size_t edit_distance(struct span typed, struct span name)
+{
+    size_t row[SUGGESTION_MAX] = {0};
+    for (size_t j = 0; j <= name.size; j++)
+        row[j] = j;
+    for (size_t i = 0; i < typed.size; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= name.size; j++) {
+            size_t replace = diagonal + (tolower((unsigned char)typed.data[i]) != name.data[j - 1]);
+            diagonal = row[j];
+            row[j] = smaller(replace, smaller(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[name.size];
+}
+
+static bool fail_unknown(struct span name, struct error *err)
+{
+    const char *nearest = NULL;
+    size_t limit = name.size > 4 ? 3 : 2;
+    for (size_t i = 0; i < COUNT_OF(option_rules) && name.size < SUGGESTION_MAX; i++) {
+        size_t distance = edit_distance(name, span_of(option_rules[i].name));
+        if (distance < limit) {
+            limit = distance;
+            nearest = option_rules[i].name;
+        }
+    }
+    error_set(err, EINVAL, "unknown option '%.*s'", SPAN_BRIEF(name));
+    if (nearest)
+        error_remedy(err, "did you mean '%s'?", nearest);
+    return false;
+}
+
+static bool set_text(char **field, char *text, struct error *err)
+{
+    free(*field);
+    *field = text;
+    return text || fail_errno(err, "cannot read the options");
+}
+
+static bool set_owner(struct options *options, bool is_user, const char *value, struct error *err)
+{
+    uint64_t id;
+    if (!text_number(span_of(value), 10, ID_MAX, &id)) {
+        const struct passwd *user = is_user ? getpwnam(value) : NULL;
+        const struct group *group = is_user ? NULL : getgrnam(value);
+        if (!user && !group)
+            return fail(err, EINVAL, "%s=%s: not a %s's number or name", is_user ? "uid" : "gid",
+                        value, is_user ? "user" : "group");
+        id = user ? user->pw_uid : group->gr_gid;
+    }
+    if (is_user)
+        options->uid = (uid_t)id;
+    else
+        options->gid = (gid_t)id;
+    return true;
+}
+
+static bool apply_value(struct options *options, const struct option_rule *rule, const char *value,
+                        struct error *err)
+{
+    uint64_t number;
+    if (!options->fixed)
+        options->fixed = rule->name;
+    switch (rule->kind) {
+    case OPTION_USERDB:
+        return set_text(&options->userdb, strdup(value), err);
+    case OPTION_SYSDB:
+        return set_text(&options->sysdb, path_absolute(value), err);
+    case OPTION_FSNAME:
+        return set_text(&options->fsname, strdup(value), err);
+    case OPTION_CU:
+        if (!text_number(span_of(value), 10, CU_MAX, &number) || number == 0)
+            return fail(err, EINVAL, "cu=%s: not a decimal count of compute units from 1 to %d",
+                        value, CU_MAX);
+        options->cu = (unsigned)number;
+        return true;
+    case OPTION_CACHE_SIZE:
+        options->has_cache_size = true;
+        return text_size(span_of(value), &options->cache_size) ||
+               fail(err, EINVAL, "cache_size=%s: not a size such as 512K, 64M or 1G", value);
+    case OPTION_LABEL:
+        return vector_adopt(&options->labels, text_format("%s=\"%s\"", rule->name, value), err);
+    default:
+        return set_owner(options, rule->kind == OPTION_UID, value, err);
+    }
+}
+
+static void apply_switch(struct options *options, const struct option_rule *rule)
+{
+    if (rule->kind == OPTION_SET_FLAG && rule->flag & ATIME_FLAGS)
+        options->flags &= ~ATIME_FLAGS;
+    if (rule->kind == OPTION_SET_FLAG)
+        options->flags |= rule->flag;
+    else if (rule->kind == OPTION_CLEAR_FLAG)
+        options->flags &= ~rule->flag;
+    else if (rule->kind == OPTION_REMOUNT)
+        options->action = ACTION_REMOUNT;
+    options->debug |= rule->kind == OPTION_DEBUG;
+    options->allow_other |= rule->kind == OPTION_ALLOW_OTHER;
+    options->allow_root |= rule->kind == OPTION_ALLOW_ROOT;
+    options->default_permissions |= rule->kind == OPTION_DEFAULT_PERMISSIONS;
+    options->auto_unmount |= rule->kind == OPTION_AUTO_UNMOUNT;
+}
+
+/* `item` is "name" or "name=value", with a NUL after it. */
+static bool apply_item(struct parser *parser, struct span item, struct error *err)
+{
+    struct span value = item;
+    struct span name = span_split(&value, '=');
+    if (item.size == 0 || span_starts(name, "x-") || span_starts(name, "X-"))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(option_rules); i++) {
+        const struct option_rule *rule = &option_rules[i];
+        if (!span_is(name, rule->name))
+            continue;
+        if (rule->value && value.size == 0)
+            return fail(err, EINVAL, "option '%s' needs a value: %s=%s", rule->name, rule->name,
+                        rule->value);
+        if (rule->value)
+            return apply_value(parser->options, rule, value.data, err);
+        if (value.data && rule->kind != OPTION_IGNORED)
+            return fail(err, EINVAL, "option '%s' takes no value", rule->name);
+        apply_switch(parser->options, rule);
+        return true;
+    }
+    if (parser->unknown.size == 0)
+        buffer_add(&parser->unknown, name.size ? name : item);
+    return buffer_ok(&parser->unknown, err);
+}
+
+/*
+ * Copies one item and returns what follows it. A comma is kept by "\," as in libfuse, or by quotes
+ * around the whole value as in fstab. Any other backslash or quote is part of a file's name.
+ */
+static const char *take_item(const char *list, struct buffer *item)
+{
+    size_t name = strcspn(list, "=,");
+    const char *quote = strncmp(list + name, "=\"", 2) == 0 ? strchr(list + name + 2, '"') : NULL;
+    if (quote && (quote[1] == ',' || quote[1] == '\0')) {
+        buffer_add(item, (struct span){list, name + 1});
+        buffer_add(item, span_skip((struct span){list, (size_t)(quote - list)}, name + 2));
+        list = quote + 1;
+    }
+    for (; *list && *list != ','; list++) {
+        list += list[0] == '\\' && (list[1] == ',' || list[1] == '\\');
+        buffer_add(item, (struct span){list, 1});
+    }
+    return *list ? list + 1 : list;
+}
+
+static bool apply_list(struct parser *parser, const char *list, struct error *err)
+{
+    while (*list) {
+        AUTO_BUFFER struct buffer item = {0};
+        list = take_item(list, &item);
+        if (!buffer_ok(&item, err) || !apply_item(parser, buffer_span(&item), err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_operand(struct options *options, const char *text, struct error *err)
+{
+    if (options->mountpoint)
+        return fail(err, EINVAL, "one argument too many: '%s'; join several stores with ':'", text);
+    *(options->source ? &options->mountpoint : &options->source) = text;
+    return true;
+}
+
+/* `word` is the argument that `letter` came from. */
+static bool apply_letter(struct parser *parser, int letter, const char *word, struct error *err)
+{
+    switch (letter) {
+    case 1:
+        return add_operand(parser->options, optarg, err);
+    case 'o':
+        return apply_list(parser, optarg, err);
+    case 'r':
+        return apply_list(parser, "ro", err);
+    case 'w':
+        return apply_list(parser, "rw", err);
+    case 'd':
+        return apply_list(parser, "debug", err);
+    case 'f':
+        parser->options->foreground = true;
+        return true;
+    case 's':
+        parser->sloppy = true;
+        return true;
+    case 'n':
+    case 'v':
+    case 't':
+        return true; /* mount(8) hands these to every helper */
+    case ':':
+        return fail(err, EINVAL, "option '%s' needs a value", word);
+    default:
+        return fail(err, EINVAL, "unknown option '%s'", word);
+    }
+}
+
+static bool finish(const struct parser *parser, struct error *err)
+{
+    struct options *options = parser->options;
+    if (parser->unknown.size && !parser->sloppy)
+        return fail_unknown(buffer_span(&parser->unknown), err);
+    if (!options->mountpoint)
+        return fail(err, EINVAL, "missing %sMOUNTPOINT", options->source ? "" : "SOURCE and ");
+    if (!options->source[0] || !options->mountpoint[0])
+        return fail(err, EINVAL, "%s is empty", options->source[0] ? "MOUNTPOINT" : "SOURCE");
+    if (options->allow_other && options->allow_root)
+        return fail(err, EINVAL, "allow_other and allow_root exclude each other");
+    options->foreground |= options->debug;
+    /* Or else every local user could write. */
+    options->default_permissions |= options->allow_other || options->allow_root;
+    return true;
+}
+
+static void parser_free(struct parser *parser)
+{
+    buffer_free(&parser->unknown);
+}
+
+bool options_parse(struct options *options, int argc, char *const *argv, struct error *err)
+{
+    static const struct option words[] = {{"help", no_argument, NULL, 'h'},
+                                          {"version", no_argument, NULL, 'V'},
+                                          {"foreground", no_argument, NULL, 'f'},
+                                          {"options", required_argument, NULL, 'o'},
+                                          {0}};
+    *options = (struct options){.uid = getuid(), .gid = getgid(), .flags = MS_NOSUID | MS_NODEV};
+    AUTO(parser_free) struct parser parser = {.options = options};
+    optind = 0;
+    for (;;) {
+        int next = optind ? optind : 1;
+        /* The "-" yields operands in place, whatever POSIXLY_CORRECT says. */
+        int letter = getopt_long(argc, argv, "-:hVfdrwsnvo:t:", words, NULL);
+        if (letter == -1)
+            break;
+        if (letter == 'h' || letter == 'V') {
+            options->action = letter == 'h' ? ACTION_HELP : ACTION_VERSION;
+            return true;
+        }
+        if (!apply_letter(&parser, letter, argv[next], err))
+            return false;
+    }
+    for (int i = optind; i < argc; i++) {
+        if (!add_operand(options, argv[i], err))
+            return false;
+    }
+    return finish(&parser, err);
+}
+
+void options_free(struct options *options)
+{
+    free(options->userdb);
+    free(options->sysdb);
+    free(options->fsname);
+    vector_free_items(&options->labels);
+}

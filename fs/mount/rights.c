@@ -1,0 +1,104 @@
+#include "mount/rights.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#define DEVICE "/dev/fuse"
+#define CONFIGURATION "/etc/fuse.conf"
+#define CONTAINER_NEEDS "a container needs --device " DEVICE " --cap-add SYS_ADMIN"
+
+static bool check_device(struct error *err)
+{
+    AUTO_CLOSE int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
+    if (fd >= 0)
+        return true;
+    if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
+        return fail(err, ENODEV,
+                    DEVICE ": there is no FUSE device; run 'modprobe fuse'; " CONTAINER_NEEDS);
+    error_set_errno(err, DEVICE ": cannot open the FUSE device");
+    if (err->code == EACCES || err->code == EPERM)
+        error_remedy(err,
+                     "mount as root, or have root run 'chmod 666 " DEVICE "'; " CONTAINER_NEEDS);
+    return false;
+}
+
+/* Without this right, libfuse goes through the set-uid fusermount3. */
+static bool can_call_mount(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
+}
+
+static bool has_fusermount_in(const char *directories)
+{
+    for (struct span rest = span_of(directories); rest.data;) {
+        struct span directory = span_split(&rest, ':');
+        AUTO_FREE char *path = text_format("%.*s/fusermount3", (int)directory.size, directory.data);
+        if (path && access(path, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* libfuse tries the place it was built for, then PATH, which mount(8) drops. */
+static bool has_fusermount(void)
+{
+    const char *path = getenv("PATH");
+    return has_fusermount_in("/usr/bin:/bin:/usr/local/bin") || (path && has_fusermount_in(path));
+}
+
+static bool users_may_allow_others(void)
+{
+    FILE *file = fopen(CONFIGURATION, "re");
+    if (!file)
+        return errno != ENOENT; /* fusermount3 may be able to read what we cannot */
+    AUTO_FREE char *line = NULL;
+    size_t room = 0;
+    bool found = false;
+    while (!found && getline(&line, &room, file) > 0) {
+        const char *word = line + strspn(line, " \t");
+        found = span_is((struct span){word, strcspn(word, " \t\r\n#")}, "user_allow_other");
+    }
+    fclose(file);
+    return found;
+}
+
+bool rights_check(const struct options *options, const char *mountpoint, struct error *err)
+{
+    if (!check_device(err))
+        return false;
+    if (can_call_mount() && !options->auto_unmount)
+        return true;
+    if (!has_fusermount())
+        return fail(err, ENOENT, "fusermount3 is not installed, and %s; install the fuse3 package",
+                    options->auto_unmount ? "auto_unmount needs it"
+                                          : "an unprivileged mount needs it");
+    if (getuid() == 0)
+        return true;
+    if ((options->allow_other || options->allow_root) && !users_may_allow_others())
+        return fail(err, EPERM,
+                    "%s is not permitted to users here; have root add the line 'user_allow_other' "
+                    "to " CONFIGURATION ", or mount as root",
+                    options->allow_other ? "allow_other" : "allow_root");
+    if (access(mountpoint, W_OK) != 0 && errno == EACCES)
+        return fail(err, EACCES,
+                    "%s: no permission to write to the mount point; use a directory of your own, "
+                    "or mount as root",
+                    options->mountpoint);
+    return true;
+}
+
+const char *rights_remedy(void)
+{
+    if (!can_call_mount() && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+        return "fusermount3 cannot gain its rights under no_new_privs; " CONTAINER_NEEDS;
+    return CONTAINER_NEEDS ", and under AppArmor --security-opt apparmor=unconfined";
+}

@@ -3,13 +3,6 @@
 
 #include "base/span.h"
 
-/* Whether `bytes` start with `magic`, or end before they could differ from it. */
-static inline bool magic_begins(struct span bytes, const char *magic)
-{
-    struct span whole = span_of(magic);
-    return span_equal(span_head(bytes, whole.size), span_head(whole, bytes.size));
-}
-
 /* Nothing but zeros, as in the part of a mapped file that is still to be written. */
 static inline bool magic_is_blank(struct span bytes)
 {
@@ -18,4 +11,13 @@ static inline bool magic_is_blank(struct span bytes)
             return false;
     }
     return true;
+}
+
+/* Whether `bytes` are empty, start with `magic`, or hold a part of it and then zeros at most. */
+static inline bool magic_begins(struct span bytes, const char *magic)
+{
+    size_t same = 0;
+    while (same < bytes.size && magic[same] && bytes.data[same] == magic[same])
+        same++;
+    return same ? !magic[same] || magic_is_blank(span_skip(bytes, same)) : bytes.size == 0;
 }

@@ -19,9 +19,9 @@ SOURCES = ["naive_conv.cpp", "batched_transpose.cpp", "MIOpenConvDirUni.cl", "co
            "MIOpenBatchNormFwdTrainSpatial.cl", "MIOpenIm2d2Col.cl"]
 # Compressing an object for every row would take minutes. Rows take turns with this many, which
 # is still twice what the default cache holds.
-DISTINCT_OBJECTS = 2500
+DISTINCT_OBJECTS = 3500
 # Instructions drawn from this many words compress to about a third, as AMD's kernels do.
-VOCABULARY = 700
+VOCABULARY = 200
 
 # kernel_blob, kernel_hash and uncompressed_size.
 Content = tuple[bytes, str, int]
@@ -67,7 +67,7 @@ def fill(db: sqlite3.Connection, rows: Iterable[tuple[tuple[str, str], Content]]
 
 def object_size(shape: Shape) -> int:
     """Finds by trial the mean object size at which the file comes out near its wanted size."""
-    trial_keys = list(islice(keys(shape), 200))
+    trial_keys = list(islice(keys(shape), 100))
     size = 50_000
     for _ in range(3):
         contents = [content(seed, size) for seed in range(len(trial_keys))]

@@ -32,8 +32,9 @@ lint-python:
 lint-shell:
 	shellcheck .ci/run $(call find_sources,*.sh)
 
+# The style level is left out: it depends on which other manuals this machine has.
 lint-man:
-	mandoc -Tlint $(wildcard docs/*.[1-8])
+	mandoc -Tlint -Wwarning $(wildcard docs/*.[1-8])
 
 # A full, optimised compile: several of gcc's warnings come from its later passes.
 lint-warnings: $(STRICT_RUNS)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("driver", "support")
+pytest.register_assert_rewrite("driver", "sandbox", "support")
 
 from driver import Mount, clean_environment, sanitizer_reports  # noqa: E402
 from miopen import Kernel, make_store  # noqa: E402
+from sandbox import Sandbox  # noqa: E402
 
 
 def directory_from(variable):
@@ -156,3 +157,16 @@ def mnt(mount, store, ukdb):
     running.stop()
     assert store.read_bytes() == before
     assert os.listdir(store.parent) == [store.name]
+
+
+@pytest.fixture
+def sandbox(kdbfs):
+    """A private machine for tests that need root, another user, or a daemon."""
+    with Sandbox.open(kdbfs) as box:
+        yield box
+
+
+@pytest.fixture
+def public_store(sandbox, samples):
+    """Like `store`, but where each of the sandbox's users can read it."""
+    return make_store(sandbox.top / "system" / "gfx942.kdb", samples.system)

@@ -124,13 +124,14 @@ class Mount:
         """Its line in the mount table, or None."""
         return find_mount(os.fsdecode(Path("/proc/self/mountinfo").read_bytes()), self.point)
 
-    def launch(self):
+    def launch(self, stderr=None):
+        """Returns when the driver has mounted or exited."""
         self.point.mkdir(parents=True, exist_ok=True)
         command = [self.program, source_argument(self.source), self.point, "-f"]
         with open(self.log_path, "ab") as log:
             self.process = subprocess.Popen(
                 command + option_arguments(self.options), env=self.environment, cwd=self.cwd,
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                stdin=subprocess.DEVNULL, stdout=log, stderr=stderr or log,
             )
         self.watchdog = Watchdog(self.pid)
         eventually(lambda: self.process.poll() is not None or self.entry(), START_SECONDS)

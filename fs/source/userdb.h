@@ -28,7 +28,13 @@ const char *userdb_directory(const struct userdb *userdb);
 const char *userdb_only_file(const struct userdb *userdb);
 
 /* Where a CU count came from, best first. */
-enum cu_origin { CU_GIVEN, CU_EXISTING_FILE, CU_GPU, CU_GUESSED, CU_NONE };
+enum cu_origin {
+    CU_GIVEN,
+    CU_EXISTING_FILE,
+    CU_GPU,
+    CU_GUESSED,
+    CU_NONE
+};
 
 /*
  * Picks the count for `target->arch`: `target->cu` if that is set, else that of the arch's newest

@@ -139,7 +139,6 @@ static bool remember(struct versions *versions, struct error *err)
         if (!vector_adopt(&versions->known, strdup(versions->top.versions.items[i]), err))
             return false;
     versions->had_system_store = versions->top.has_system_store;
-    versions->generation = versions->top.generation;
     return true;
 }
 
@@ -206,9 +205,12 @@ bool versions_refresh(struct versions *versions, bool *moved, struct error *err)
         folder_free(&versions->chosen);
         *moved = true;
     }
+    bool was_there = versions->chosen.real != NULL;
     bool inner_ok = !versions->chosen.path || folder_refresh(&versions->chosen, &inner);
-    if (ok && needs_choice(versions))
+    if (ok && (needs_choice(versions) || (was_there && !versions->chosen.real)))
         ok = choose(versions, moved, err);
+    if (ok)
+        versions->generation = versions->top.generation;
     versions->started = true;
     if (ok && !inner_ok && !*moved) {
         *err = inner;

@@ -12,7 +12,7 @@ struct versions {
     struct folder chosen; /* its path is NULL while `top` itself is meant */
     struct vector known;  /* the version directories at the last choice */
     bool had_system_store;
-    unsigned generation; /* that of `top` at the last choice */
+    unsigned generation; /* that of `top` when the choice was last checked */
     bool started;
 };
 

@@ -4,12 +4,7 @@
 #include "base/buffer.h"
 #include "base/vector.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-
-#undef fail /* cmocka has one of its own */
-#include <cmocka.h>
+#include "unit.h"
 
 #define SANDBOXED(test) cmocka_unit_test_setup_teardown(test, sandbox_enter, sandbox_leave)
 

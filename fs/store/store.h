@@ -22,7 +22,9 @@ enum store_access {
     STORE_WRITABLE, /* a user database, perhaps still empty: see store/writer.h */
 };
 
-enum store_format { STORE_MIOPEN };
+enum store_format {
+    STORE_MIOPEN
+};
 
 /* Names one row. The id alone does not: SQLite reuses it. */
 struct store_key {

@@ -1,0 +1,239 @@
+#include "store/internal.h"
+
+#include "base/owner.h"
+#include "base/path.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+static bool has_sidecar(const char *path, const char *suffix)
+{
+    char sidecar[PATH_MAX + sizeof "-shm"];
+    snprintf(sidecar, sizeof sidecar, "%s%s", path, suffix);
+    return access(sidecar, F_OK) == 0;
+}
+
+static bool check_writable(const char *path, struct error *err)
+{
+    AUTO_FREE char *directory = allocated(path_directory(path), err);
+    if (!directory)
+        return false;
+    AS_OWNER_OF(path);
+    if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0 &&
+        faccessat(AT_FDCWD, directory, W_OK, AT_EACCESS) == 0)
+        return true;
+    error_set_errno(err, "cannot write to it or to its directory");
+    error_remedy(err, "change their owner or mode, or choose another place with -o userdb=DIR");
+    err->cause = CAUSE_UNREADABLE;
+    return false;
+}
+
+static bool check_file(struct store *store, struct error *err)
+{
+    struct stat status;
+    if (stat(store->path, &status) != 0 || !stamp_take(store->path, &store->opened) ||
+        faccessat(AT_FDCWD, store->path, R_OK, AT_EACCESS) != 0) {
+        error_set_errno(err, "cannot read it");
+        if (err->code == EACCES)
+            error_remedy(err, "ask its owner for permission, or use a copy that you can read");
+        err->cause = CAUSE_UNREADABLE;
+        return false;
+    }
+    if (!S_ISREG(status.st_mode))
+        return fail_because(err, CAUSE_NOT_SQLITE, EINVAL, "not a regular file; give a store");
+    if (store->opened.size == 0)
+        return fail_because(err, CAUSE_EMPTY, EINVAL, "an empty file; copy or download it again");
+    return store->access != STORE_WRITABLE || check_writable(store->path, err);
+}
+
+static bool read_data_version(struct store *store, int64_t *version, struct error *err)
+{
+    return sql_number(store->own, "PRAGMA data_version", version, err);
+}
+
+static bool recognise(struct connection *connection, struct error *err)
+{
+    struct store *store = connection->store;
+    if (!recognise_header(connection, err) || !connection_start(connection, err))
+        return false;
+    store->format = recognise_format(connection, err);
+    return store->format && store->format->open(connection, err);
+}
+
+static bool connect_first(struct store *store, struct error *err)
+{
+    pool_enter(store);
+    store->own = connection_new(store, err);
+    if (!store->own || !recognise(store->own, err))
+        return false;
+    if (!store_is_live(store)) {
+        pool_add(STEAL(store->own));
+        return true;
+    }
+    store->checked = store->opened;
+    if (!read_data_version(store, &store->data_version, err))
+        return false;
+    /* Its callers hold locks of their own, so they wait in their own way. */
+    sqlite3_busy_timeout(store->own->db, 0);
+    return true;
+}
+
+static struct store *open_as(const char *path, enum store_access access, struct error *err)
+{
+    AUTO(cleanup_store) struct store *store = allocated(calloc(1, sizeof *store), err);
+    if (!store)
+        return NULL;
+    store->access = access;
+    store->path = allocated(strdup(path), err);
+    return store->path && check_file(store, err) && connect_first(store, err) ? STEAL(store) : NULL;
+}
+
+struct store *store_open(const char *path, enum store_access access, struct error *err)
+{
+    struct store *store = NULL;
+    /* Sharing would make the -wal and -shm files if no program had them open, and leave them. */
+    if (access == STORE_WRITABLE ||
+        (access == STORE_SHARED && has_sidecar(path, "-wal") && has_sidecar(path, "-shm")))
+        store = open_as(path, access, err);
+    if (!store && access != STORE_WRITABLE)
+        store = open_as(path, STORE_FROZEN, err);
+    if (store)
+        return store;
+    if (err->cause == CAUSE_DAMAGED)
+        error_remedy(err, "restore it from a copy");
+    error_prefix(err, "%s", path);
+    return NULL;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    pool_drain(store);
+    free(store->path);
+    free(store);
+}
+
+void store_retire(struct store *store)
+{
+    if (store_is_live(store))
+        pool_drain(store);
+}
+
+const char *store_path(const struct store *store)
+{
+    return store->path;
+}
+
+enum store_format store_format(const struct store *store)
+{
+    return store->format->id;
+}
+
+bool store_has_one_arch(const struct store *store)
+{
+    return store->format->one_arch;
+}
+
+bool store_is_live(const struct store *store)
+{
+    return store->access != STORE_FROZEN;
+}
+
+static bool snapshot_is_current(const struct store *store)
+{
+    struct stamp now;
+    return stamp_take(store->path, &now) && stamp_equal(&now, &store->opened);
+}
+
+/* A snapshot reads without locks, so what looks like damage may be a write in progress. */
+static bool explain(const struct store *store, struct error *err)
+{
+    if (!store_is_live(store) && (err->code == EIO || err->code == ESTALE)) {
+        if (!snapshot_is_current(store))
+            error_set(err, ESTALE, "it changed while it was being read; try again");
+        else if (err->code == ESTALE)
+            error_set(err, EIO, "damaged database (its index and its table disagree)");
+    }
+    if (err->text[0])
+        error_prefix(err, "%s", store->path);
+    return false;
+}
+
+/* Lent to the visitor's own reads, so that they see the same snapshot as the scan. */
+static _Thread_local struct connection *scanning;
+
+bool store_scan(struct store *store, store_visitor *visit, void *context, struct error *err)
+{
+    AUTO(pool_return) struct connection *connection = pool_take(store, err);
+    struct connection *outer = scanning;
+    scanning = connection;
+    bool scanned = connection && store->format->scan(connection, visit, context, err);
+    scanning = outer;
+    return scanned || explain(store, err);
+}
+
+static bool read_row(struct store *store, const struct store_key *key, bool with_bytes,
+                     struct blob *blob, struct error *err)
+{
+    bool lent = scanning && scanning->store == store;
+    AUTO(pool_return) struct connection *taken = lent ? NULL : pool_take(store, err);
+    struct connection *connection = lent ? scanning : taken;
+    if (!connection || !store->format->read(connection, key, with_bytes, blob, err))
+        return explain(store, err);
+    /* Nobody reads an empty file, so this damage has to be caught without decoding. */
+    const struct facts *facts = &blob->facts;
+    if (facts->size == 0 && facts->hashed && !md5_equal(facts->md5, md5_of(span_of(""))))
+        return fail(err, EIO, "its blob is empty") || explain(store, err);
+    return true;
+}
+
+bool store_measure(struct store *store, const struct store_key *key, struct facts *facts,
+                   struct error *err)
+{
+    struct blob blob = {0};
+    bool found = read_row(store, key, false, &blob, err);
+    *facts = blob.facts;
+    return found;
+}
+
+bool store_fetch(struct store *store, const struct store_key *key, struct blob *blob,
+                 struct error *err)
+{
+    *blob = (struct blob){0};
+    return read_row(store, key, true, blob, err);
+}
+
+bool store_decode(struct store *store, const struct blob *blob, struct buffer *object,
+                  struct error *err)
+{
+    if (!codec_decode(blob->codec, buffer_span(&blob->bytes), blob->facts.size, object, err))
+        return explain(store, err);
+    if (blob->facts.hashed && !md5_equal(md5_of(buffer_span(object)), blob->facts.md5))
+        return fail(err, EIO, "its bytes do not match their md5") || explain(store, err);
+    return true;
+}
+
+enum store_change store_check(struct store *store)
+{
+    if (!store_is_live(store))
+        return snapshot_is_current(store) ? STORE_SAME : STORE_REPLACED;
+    struct stamp now;
+    if (!store->own || !stamp_take(store->path, &now) || !stamp_same_file(&now, &store->opened) ||
+        (store->checked.wal_inode && store->checked.wal_inode != now.wal_inode))
+        return STORE_REPLACED;
+    int64_t version;
+    struct error err;
+    if (!read_data_version(store, &version, &err))
+        return err.cause == CAUSE_DAMAGED ? STORE_REPLACED : STORE_SAME;
+    /* Written to, yet SQLite saw no commit: a file may have been copied over it. */
+    if (version == store->data_version && !stamp_same_database(&now, &store->checked))
+        return STORE_REPLACED;
+    store->checked = now;
+    if (version == store->data_version)
+        return STORE_SAME;
+    store->data_version = version;
+    return STORE_EDITED;
+}

@@ -1,0 +1,46 @@
+/*
+ * Writes a user database the way MIOpen would: its exact schema, WAL mode, bzip2 or raw blobs.
+ *
+ * The store is STORE_WRITABLE, and has one writer at a time. Nothing here waits for another
+ * program's lock: it fails with EBUSY, and the caller tries again. Every error names the file.
+ */
+#pragma once
+
+#include "store/store.h"
+
+/* Hashes and compresses an object for store_insert. Any thread may. */
+bool blob_encode(struct span object, struct blob *blob, struct error *err);
+
+/* Gives an existing file that store_open calls CAUSE_EMPTY its schema. */
+bool store_prepare(const char *path, struct error *err);
+
+/* A commit survives a killed process, and if `durable`, a power cut. */
+bool store_begin(struct store *store, bool durable, struct error *err);
+bool store_commit(struct store *store, struct error *err);
+
+/* Does nothing outside a transaction. */
+void store_rollback(struct store *store);
+
+/* These two replace the rows of the new key, and set its id, which is higher than any other. */
+bool store_insert(struct store *store, struct store_key *key, const struct blob *blob,
+                  struct error *err);
+bool store_copy(struct store *store, const struct store_key *from, struct store_key *to,
+                struct error *err);
+
+bool store_delete(struct store *store, struct span name, struct span args, struct error *err);
+
+/* Deletes the rows of `name` whose args start with `prefix`, which is ASCII, but not `keep`. */
+bool store_delete_prefixed(struct store *store, struct span name, const char *prefix,
+                           const struct store_key *keep, struct error *err);
+
+/* Makes every commit so far survive a power cut. */
+bool store_sync(struct store *store, struct error *err);
+
+/*
+ * Empties the log into the database if there were commits and nobody is in the way, so that a copy
+ * of the one file is complete and no stale log can meet a file that is moved into its place.
+ */
+void store_tidy(struct store *store);
+
+/* Deletes the database and the files beside it. A transaction keeps other writers out meanwhile. */
+bool store_destroy(struct store *store, struct error *err);

@@ -1,0 +1,19 @@
+#include "base/thread.h"
+
+#include <signal.h>
+
+bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context,
+                  struct error *err)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int result = pthread_create(thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = result;
+    if (result != 0)
+        return fail_errno(err, "cannot start a thread");
+    pthread_setname_np(*thread, name);
+    return true;
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/error.h"
+
+#include <pthread.h>
+
+/* Starts a named thread that takes no signals, so that they reach the thread that waits for them.
+ */
+bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context,
+                  struct error *err);

@@ -1,0 +1,128 @@
+#include "catalog/internal.h"
+
+#include "base/clock.h"
+
+static bool open_userdb(struct catalog *catalog, const struct catalog_config *config,
+                        struct error *err)
+{
+    const char *path = config->userdb ? config->userdb : source_default_userdb(catalog->source);
+    /* Opening makes the directory, which a reader has no business doing. */
+    if (!path || (catalog->read_only && access(path, F_OK) != 0))
+        return true;
+    catalog->userdb = userdb_open(path, config->mountpoint, err);
+    return catalog->userdb != NULL;
+}
+
+/* A file that SOURCE names must be usable, also when it is the user database. */
+static bool check_named_files(const struct catalog *catalog, struct error *err)
+{
+    const struct vector *files = source_files(catalog->source);
+    for (size_t i = 0; i < files->count; i++) {
+        const struct source_file *file = files->items[i];
+        const struct layer *layer = file->named ? user_layer_of_file(catalog, file) : NULL;
+        if (layer && !layer->store)
+            return fail(err, EINVAL, "%s", layer->problem ? layer->problem : file->path);
+    }
+    return true;
+}
+
+static bool load(struct catalog *catalog, const struct catalog_config *config, struct error *err)
+{
+    catalog->source = source_open(config->source, config->mountpoint, err);
+    if (!catalog->source || !open_userdb(catalog, config, err))
+        return false;
+    catalog->loading_mtime = clock_wall();
+    catalog->system.unsettled = true;
+    if (!refresh_stacks(catalog, false, err) || !check_named_files(catalog, err))
+        return false;
+    catalog->loading_mtime = 0;
+    if (catalog->stats.stores || catalog_is_writable(catalog) || config->userdb)
+        return true;
+    return fail(err, ENOENT,
+                "%s: no kernel store there (.kdb, .ukdb, .kdb.bz2 or .kdb.zst); "
+                "name one, or start an empty cache with -o userdb=DIR",
+                config->source);
+}
+
+struct catalog *catalog_open(const struct catalog_config *config, struct error *err)
+{
+    AUTO(cleanup_catalog) struct catalog *catalog = allocated(malloc(sizeof *catalog), err);
+    if (!catalog)
+        return NULL;
+    *catalog = (struct catalog){
+        .read_only = config->read_only,
+        .cu = config->cu,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .write_lock = PTHREAD_MUTEX_INITIALIZER,
+        .refresh_lock = PTHREAD_MUTEX_INITIALIZER,
+        .stop_watching = PTHREAD_COND_INITIALIZER,
+        .user = {.user = true},
+    };
+    cache_init(&catalog->cache, config->cache_size);
+    return entries_init(catalog, err) && keys_init(catalog, err) && load(catalog, config, err)
+               ? STEAL(catalog)
+               : NULL;
+}
+
+void catalog_close(struct catalog *catalog)
+{
+    if (!catalog)
+        return;
+    catalog_stop_watching(catalog);
+    catalog->observer = NULL;
+    stack_free(catalog, &catalog->user);
+    stack_free(catalog, &catalog->system);
+    entries_free(catalog);
+    keys_free(catalog);
+    if (catalog->userdb)
+        userdb_close(catalog->userdb);
+    if (catalog->source)
+        source_close(catalog->source);
+    free(catalog->user_directory);
+    free(catalog);
+}
+
+pthread_mutex_t *catalog_lock(struct catalog *catalog)
+{
+    return &catalog->lock;
+}
+
+struct entry *catalog_root(const struct catalog *catalog)
+{
+    return catalog->root;
+}
+
+bool catalog_is_writable(const struct catalog *catalog)
+{
+    return catalog->userdb && !catalog->read_only;
+}
+
+bool catalog_has_user_database(struct catalog *catalog)
+{
+    GUARD(&catalog->lock);
+    for (size_t i = 0; i < catalog->system.layers.count; i++)
+        if (((struct layer *)catalog->system.layers.items[i])->changeable)
+            return true;
+    return catalog->userdb != NULL;
+}
+
+char *catalog_user_directory(struct catalog *catalog)
+{
+    GUARD(&catalog->lock);
+    return catalog->user_directory ? strdup(catalog->user_directory) : NULL;
+}
+
+void catalog_observe(struct catalog *catalog, catalog_observer *observer, void *context)
+{
+    GUARD(&catalog->lock);
+    catalog->observer = observer;
+    catalog->observer_context = context;
+}
+
+struct catalog_stats catalog_stats(struct catalog *catalog)
+{
+    GUARD(&catalog->lock);
+    struct catalog_stats stats = catalog->stats;
+    stats.cache_bytes = catalog->cache.bytes;
+    return stats;
+}

@@ -1,0 +1,225 @@
+#include "catalog/content.h"
+
+#include "catalog/internal.h"
+
+/* Up to this size, a row that may change is fetched as it is measured, ready for the open. */
+#define FETCH_AHEAD_MAX MIB
+#define STALE_TRIES 8
+
+static bool locked_key(struct catalog *catalog, const struct row *row, struct store_key *key,
+                       struct buffer *scratch, struct error *err)
+{
+    GUARD(&catalog->lock);
+    return row_key(catalog, row, key, scratch, err);
+}
+
+static bool measure(struct catalog *catalog, struct row *row, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    {
+        GUARD(&catalog->lock);
+        if (row->measured || !row_key(catalog, row, &key, &scratch, err))
+            return row->measured;
+    }
+    struct facts facts;
+    bool sound = store_measure(row->layer->store, &key, &facts, err);
+    if (!sound && !is_damage(err))
+        return false;
+    GUARD(&catalog->lock);
+    row_set_facts(row, sound ? &facts : NULL);
+    return true;
+}
+
+static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    if (!locked_key(catalog, row, &key, &scratch, err) ||
+        !store_fetch(row->layer->store, &key, blob, err))
+        return false;
+    GUARD(&catalog->lock);
+    row_set_facts(row, &blob->facts);
+    /* A new object can have the key and the id of the old one. */
+    return (row->facts.size == blob->facts.size && md5_equal(row->facts.md5, blob->facts.md5)) ||
+           refuse(err, ESTALE);
+}
+
+/* A listed row with the same bytes, as after a package upgrade; with a reference. */
+static struct row *find_twin(struct catalog *catalog, struct row *row)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct row *top = row_ref(row->listed ? row : row->entry->rows);
+    pthread_mutex_unlock(&catalog->lock);
+    struct error ignored;
+    if (top)
+        measure(catalog, top, &ignored);
+    GUARD(&catalog->lock);
+    struct row *twin = row->entry->rows;
+    while (twin && !row_same_content(row, twin))
+        twin = twin->next;
+    row_ref(twin);
+    row_unref(catalog, top);
+    return twin;
+}
+
+/* Fetches the row's bytes from it or a twin. Returns the one that had them, with a reference. */
+static struct row *fetch_anywhere(struct catalog *catalog, struct row *row, struct blob *blob,
+                                  struct error *err)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct row *from = row_ref(row);
+    pthread_mutex_unlock(&catalog->lock);
+    for (unsigned tries = 0; from && !fetch(catalog, from, blob, err); tries++) {
+        blob_free(blob);
+        pthread_mutex_lock(&catalog->lock);
+        row_unref(catalog, from);
+        pthread_mutex_unlock(&catalog->lock);
+        if (err->code != ESTALE || tries == STALE_TRIES)
+            return NULL;
+        catalog_refresh(catalog, true);
+        from = find_twin(catalog, row);
+    }
+    return from;
+}
+
+bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err)
+{
+    struct row *from = fetch_anywhere(catalog, row, blob, err);
+    GUARD(&catalog->lock);
+    row_unref(catalog, from);
+    return from != NULL;
+}
+
+/* Puts the row's blob in the cache, undecoded. Only a row that is gone is a failure. */
+static bool keep_copy(struct catalog *catalog, struct row *row, struct error *err)
+{
+    AUTO(blob_free) struct blob blob = {0};
+    struct row *from = fetch_anywhere(catalog, row, &blob, err);
+    if (!from)
+        return err->code != ESTALE;
+    GUARD(&catalog->lock);
+    bool same_format = store_format(from->layer->store) == store_format(row->layer->store);
+    struct content *content = row->cached || !same_format ? NULL : content_new(&blob, false, err);
+    if (content)
+        cache_put(&catalog->cache, row, content, true);
+    content_unref(content);
+    row_unref(catalog, from);
+    return true;
+}
+
+static bool lacks_copy(const struct row *row)
+{
+    return row->layer->changeable && !row->cached && !row->damaged;
+}
+
+bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
+{
+    if (!measure(catalog, row, err)) {
+        if (err->code == ESTALE)
+            catalog_refresh(catalog, true);
+        return false;
+    }
+    pthread_mutex_lock(&catalog->lock);
+    bool wanted = lacks_copy(row) && row->facts.size <= FETCH_AHEAD_MAX;
+    pthread_mutex_unlock(&catalog->lock);
+    return !wanted || keep_copy(catalog, row, err);
+}
+
+bool row_hold(struct catalog *catalog, struct row *row, struct error *err)
+{
+    {
+        GUARD(&catalog->lock);
+        row->holds++;
+        if (row->cached)
+            cache_put(&catalog->cache, row, row->cached, false);
+        if (!lacks_copy(row) || !cache_can_pin(&catalog->cache, row->facts.size))
+            return true;
+    }
+    if (keep_copy(catalog, row, err))
+        return true;
+    GUARD(&catalog->lock);
+    row_release(catalog, row);
+    return false;
+}
+
+void row_release(struct catalog *catalog, struct row *row)
+{
+    if (--row->holds == 0 && row->cached)
+        cache_put(&catalog->cache, row, row->cached, true);
+}
+
+static struct content *decode(struct store *store, const struct blob *stored, struct error *err)
+{
+    AUTO(blob_free) struct blob object = {.facts = stored->facts, .codec = stored->codec};
+    return store_decode(store, stored, &object.bytes, err) ? content_new(&object, true, err) : NULL;
+}
+
+static struct content *fetch_and_decode(struct catalog *catalog, struct row *row, struct error *err)
+{
+    AUTO(blob_free) struct blob stored = {0};
+    struct row *from = fetch_anywhere(catalog, row, &stored, err);
+    struct content *content = from ? decode(from->layer->store, &stored, err) : NULL;
+    GUARD(&catalog->lock);
+    row_unref(catalog, from);
+    return content;
+}
+
+/* Under the lock. */
+static void report(struct row *row, struct error *err)
+{
+    if (err->code == ESTALE || (is_damage(err) && row->reported)) {
+        err->text[0] = '\0';
+        return;
+    }
+    row->reported |= is_damage(err);
+    AUTO_BUFFER struct buffer path = {0};
+    entry_path(row->entry, &path);
+    error_prefix(err, "%s", path.failed ? row->entry->name : path.data);
+    if (err->code == EBUSY)
+        err->code = EIO;
+}
+
+struct content *row_load(struct catalog *catalog, struct row *row, struct error *err)
+{
+    GUARD(&catalog->lock);
+    while (row->loading)
+        pthread_cond_wait(&catalog->cache.loaded, &catalog->lock);
+    struct content *cached = row->cached;
+    if (cached)
+        cached->references++;
+    if (cached && cached->decoded) {
+        catalog->stats.hits++;
+        return cached;
+    }
+
+    row->loading = true;
+    pthread_mutex_unlock(&catalog->lock);
+    struct content *content = cached ? decode(row->layer->store, &cached->blob, err)
+                                     : fetch_and_decode(catalog, row, err);
+    pthread_mutex_lock(&catalog->lock);
+    row->loading = false;
+    pthread_cond_broadcast(&catalog->cache.loaded);
+
+    content_unref(cached);
+    if (!content) {
+        report(row, err);
+        return NULL;
+    }
+    catalog->stats.decodes++;
+    cache_put(&catalog->cache, row, content, false);
+    return content;
+}
+
+struct span content_bytes(const struct content *content)
+{
+    return buffer_span(&content->blob.bytes);
+}
+
+void content_release(struct catalog *catalog, struct content *content, bool spent)
+{
+    GUARD(&catalog->lock);
+    if (content && content->row)
+        cache_put(&catalog->cache, content->row, content, spent);
+    content_unref(content);
+}

@@ -1,0 +1,254 @@
+#include "catalog/edit.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "catalog/internal.h"
+#include "catalog/note.h"
+#include "store/writer.h"
+
+#define PAUSE_MAX (10 * MILLISECOND)
+
+/* What happens at one entry. Everything is allocated before the commit. */
+struct step {
+    struct entry *entry;
+    struct row *row;         /* the new one, or NULL to remove the user's rows */
+    struct content *content; /* its blob, if at hand */
+    enum flaw flaw;
+};
+
+struct edit edit_open(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->write_lock);
+    return (struct edit){.catalog = catalog};
+}
+
+void edit_close(struct edit *edit)
+{
+    struct catalog *catalog = edit->catalog;
+    if (edit->layer)
+        store_rollback(edit->layer->store);
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = 0; i < edit->steps.count; i++) {
+        struct step *step = edit->steps.items[i];
+        content_unref(step->content);
+        row_unref(catalog, step->row);
+        entry_unref(catalog, step->entry);
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    vector_free_items(&edit->steps);
+    pthread_mutex_unlock(&catalog->write_lock);
+}
+
+void edit_catch_up(struct edit *edit)
+{
+    struct error ignored; /* What is not seen now is seen at the next refresh. */
+    if (!edit->layer)
+        user_sync(edit->catalog, &ignored);
+    stack_scan(edit->catalog, &edit->catalog->user);
+}
+
+int64_t edit_deadline(void)
+{
+    return clock_steady() + LOCK_WAIT_SECONDS * SECOND;
+}
+
+static bool try_to_begin(struct edit *edit, struct arch *arch, bool durable, struct error *err)
+{
+    struct layer *layer = user_layer(edit->catalog, arch, err);
+    if (!layer || !store_begin(layer->store, durable, err))
+        return false;
+    /* Commits to a file that was deleted or replaced meanwhile would succeed, and be lost. */
+    enum store_change change = store_check(layer->store);
+    layer->needs_scan |= change == STORE_EDITED;
+    if (change != STORE_REPLACED) {
+        edit->layer = layer;
+        return true;
+    }
+    store_rollback(layer->store);
+    layer->retry = true;
+    return fail(err, EBUSY, "%s: it keeps being replaced", layer->path);
+}
+
+bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
+                struct error *err)
+{
+    if (!catalog_is_writable(edit->catalog))
+        return refuse(err, EROFS);
+    for (int64_t pause = MILLISECOND / 8; !try_to_begin(edit, arch, durable, err);) {
+        if (err->code != EBUSY && err->code != ESTALE)
+            return false;
+        if (clock_steady() + pause >= deadline) {
+            error_remedy(err, "gave up after %d s, and nothing was stored", LOCK_WAIT_SECONDS);
+            err->code = EBUSY;
+            return false;
+        }
+        pthread_mutex_unlock(&edit->catalog->write_lock);
+        clock_sleep(pause);
+        pthread_mutex_lock(&edit->catalog->write_lock);
+        pause = pause < PAUSE_MAX ? 2 * pause : pause;
+    }
+    return true;
+}
+
+/* Under the catalog's lock. */
+static struct step *add_step(struct edit *edit, struct entry *entry, struct error *err)
+{
+    struct step *step = calloc(1, sizeof *step);
+    if (!vector_adopt(&edit->steps, step, err))
+        return NULL;
+    step->entry = entry_ref(entry);
+    return step;
+}
+
+/* Decides the file's state. `note` stays NULL if it goes live. Under the catalog's lock. */
+static bool plan_note(struct catalog *catalog, const struct entry *entry, struct label label,
+                      struct note **note, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    bool named = entry_kernel_name(catalog, entry, &name);
+    if (!buffer_ok(&name, err))
+        return false;
+    if (named && entry->args->text && label.flaw != FLAW_CUT)
+        return true;
+    /* A path that says more about the key than the label does has the last word. */
+    if (entry->args && (entry->args->has_md5 || !label.args)) {
+        label.args = entry->args;
+        label.name = named ? keys_learn_name(catalog, buffer_span(&name), err) : NULL;
+        if (named && !label.name)
+            return false;
+    }
+    *note = note_compose(entry, &label, err);
+    return *note != NULL;
+}
+
+static struct step *plan_row(struct edit *edit, struct entry *entry, const struct label *label,
+                             struct store_key *key, struct buffer *scratch, struct error *err)
+{
+    GUARD(&edit->catalog->lock);
+    struct step *step = add_step(edit, entry, err);
+    struct note *note = NULL;
+    if (!step || !plan_note(edit->catalog, entry, *label, &note, err))
+        return NULL;
+    step->flaw = label->flaw;
+    step->row = row_new(entry, edit->layer, 0, note, err);
+    return step->row && row_key(edit->catalog, step->row, key, scratch, err) ? step : NULL;
+}
+
+/* By name and not from the catalog, which may not have seen another mount's last note. */
+static bool delete_notes(struct edit *edit, const struct entry *entry, const struct store_key *keep,
+                         struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    note_name(entry, &name);
+    return buffer_ok(&name, err) && store_delete_prefixed(edit->layer->store, buffer_span(&name),
+                                                          NOTE_VERSION_PREFIX, keep, err);
+}
+
+struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
+                     const struct label *label, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    struct step *step = plan_row(edit, to, label, &key, &scratch, err);
+    if (!step || !store_insert(edit->layer->store, &key, blob, err) ||
+        !delete_notes(edit, to, &key, err))
+        return NULL;
+    step->row->id = key.id;
+    row_set_facts(step->row, &blob->facts);
+    step->content = content_new(blob, false, err);
+    return step->content ? step->row : NULL;
+}
+
+struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
+                      const struct label *label, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    struct step *step = plan_row(edit, to, label, &key, &scratch, err);
+    if (!step)
+        return NULL;
+    key.id = from->id;
+    bool same_key = from->entry == to && from->note && span_equal(from->note->args, key.args);
+    if ((!same_key &&
+         !store_copy(edit->layer->store, &(struct store_key){.id = from->id}, &key, err)) ||
+        !delete_notes(edit, to, &key, err) ||
+        (from->entry != to && !edit_remove(edit, from->entry, err)))
+        return NULL;
+    GUARD(&edit->catalog->lock);
+    step->row->id = key.id;
+    if (from->measured)
+        row_set_facts(step->row, from->damaged ? NULL : &from->facts);
+    if (from->cached) {
+        step->content = from->cached;
+        step->content->references++;
+    }
+    return step->row;
+}
+
+bool edit_remove(struct edit *edit, struct entry *entry, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    struct span args = {NULL, 0};
+    {
+        GUARD(&edit->catalog->lock);
+        if (!add_step(edit, entry, err))
+            return false;
+        if (entry_kernel_name(edit->catalog, entry, &name))
+            args = args_text(entry->args);
+    }
+    return buffer_ok(&name, err) && delete_notes(edit, entry, NULL, err) &&
+           (!args.data || store_delete(edit->layer->store, buffer_span(&name), args, err));
+}
+
+static void warn_of_flaw(const struct step *step)
+{
+    if (!step->row || step->row->note || step->flaw == FLAW_NONE)
+        return;
+    const char *arch = entry_arch(step->entry)->name;
+    log_warning("%s/%s/%s: %s%s; it is live as asked, and MIOpen will fail to load it", arch,
+                step->entry->parent->name, step->entry->name,
+                step->flaw == FLAW_NOT_CODE ? "not a code object" : "built for another arch than ",
+                step->flaw == FLAW_NOT_CODE ? "" : arch);
+}
+
+bool edit_commit(struct edit *edit, struct error *err)
+{
+    if (!store_commit(edit->layer->store, err))
+        return false;
+    edit->layer->edited_at = clock_steady();
+    for (size_t i = 0; i < edit->steps.count; i++)
+        warn_of_flaw(edit->steps.items[i]);
+    return true;
+}
+
+static void apply_step(struct catalog *catalog, const struct layer *layer, struct step *step)
+{
+    struct entry *entry = step->entry;
+    struct row *before = row_ref(entry->rows);
+    bool live_row_stays = step->row && step->row->note;
+    for (struct row *row = entry->rows, *next; row; row = next) {
+        next = row->next;
+        if (row->layer == layer && (row->note || !live_row_stays))
+            row_unlist(catalog, row);
+    }
+    if (step->content && step->content->row)
+        cache_evict(&catalog->cache, step->content);
+    if (step->content)
+        cache_put(&catalog->cache, step->row, step->content, true);
+    if (step->row)
+        row_list(step->row);
+    rows_changed(catalog, entry, before, !step->row);
+}
+
+void edit_apply(struct edit *edit)
+{
+    edit->catalog->stats.commits++;
+    for (size_t i = 0; i < edit->steps.count; i++)
+        apply_step(edit->catalog, edit->layer, edit->steps.items[i]);
+}
+
+bool edit_sync(struct edit *edit, const struct arch *arch, struct error *err)
+{
+    const struct layer *layer = user_chosen_layer(edit->catalog, arch->name);
+    return !layer || layer->problem || store_sync(layer->store, err);
+}

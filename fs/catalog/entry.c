@@ -1,0 +1,294 @@
+#include "catalog/internal.h"
+
+#include "base/clock.h"
+
+#include <linux/limits.h>
+
+/* The table holds entries, and is asked with these: a parent and a name, tagged by no serial. */
+struct probe {
+    uint64_t serial;
+    const struct entry *parent;
+    const char *name;
+};
+
+static struct probe probe_of(const void *item)
+{
+    if (*(const uint64_t *)item == 0)
+        return *(const struct probe *)item;
+    const struct entry *entry = item;
+    return (struct probe){0, entry->parent, entry->name};
+}
+
+static unsigned long hash_entry(const void *item, unsigned long seed)
+{
+    struct probe probe = probe_of(item);
+    return table_hash(span_of(probe.name), seed ^ (uintptr_t)probe.parent);
+}
+
+static bool equal_entries(const void *a, const void *b)
+{
+    struct probe first = probe_of(a);
+    struct probe second = probe_of(b);
+    return first.parent == second.parent && strcmp(first.name, second.name) == 0;
+}
+
+static void free_entry(void *item)
+{
+    struct entry *entry = item;
+    if (entry->folder)
+        roster_free(&entry->folder->children);
+    free(entry->folder);
+    free(entry);
+}
+
+static struct entry *allocate(struct catalog *catalog, const char *name, struct error *err)
+{
+    size_t size = strlen(name) + 1;
+    struct entry *entry = allocated(calloc(1, sizeof *entry + size), err);
+    if (!entry)
+        return NULL;
+    entry->serial = catalog->next_serial++;
+    entry->references = 1;
+    memcpy(entry->name, name, size);
+    return entry;
+}
+
+struct meta entry_fresh_meta(struct catalog *catalog, enum entry_kind kind)
+{
+    int64_t now = catalog->loading_mtime ? catalog->loading_mtime : clock_wall();
+    return (struct meta){catalog->next_serial++, now, now, kind == ENTRY_DIRECTORY ? 0755 : 0644};
+}
+
+bool entries_init(struct catalog *catalog, struct error *err)
+{
+    catalog->next_serial = 1;
+    catalog->root = allocate(catalog, "", err);
+    if (!catalog->root || !entry_make_folder(catalog->root, err))
+        return false;
+    catalog->root->folder->kept = true;
+    catalog->root->kind = ENTRY_DIRECTORY;
+    catalog->root->meta = entry_fresh_meta(catalog, ENTRY_DIRECTORY);
+    return table_init(&catalog->entries, hash_entry, equal_entries, err);
+}
+
+void entries_free(struct catalog *catalog)
+{
+    table_free(&catalog->entries, free_entry);
+    if (catalog->root)
+        free_entry(catalog->root);
+}
+
+bool entry_make_folder(struct entry *entry, struct error *err)
+{
+    if (entry->folder)
+        return true;
+    entry->folder = allocated(calloc(1, sizeof *entry->folder), err);
+    if (entry->folder && entry->parent)
+        entry->folder->arch = entry->parent->folder->arch;
+    return entry->folder != NULL;
+}
+
+struct entry *entry_find(struct catalog *catalog, const struct entry *parent, const char *name)
+{
+    return table_find(&catalog->entries, &(struct probe){0, parent, name});
+}
+
+static struct entry *add_child(struct catalog *catalog, struct entry *parent, const char *name,
+                               struct args *args, struct error *err)
+{
+    AUTO_FREE struct entry *entry =
+        entry_make_folder(parent, err) ? allocate(catalog, name, err) : NULL;
+    if (!entry)
+        return NULL;
+    entry->parent = parent;
+    entry->args = args;
+    if (!roster_add(&parent->folder->children, entry, err))
+        return NULL;
+    if (!table_add(&catalog->entries, entry, err)) {
+        roster_remove(&parent->folder->children, entry);
+        return NULL;
+    }
+    entry_ref(parent);
+    return STEAL(entry);
+}
+
+struct entry *entry_make_arch(struct catalog *catalog, struct arch *arch, struct error *err)
+{
+    struct entry *entry = add_child(catalog, catalog->root, arch->name, NULL, err);
+    if (!entry || !entry_make_folder(entry, err)) {
+        entry_unref(catalog, entry);
+        return NULL;
+    }
+    entry->folder->arch = arch;
+    return entry;
+}
+
+/* Leaves `args` NULL if the path is no kernel's. */
+static bool args_of_path(struct catalog *catalog, const struct entry *parent, const char *name,
+                         struct args **args, struct error *err)
+{
+    struct arch *arch = entry_arch(parent);
+    if (parent->parent != arch->entry)
+        return true;
+    struct span stem;
+    struct span digest;
+    if (naming_is_kernel(parent->name, name, err) && naming_split(name, &stem, &digest))
+        *args = keys_learn_digest(catalog, arch, digest, err);
+    return *args || err->code != ENOMEM;
+}
+
+static size_t path_size(const struct entry *entry)
+{
+    size_t size = 0;
+    for (; entry->parent; entry = entry->parent)
+        size += strlen(entry->name) + 1;
+    return size;
+}
+
+struct entry *entry_make(struct catalog *catalog, struct entry *parent, const char *name,
+                         struct error *err)
+{
+    struct entry *entry = entry_find(catalog, parent, name);
+    if (entry)
+        return entry_ref(entry);
+    if (parent == catalog->root) {
+        struct arch *arch = target_is_arch(span_of(name)) || refuse(err, EINVAL)
+                                ? keys_arch(catalog, name, err)
+                                : NULL;
+        return arch ? entry_ref(arch->entry) : NULL;
+    }
+    if (strlen(name) > NAME_MAX || path_size(parent) + strlen(name) >= PATH_MAX) {
+        refuse(err, ENAMETOOLONG);
+        return NULL;
+    }
+    struct args *args = NULL;
+    return args_of_path(catalog, parent, name, &args, err)
+               ? add_child(catalog, parent, name, args, err)
+               : NULL;
+}
+
+struct entry *entry_make_path(struct catalog *catalog, struct entry *parent, struct span path,
+                              struct error *err)
+{
+    struct entry *entry = entry_ref(parent);
+    while (entry && path.data) {
+        struct span part = span_split(&path, '/');
+        struct file_name name = {0};
+        memcpy(name.text, part.data, span_head(part, FILE_NAME_MAX).size);
+        bool valid = part.size && strlen(name.text) == part.size && !span_is(part, ".") &&
+                     !span_is(part, "..");
+        struct entry *child =
+            valid || refuse(err, EINVAL) ? entry_make(catalog, entry, name.text, err) : NULL;
+        entry_unref(catalog, entry);
+        entry = child;
+    }
+    return entry;
+}
+
+struct entry *entry_find_kernel(struct catalog *catalog, const char *stem, const struct args *args)
+{
+    struct stem scratch;
+    struct entry *solver = entry_find(catalog, args->arch->entry, naming_solver(stem, &scratch));
+    return solver ? entry_find(catalog, solver, naming_file(stem, args->md5, args->digits).text)
+                  : NULL;
+}
+
+struct entry *entry_make_kernel(struct catalog *catalog, const char *stem, struct args *args,
+                                struct error *err)
+{
+    struct stem scratch;
+    struct entry *solver =
+        entry_make(catalog, args->arch->entry, naming_solver(stem, &scratch), err);
+    if (!solver)
+        return NULL;
+    struct file_name file = naming_file(stem, args->md5, args->digits);
+    struct entry *entry = entry_find(catalog, solver, file.text);
+    entry = entry ? entry_ref(entry) : add_child(catalog, solver, file.text, args, err);
+    entry_unref(catalog, solver);
+    if (!entry || entry->args)
+        return entry;
+    entry_unref(catalog, entry);
+    return fail_null(err, EEXIST, "%s: a plain file has taken this kernel's path", file.text);
+}
+
+struct entry *entry_ref(struct entry *entry)
+{
+    entry->references++;
+    return entry;
+}
+
+void entry_unref(struct catalog *catalog, struct entry *entry)
+{
+    while (entry && --entry->references == 0 && entry->kind == ENTRY_ABSENT) {
+        struct entry *parent = entry->parent;
+        table_remove(&catalog->entries, entry);
+        roster_remove(&parent->folder->children, entry);
+        free_entry(entry);
+        entry = parent;
+    }
+}
+
+static enum entry_kind kind_of(const struct entry *entry)
+{
+    if (entry->folder && (entry->folder->occupants || entry->folder->kept))
+        return ENTRY_DIRECTORY;
+    return entry->rows || entry->unsaved ? ENTRY_FILE : ENTRY_ABSENT;
+}
+
+static void count_in_parent(struct entry *entry, enum entry_kind was)
+{
+    struct folder *folder = entry->parent->folder;
+    folder->occupants += (uint32_t)((entry->kind != ENTRY_ABSENT) - (was != ENTRY_ABSENT));
+    folder->subfolders += (uint32_t)((entry->kind == ENTRY_DIRECTORY) - (was == ENTRY_DIRECTORY));
+}
+
+void entry_settle(struct catalog *catalog, struct entry *entry)
+{
+    for (bool changed = true; changed; entry = entry->parent) {
+        enum entry_kind was = entry->kind;
+        entry->kind = (uint8_t)kind_of(entry);
+        changed = entry->kind != was;
+        if (changed) {
+            entry->meta = entry_fresh_meta(catalog, entry->kind);
+            count_in_parent(entry, was);
+            entry->parent->meta.mtime = entry->meta.mtime;
+        }
+        if (catalog->observer)
+            catalog->observer(catalog->observer_context, entry);
+    }
+}
+
+struct arch *entry_arch(const struct entry *entry)
+{
+    if (!entry->parent)
+        return NULL;
+    return entry->parent->parent ? entry->parent->folder->arch : entry->folder->arch;
+}
+
+void entry_path(const struct entry *entry, struct buffer *path)
+{
+    size_t size = path_size(entry);
+    char *start = buffer_reserve(path, size);
+    if (!start || size == 0)
+        return;
+    for (char *end = start + size; entry->parent; entry = entry->parent) {
+        *--end = '/';
+        end -= strlen(entry->name);
+        memcpy(end, entry->name, strlen(entry->name));
+    }
+    buffer_resize(path, path->size + size - 1);
+}
+
+bool entry_kernel_name(struct catalog *catalog, const struct entry *entry, struct buffer *name)
+{
+    struct span stem;
+    struct span digest;
+    if (!entry->args || !naming_split(entry->name, &stem, &digest))
+        return false;
+    if (!stem_is_cut(stem))
+        return stem_to_name(stem, name);
+    const struct kernel_name *known = keys_find_name(catalog, stem);
+    if (known)
+        buffer_add(name, known->text);
+    return known && !name->failed;
+}

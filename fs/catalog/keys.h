@@ -1,0 +1,72 @@
+/*
+ * What the catalog knows of keys, apart from any row: archs, sets of args, and names. A path holds
+ * only a digest of its args, so this is what lets a written file find its key. All of it is kept
+ * until the catalog closes. Everything here needs the catalog's lock.
+ */
+#pragma once
+
+#include "base/roster.h"
+#include "source/target.h"
+
+struct catalog;
+
+struct arch {
+    char name[ARCH_SIZE]; /* fixed */
+    struct entry *entry;  /* fixed */
+    struct roster args;   /* every `struct args` */
+    unsigned store_cu;    /* from a system store's name, or 0 */
+};
+
+/* One set of compiler options, known by its digest, then perhaps by its md5, then in full. */
+struct args {
+    uint64_t serial;   /* fixed */
+    struct arch *arch; /* fixed */
+    char *text;        /* NULL while unknown, then fixed */
+    struct md5 md5;    /* of "<arch>:<text>"; only its digest counts unless `has_md5` */
+    uint32_t size;
+    uint8_t digits; /* fixed; all of the md5 if other args had this digest first */
+    bool has_md5;
+};
+
+static inline struct span args_text(const struct args *args)
+{
+    return args ? (struct span){args->text, args->size} : (struct span){NULL, 0};
+}
+
+/* A kernel_name that a path does not spell out. Fixed. */
+struct kernel_name {
+    struct span text;
+    const char *stem;
+};
+
+/* Why MIOpen should not, or probably cannot, load a file's bytes. */
+enum flaw {
+    FLAW_NONE,
+    FLAW_CUT,
+    FLAW_NOT_CODE,
+    FLAW_OTHER_ARCH
+};
+
+/* What a file carries with it from path to path. It owns nothing. */
+struct label {
+    const struct kernel_name *name; /* or NULL */
+    struct args *args;              /* or NULL */
+    enum flaw flaw;
+};
+
+/* The arch of a valid name, made if it is new. Its entry may be absent. */
+struct arch *keys_arch(struct catalog *catalog, const char *name, struct error *err);
+
+/* `md5` is md5_of_args of the text, which the caller works out before it takes the lock. */
+struct args *keys_learn_args(struct catalog *catalog, struct arch *arch, struct span text,
+                             struct md5 md5, struct error *err);
+struct args *keys_learn_md5(struct catalog *catalog, struct arch *arch, struct md5 md5,
+                            struct error *err);
+
+/* NULL, and ENOENT, for a digest spelled in full that no args have. */
+struct args *keys_learn_digest(struct catalog *catalog, struct arch *arch, struct span digest,
+                               struct error *err);
+
+const struct kernel_name *keys_learn_name(struct catalog *catalog, struct span name,
+                                          struct error *err);
+const struct kernel_name *keys_find_name(struct catalog *catalog, struct span stem);

@@ -1,0 +1,144 @@
+/* Opening and dropping the store behind a layer. */
+#include "catalog/internal.h"
+
+#include "base/path.h"
+#include "catalog/note.h"
+
+#include <stdio.h>
+
+void layer_set_problem(struct layer *layer, const struct error *err)
+{
+    free(layer->problem);
+    layer->problem = strdup(err->text);
+    layer->problem_code = err->code == EINVAL ? EIO : err->code;
+}
+
+/* A user database that cannot be written is still read, and remembers why for those who try. */
+static struct store *open_user_store(struct catalog *catalog, struct layer *layer,
+                                     const struct source_file *file, struct error *err)
+{
+    if (catalog->read_only)
+        return source_open_store(file, err);
+    struct store *store = store_open(file->real, STORE_WRITABLE, err);
+    if (store || (err->code != EACCES && err->code != EROFS && err->code != ENOSPC))
+        return store;
+    layer_set_problem(layer, err);
+    layer->retry = err->code == ENOSPC;
+    return store_open(file->real, STORE_SHARED, err);
+}
+
+struct clue {
+    struct target *target;
+    bool has_rows;
+};
+
+static bool take_arch_from_note(void *context, const struct store_key *key,
+                                const struct facts *facts, struct error *err)
+{
+    (void)facts;
+    struct clue *clue = context;
+    clue->has_rows = true;
+    AUTO(note_fields_free) struct note_fields fields = {0};
+    if (!note_parse(key, &fields, err) || !target_is_arch(buffer_span(&fields.arch)))
+        return true;
+    snprintf(clue->target->arch, ARCH_SIZE, "%s", fields.arch.data);
+    return refuse(err, ECANCELED);
+}
+
+static bool find_target(struct layer *layer, struct error *err)
+{
+    if (!store_has_one_arch(layer->store) ||
+        target_of_store(layer->store, layer->path, &layer->target, err))
+        return true;
+    /* A user database under any name may hold only plain files, or nothing yet. */
+    layer->target = (struct target){0};
+    struct clue clue = {.target = &layer->target};
+    struct error ignored;
+    bool scanned = store_scan(layer->store, take_arch_from_note, &clue, &ignored);
+    return layer->target.arch[0] || (layer->user && scanned && !clue.has_rows);
+}
+
+static bool may_pass(const struct layer *layer, const struct error *err)
+{
+    /* MIOpen makes its database empty, and the first commit may not change the file's stamp. */
+    return err->code == EBUSY || err->code == ESTALE || err->code == ENOMEM ||
+           err->code == EMFILE || err->code == ENFILE || (layer->user && err->cause == CAUSE_EMPTY);
+}
+
+struct layer *layer_open(struct catalog *catalog, const struct source_file *file, bool user,
+                         struct error *err)
+{
+    struct layer *layer = allocated(calloc(1, sizeof *layer), err);
+    if (!layer)
+        return NULL;
+    layer->references = 1;
+    layer->user = user;
+    layer->changeable = user || path_has_extension(file->path, ".ukdb");
+    layer->stamp = file->stamp;
+    layer->path = allocated(strdup(file->path), err);
+    layer->real = allocated(strdup(file->real), err);
+    if (!layer->path || !layer->real) {
+        layer_unref(layer);
+        return NULL;
+    }
+    layer->store = user ? open_user_store(catalog, layer, file, err) : source_open_store(file, err);
+    if (layer->store && find_target(layer, err))
+        return layer;
+    store_close(STEAL(layer->store));
+    layer_set_problem(layer, err);
+    layer->retry = may_pass(layer, err);
+    layer->blank = user && err->cause == CAUSE_EMPTY;
+    return layer;
+}
+
+void layer_unref(struct layer *layer)
+{
+    if (--layer->references)
+        return;
+    store_close(layer->store);
+    free(layer->path);
+    free(layer->real);
+    free(layer->problem);
+    free(layer);
+}
+
+void layer_choose(struct catalog *catalog, struct layer *layer, bool chosen)
+{
+    GUARD(&catalog->lock);
+    if (layer->chosen == chosen)
+        return;
+    layer->chosen = chosen;
+    /* Listing a row again puts it at the head of the layer's list, behind this walk. */
+    for (struct row *row = LIST_FIRST(&layer->rows), *next; row; row = next) {
+        next = LIST_NEXT(row, in_layer);
+        struct row *before = row_ref(row->entry->rows);
+        row_unlist(catalog, row_ref(row));
+        row_list(row);
+        rows_changed(catalog, row->entry, before, true);
+        row_unref(catalog, row);
+    }
+}
+
+static bool drop_one_row(struct catalog *catalog, struct layer *layer)
+{
+    GUARD(&catalog->lock);
+    struct row *row = LIST_FIRST(&layer->rows);
+    if (row)
+        row_remove(catalog, row);
+    return row != NULL;
+}
+
+void layer_drop(struct catalog *catalog, struct layer *layer)
+{
+    if (layer->store)
+        store_retire(layer->store);
+    while (drop_one_row(catalog, layer))
+        continue;
+    GUARD(&catalog->lock);
+    layer->chosen = false;
+    if (layer->shown_arch) {
+        layer->shown_arch->entry->folder->occupants--;
+        entry_settle(catalog, layer->shown_arch->entry);
+    }
+    layer_unref(layer);
+}

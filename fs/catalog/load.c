@@ -1,0 +1,212 @@
+/*
+ * Brings a layer's rows in line with its store. Rows are added before any is removed, so a file
+ * that is being replaced never vanishes in between.
+ */
+#include "catalog/internal.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "catalog/note.h"
+
+struct load {
+    struct catalog *catalog;
+    struct layer *layer;
+    struct arch *arch; /* of the last row */
+    struct args *args; /* likewise: neighbours often share them, and md5 is the main cost */
+    struct span args_text;
+    size_t skipped;
+    struct error why_skipped;
+};
+
+/* Where a stored row belongs. */
+struct place {
+    struct entry *entry;
+    struct note *note;
+};
+
+static bool find_arch(struct load *load, const struct store_key *key, struct error *err)
+{
+    struct span name = key->arch.data ? key->arch : span_of(load->layer->target.arch);
+    if (load->arch && span_is(name, load->arch->name))
+        return true;
+    if (!target_is_arch(name))
+        return fail(err, EINVAL, "\"%.*s\" is no arch", SPAN_BRIEF(name));
+    char text[ARCH_SIZE] = {0};
+    memcpy(text, name.data, name.size);
+    GUARD(&load->catalog->lock);
+    load->args = NULL;
+    load->arch = keys_arch(load->catalog, text, err);
+    if (load->arch && !load->layer->user && load->layer->target.cu)
+        load->arch->store_cu = load->layer->target.cu;
+    return load->arch != NULL;
+}
+
+static bool place_kernel(struct load *load, const struct store_key *key, struct place *place,
+                         struct error *err)
+{
+    struct catalog *catalog = load->catalog;
+    struct stem stem = stem_of(key->name);
+    bool same_args = load->args && span_equal(load->args_text, key->args);
+    struct md5 md5 = same_args ? (struct md5){0} : md5_of_args(load->arch->name, key->args);
+    GUARD(&catalog->lock);
+    if (!same_args) {
+        load->args = keys_learn_args(catalog, load->arch, key->args, md5, err);
+        load->args_text = args_text(load->args);
+    }
+    if (!load->args ||
+        (stem_is_cut(span_of(stem.text)) && !keys_learn_name(catalog, key->name, err)))
+        return false;
+    place->entry = entry_make_kernel(catalog, stem.text, load->args, err);
+    return place->entry != NULL;
+}
+
+static bool place_note(struct load *load, const struct store_key *key, struct place *place,
+                       struct error *err)
+{
+    struct catalog *catalog = load->catalog;
+    AUTO(note_fields_free) struct note_fields fields = {0};
+    if (!note_parse(key, &fields, err))
+        return false;
+    GUARD(&catalog->lock);
+    AUTO_FREE struct note *note = note_restore(catalog, load->arch, key, &fields, err);
+    if (!note)
+        return false;
+    place->entry = entry_make_path(catalog, load->arch->entry, buffer_span(&fields.path), err);
+    if (!place->entry && err->code != ENOMEM)
+        return fail(err, EINVAL, "a %s row whose path is not valid", NOTE_PREFIX);
+    place->note = place->entry ? STEAL(note) : NULL;
+    return place->entry != NULL;
+}
+
+static struct row *find_row(const struct load *load, const struct place *place, int64_t id)
+{
+    for (struct row *row = place->entry->rows; row; row = row->next) {
+        if (row->layer != load->layer)
+            continue;
+        if (row->id < id)
+            break;
+        if (row->id == id && !row->note == !place->note &&
+            (!row->note || span_equal(row->note->args, place->note->args)))
+            return row;
+    }
+    return NULL;
+}
+
+/* Only a file whose size and md5 someone has seen can be seen to change, so only those are read. */
+static bool needs_measuring(struct load *load, const struct place *place, int64_t id)
+{
+    GUARD(&load->catalog->lock);
+    struct row *row = find_row(load, place, id);
+    if (!row)
+        row = place->entry->rows;
+    return row && row->measured;
+}
+
+static bool has_facts(const struct row *row, const struct facts *facts)
+{
+    if (!facts || row->damaged)
+        return !facts && row->damaged;
+    return row->facts.size == facts->size && md5_equal(row->facts.md5, facts->md5);
+}
+
+/* NULL `facts` with `measured` mean damage. */
+static bool record(struct load *load, struct place *place, int64_t id, bool measured,
+                   const struct facts *facts, struct error *err)
+{
+    struct catalog *catalog = load->catalog;
+    GUARD(&catalog->lock);
+    struct row *old = find_row(load, place, id);
+    if (old && (!measured || !old->measured || has_facts(old, facts))) {
+        old->seen = true;
+        return true;
+    }
+    struct row *row = row_new(place->entry, load->layer, id, STEAL(place->note), err);
+    if (!row)
+        return false;
+    if (measured)
+        row_set_facts(row, facts);
+    row->seen = true;
+    struct row *before = row_ref(place->entry->rows);
+    if (old)
+        row_unlist(catalog, old);
+    row_list(row);
+    rows_changed(catalog, place->entry, before, true);
+    row_unref(catalog, row);
+    return true;
+}
+
+static bool measure_and_record(struct load *load, const struct store_key *key,
+                               const struct facts *facts, struct place *place, struct error *err)
+{
+    if (facts || !needs_measuring(load, place, key->id))
+        return record(load, place, key->id, facts != NULL, facts, err);
+    struct facts found;
+    if (store_measure(load->layer->store, key, &found, err))
+        return record(load, place, key->id, true, &found, err);
+    /* Within one snapshot, a row can be missing only through damage. */
+    return (is_damage(err) || err->code == ESTALE) && record(load, place, key->id, true, NULL, err);
+}
+
+static bool visit(void *context, const struct store_key *key, const struct facts *facts,
+                  struct error *err)
+{
+    struct load *load = context;
+    struct place place = {0};
+    if (!find_arch(load, key, err) ||
+        !(span_starts(key->args, NOTE_PREFIX) ? place_note : place_kernel)(load, key, &place,
+                                                                           err)) {
+        if (load->skipped++ == 0)
+            load->why_skipped = *err;
+        return err->code != ENOMEM;
+    }
+    bool recorded = measure_and_record(load, key, facts, &place, err);
+    free(place.note);
+    GUARD(&load->catalog->lock);
+    entry_unref(load->catalog, place.entry);
+    return recorded;
+}
+
+static void finish_rows(struct catalog *catalog, struct layer *layer, bool drop_unseen)
+{
+    GUARD(&catalog->lock);
+    for (struct row *row = LIST_FIRST(&layer->rows), *next; row; row = next) {
+        next = LIST_NEXT(row, in_layer);
+        if (row->seen || !drop_unseen)
+            row->seen = false;
+        else
+            row_remove(catalog, row);
+    }
+}
+
+/* An arch has its directory as soon as it has a store, rows or not. */
+static bool show_arch(struct load *load, struct error *err)
+{
+    if (!load->layer->target.arch[0] || load->layer->shown_arch)
+        return true;
+    if (!find_arch(load, &(struct store_key){0}, err))
+        return false;
+    GUARD(&load->catalog->lock);
+    load->layer->shown_arch = load->arch;
+    load->arch->entry->folder->occupants++;
+    entry_settle(load->catalog, load->arch->entry);
+    return true;
+}
+
+bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
+{
+    struct load load = {.catalog = catalog, .layer = layer};
+    bool whole = show_arch(&load, err) && store_scan(layer->store, visit, &load, err);
+    bool damaged = !whole && err->code == EIO && err->cause == CAUSE_DAMAGED;
+    finish_rows(catalog, layer, whole || damaged);
+    layer->needs_scan = !whole && !damaged;
+    layer->edited_at = clock_steady();
+    if (damaged && !layer->problem) {
+        error_remedy(err, "the kernels that can be reached are served; restore it from a copy");
+        log_warning("%s", err->text);
+        layer_set_problem(layer, err);
+    }
+    if (load.skipped > layer->skipped && !layer->needs_scan)
+        log_warning("%s: left out %zu rows: %s", layer->path, load.skipped, load.why_skipped.text);
+    layer->skipped = load.skipped;
+    return !layer->needs_scan;
+}

@@ -1,0 +1,40 @@
+/*
+ * The rows of drafts and plain files, which MIOpen never asks for. Format version 1:
+ *
+ *   kernel_name   the path below the arch
+ *   kernel_args   kdbfs:1:path=<arch>/<path>[;flaw=<flaw>][;name=<name>][;md5=<hex>][;args=<args>]
+ *
+ * Paths and values are percent-encoded ASCII. A reader skips fields that it does not know, and
+ * leaves rows of other versions alone. docs/writing.md has the rest.
+ */
+#pragma once
+
+#include "catalog/entry.h"
+
+#define NOTE_PREFIX "kdbfs:"
+#define NOTE_VERSION_PREFIX NOTE_PREFIX "1:"
+
+/* A decoded kernel_args. A field that was absent has no data. */
+struct note_fields {
+    struct buffer arch, path, name, args;
+    struct md5 md5;
+    bool has_md5;
+    enum flaw flaw;
+};
+
+void note_fields_free(struct note_fields *fields);
+
+/* EINVAL if the row is malformed or of another version. Needs no lock. */
+bool note_parse(const struct store_key *key, struct note_fields *fields, struct error *err);
+
+/* Appends the kernel_name of the notes at `entry`. Needs no lock. */
+void note_name(const struct entry *entry, struct buffer *name);
+
+/* The rest need the catalog's lock. A note is one allocation, for free. */
+
+/* For a file that is about to be stored. */
+struct note *note_compose(const struct entry *entry, const struct label *label, struct error *err);
+
+/* For a stored row. The catalog learns what it says of a key. */
+struct note *note_restore(struct catalog *catalog, struct arch *arch, const struct store_key *key,
+                          const struct note_fields *fields, struct error *err);

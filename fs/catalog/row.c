@@ -1,0 +1,160 @@
+/* Rows: their order at an entry, and their lifetime. */
+#include "catalog/internal.h"
+
+struct row *row_new(struct entry *entry, struct layer *layer, int64_t id, struct note *note,
+                    struct error *err)
+{
+    struct row *row = allocated(malloc(sizeof *row), err);
+    if (!row) {
+        free(note);
+        return NULL;
+    }
+    *row = (struct row){
+        .entry = entry_ref(entry), .layer = layer, .note = note, .id = id, .references = 1};
+    layer->references++;
+    return row;
+}
+
+struct row *row_ref(struct row *row)
+{
+    if (row)
+        row->references++;
+    return row;
+}
+
+void row_unref(struct catalog *catalog, struct row *row)
+{
+    if (!row || --row->references)
+        return;
+    if (row->cached)
+        cache_evict(&catalog->cache, row->cached);
+    entry_unref(catalog, row->entry);
+    layer_unref(row->layer);
+    free(row->note);
+    free(row);
+}
+
+static bool outranks(const struct row *row, const struct row *other)
+{
+    const struct layer *a = row->layer;
+    const struct layer *b = other->layer;
+    if (a == b)
+        return row->id > other->id;
+    if (a->user != b->user)
+        return a->user;
+    if (b->leaving)
+        return false;
+    return a->chosen != b->chosen ? a->chosen : a->rank < b->rank;
+}
+
+void row_list(struct row *row)
+{
+    struct row **link = &row->entry->rows;
+    while (*link && !outranks(row, *link))
+        link = &(*link)->next;
+    row->next = *link;
+    *link = row_ref(row);
+    row->listed = true;
+    LIST_INSERT_HEAD(&row->layer->rows, row, in_layer);
+    row->entry->parent->folder->has_kernels |= !row->note;
+}
+
+void row_unlist(struct catalog *catalog, struct row *row)
+{
+    struct row **link = &row->entry->rows;
+    while (*link != row)
+        link = &(*link)->next;
+    *link = STEAL(row->next);
+    row->listed = false;
+    LIST_REMOVE(row, in_layer);
+    row_unref(catalog, row);
+}
+
+void rows_changed(struct catalog *catalog, struct entry *entry, struct row *before, bool replaced)
+{
+    catalog->stats.kernels += (uint64_t)((entry->rows != NULL) - (before != NULL));
+    if (replaced && entry->kind == ENTRY_FILE && entry->rows &&
+        !row_same_content(before, entry->rows)) {
+        entry->meta = entry_fresh_meta(catalog, ENTRY_FILE);
+        entry->parent->meta.mtime = entry->meta.mtime;
+    }
+    entry_settle(catalog, entry);
+    row_unref(catalog, before);
+}
+
+void row_remove(struct catalog *catalog, struct row *row)
+{
+    struct entry *entry = entry_ref(row->entry);
+    struct row *before = row_ref(entry->rows);
+    row_unlist(catalog, row);
+    rows_changed(catalog, entry, before, true);
+    entry_unref(catalog, entry);
+}
+
+void row_set_facts(struct row *row, const struct facts *facts)
+{
+    if (row->measured)
+        return;
+    /* The kernel answers reads of an empty file itself, and a damaged one must give EIO. */
+    row->facts = facts ? *facts : (struct facts){.size = 1};
+    row->damaged = !facts;
+    row->measured = true;
+}
+
+bool row_same_content(const struct row *a, const struct row *b)
+{
+    return a == b || (a && b && a->facts.hashed && b->facts.hashed &&
+                      a->facts.size == b->facts.size && md5_equal(a->facts.md5, b->facts.md5));
+}
+
+enum row_state row_state(const struct row *row)
+{
+    return !row->note ? ROW_LIVE : row->entry->args ? ROW_DRAFT : ROW_PLAIN;
+}
+
+const char *row_state_name(enum row_state state)
+{
+    return state == ROW_LIVE ? "live" : state == ROW_DRAFT ? "draft" : "plain";
+}
+
+bool row_is_user(const struct row *row)
+{
+    return row && row->layer->chosen;
+}
+
+const char *row_store_path(const struct row *row)
+{
+    return row->layer->path;
+}
+
+bool row_key(struct catalog *catalog, const struct row *row, struct store_key *key,
+             struct buffer *scratch, struct error *err)
+{
+    *key = (struct store_key){.id = row->id};
+    if (row->note) {
+        key->name = row->note->name;
+        key->args = row->note->args;
+        return true;
+    }
+    /* The name of a stored key is always known, so only memory can be lacking. */
+    if (!entry_kernel_name(catalog, row->entry, scratch))
+        return fail_memory(err);
+    key->name = buffer_span(scratch);
+    key->args = args_text(row->entry->args);
+    return true;
+}
+
+bool row_label(struct catalog *catalog, const struct row *row, struct label *label,
+               struct error *err)
+{
+    if (row->note) {
+        *label = row->note->label;
+        return true;
+    }
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    if (!row_key(catalog, row, &key, &scratch, err))
+        return false;
+    *label = (struct label){keys_learn_name(catalog, key.name, err), row->entry->args, FLAW_NONE};
+    return label->name != NULL;
+}

@@ -1,0 +1,198 @@
+/* Keeps a list of layers in step with a list of files. */
+#include "catalog/internal.h"
+
+#include "base/log.h"
+
+/* One file of the new list. */
+struct slot {
+    const struct source_file *file;
+    struct layer *old; /* at the same path, or NULL */
+    bool reused;
+};
+
+/* Both lists are in the same order, so the search starts after the last match. */
+static struct layer *find_layer(const struct stack *stack, const char *path, size_t *from)
+{
+    for (size_t n = 0; n < stack->layers.count; n++) {
+        size_t i = (*from + n) % stack->layers.count;
+        struct layer *layer = stack->layers.items[i];
+        if (strcmp(layer->path, path) == 0) {
+            *from = i + 1;
+            return layer;
+        }
+    }
+    return NULL;
+}
+
+static bool is_current(struct layer *layer, const struct source_file *file)
+{
+    if (layer->retry || strcmp(layer->real, file->real) != 0)
+        return false;
+    if (!layer->store || !store_is_live(layer->store))
+        return stamp_equal(&layer->stamp, &file->stamp);
+    layer->stamp = file->stamp;
+    enum store_change change = store_check(layer->store);
+    layer->needs_scan |= change == STORE_EDITED;
+    /* The first rows of a database with no arch in its name tell which it is. */
+    return change == STORE_SAME || (change == STORE_EDITED && layer->target.arch[0]);
+}
+
+static bool match_layers(const struct stack *stack, const struct vector *files, struct slot *slots)
+{
+    size_t from = 0;
+    bool same = files->count == stack->layers.count;
+    for (size_t i = 0; i < files->count; i++) {
+        struct slot *slot = &slots[i];
+        slot->file = files->items[i];
+        slot->old = find_layer(stack, slot->file->path, &from);
+        slot->reused = slot->old && is_current(slot->old, slot->file);
+        same &= slot->reused;
+    }
+    return same;
+}
+
+static void rank_layers(struct catalog *catalog, struct stack *stack, const struct slot *slots,
+                        size_t count)
+{
+    GUARD(&catalog->lock);
+    for (size_t i = 0; i < stack->layers.count; i++)
+        ((struct layer *)stack->layers.items[i])->leaving = true;
+    for (size_t i = 0; i < count; i++) {
+        if (slots[i].old) {
+            slots[i].old->rank = i;
+            slots[i].old->leaving = !slots[i].reused;
+        }
+    }
+}
+
+static bool fill_layer(struct catalog *catalog, struct layer *layer, struct error *err)
+{
+    if (!layer->store)
+        return false;
+    if (catalog->loading_mtime) {
+        int64_t mtime = stamp_mtime(&layer->stamp);
+        catalog->loading_mtime = mtime ? mtime : 1;
+    }
+    if (layer_scan(catalog, layer, err))
+        return true;
+    layer_set_problem(layer, err);
+    layer->retry = true;
+    return false;
+}
+
+static void warn_of(const struct layer *layer, const struct layer *old, const struct error *err)
+{
+    bool said = old && old->problem && strcmp(old->problem, err->text) == 0;
+    if (!said && !layer->blank && err->code != ESTALE)
+        log_warning("%s", err->text);
+}
+
+/* The layer for a slot, or NULL. Sets `fatal`, with `err`, if the catalog must not open. */
+static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
+                                   const struct slot *slot, size_t rank, bool *fatal,
+                                   struct error *err)
+{
+    struct layer *layer = layer_open(catalog, slot->file, stack->user, err);
+    if (layer) {
+        layer->rank = rank;
+        layer->chosen = layer->store && slot->old && slot->old->chosen;
+        if (fill_layer(catalog, layer, err))
+            return layer;
+    }
+    *fatal = catalog->loading_mtime && ((slot->file->named && !stack->user) || err->code == ENOMEM);
+    if (layer && !*fatal)
+        warn_of(layer, slot->old, err);
+    bool keep_old = slot->old && slot->old->store && (!layer || (layer->retry && !layer->blank));
+    stack->unsettled |= !layer || keep_old;
+    if (!keep_old)
+        return layer;
+    /* Until the trouble passes, the old rows are better than none. */
+    if (layer)
+        layer_drop(catalog, layer);
+    GUARD(&catalog->lock);
+    slot->old->leaving = false;
+    slot->old->retry = true;
+    return slot->old;
+}
+
+static void count_layers(struct catalog *catalog, const struct vector *layers, bool add)
+{
+    for (size_t i = 0; i < layers->count; i++) {
+        const struct layer *layer = layers->items[i];
+        if (layer->store)
+            catalog->stats.stores += add ? 1 : UINT64_MAX;
+    }
+}
+
+static void install(struct catalog *catalog, struct stack *stack, struct vector *layers)
+{
+    struct vector old = stack->layers;
+    {
+        GUARD(&catalog->lock);
+        count_layers(catalog, &old, false);
+        count_layers(catalog, layers, true);
+        stack->layers = *layers;
+    }
+    for (size_t i = 0; i < old.count; i++)
+        if (((struct layer *)old.items[i])->leaving)
+            layer_drop(catalog, old.items[i]);
+    vector_free(&old);
+}
+
+bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vector *files,
+                bool *reshaped, struct error *err)
+{
+    size_t count = files->count;
+    AUTO_FREE struct slot *slots = allocated(calloc(count + 1, sizeof *slots), err);
+    AUTO_FREE void **items = allocated(calloc(count + 1, sizeof *items), err);
+    stack->unsettled = !slots || !items;
+    if (stack->unsettled || match_layers(stack, files, slots))
+        return !stack->unsettled;
+
+    *reshaped = true;
+    rank_layers(catalog, stack, slots, count);
+    for (size_t i = 0; i < stack->layers.count; i++) {
+        struct layer *layer = stack->layers.items[i];
+        if (layer->leaving && layer->store)
+            store_retire(layer->store);
+    }
+    /* Lowest precedence first, so that each row goes to the head of its list. */
+    bool fatal = false;
+    for (size_t i = count; i-- > 0 && !fatal;)
+        items[i] = slots[i].reused ? slots[i].old
+                                   : replace_layer(catalog, stack, &slots[i], i, &fatal, err);
+
+    struct vector layers = {.items = STEAL(items), .capacity = count + 1};
+    for (size_t i = 0; i < count; i++)
+        if (layers.items[i])
+            layers.items[layers.count++] = layers.items[i];
+    install(catalog, stack, &layers);
+    return !fatal;
+}
+
+void stack_scan(struct catalog *catalog, struct stack *stack)
+{
+    for (size_t i = 0; i < stack->layers.count; i++) {
+        struct layer *layer = stack->layers.items[i];
+        struct error err; /* The layer still needs a scan then, and gets it next time. */
+        if (layer->needs_scan && layer->store)
+            layer_scan(catalog, layer, &err);
+    }
+}
+
+bool stack_needs_sync(const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->layers.count; i++) {
+        const struct layer *layer = stack->layers.items[i];
+        if (layer->retry || (layer->store && store_is_live(layer->store)))
+            return true;
+    }
+    return stack->unsettled;
+}
+
+void stack_free(struct catalog *catalog, struct stack *stack)
+{
+    for (size_t i = 0; i < stack->layers.count; i++)
+        layer_drop(catalog, stack->layers.items[i]);
+    vector_free(&stack->layers);
+}

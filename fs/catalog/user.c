@@ -1,0 +1,243 @@
+/* Which file in userdb takes each arch's writes, and making it at the first of them. */
+#include "catalog/internal.h"
+
+#include "base/log.h"
+#include "base/path.h"
+#include "store/writer.h"
+
+#include <stdio.h>
+
+struct choice {
+    struct target target;
+    enum cu_origin origin;
+    char *path;
+};
+
+static void choice_free(struct choice *choice)
+{
+    free(choice->path);
+}
+
+static bool choose(struct catalog *catalog, const char *name, struct choice *choice,
+                   struct error *err)
+{
+    unsigned store_cu = 0;
+    choice->target.cu = catalog->cu;
+    snprintf(choice->target.arch, ARCH_SIZE, "%s", name);
+    {
+        GUARD(&catalog->lock);
+        const struct entry *entry = entry_find(catalog, catalog->root, name);
+        if (entry)
+            store_cu = entry_arch(entry)->store_cu;
+    }
+    choice->origin = userdb_choose_cu(catalog->userdb, store_cu, &choice->target);
+    choice->path = allocated(userdb_path_for(catalog->userdb, &choice->target), err);
+    return choice->path != NULL;
+}
+
+static struct layer *layer_at(const struct catalog *catalog, const char *path)
+{
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        struct layer *layer = catalog->user.layers.items[i];
+        if (strcmp(layer->path, path) == 0)
+            return layer;
+    }
+    return NULL;
+}
+
+struct layer *user_layer_of_file(const struct catalog *catalog, const struct source_file *file)
+{
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        struct layer *layer = catalog->user.layers.items[i];
+        if (stamp_same_file(&layer->stamp, &file->stamp) || strcmp(layer->real, file->real) == 0)
+            return layer;
+    }
+    return NULL;
+}
+
+/* `<arch>.ukdb`, which took the writes while no CU count was known. */
+static struct layer *countless_layer(const struct catalog *catalog, const char *arch)
+{
+    char name[ARCH_SIZE + sizeof ".ukdb"];
+    snprintf(name, sizeof name, "%s.ukdb", arch);
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        struct layer *layer = catalog->user.layers.items[i];
+        if (layer->store && strcmp(path_base(layer->path), name) == 0)
+            return layer;
+    }
+    return NULL;
+}
+
+struct layer *user_chosen_layer(const struct catalog *catalog, const char *arch)
+{
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        struct layer *layer = catalog->user.layers.items[i];
+        if (layer->chosen && strcmp(layer->target.arch, arch) == 0)
+            return layer;
+    }
+    return NULL;
+}
+
+/* By the files' names alone, so that the choice holds while they are written and reopened. */
+static bool same_names(struct catalog *catalog, struct error *err)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        const struct layer *layer = catalog->user.layers.items[i];
+        buffer_printf(&names, "%s:%s:%d\n", layer->path, layer->target.arch, layer->store != NULL);
+    }
+    struct md5 before = catalog->user_names;
+    catalog->user_names = md5_of(buffer_span(&names));
+    return buffer_ok(&names, err) && md5_equal(before, catalog->user_names);
+}
+
+static bool choose_layers(struct catalog *catalog, struct error *err)
+{
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        struct layer *layer = catalog->user.layers.items[i];
+        if (!layer->store || !layer->target.arch[0])
+            continue;
+        AUTO(choice_free) struct choice choice = {0};
+        if (!choose(catalog, layer->target.arch, &choice, err))
+            return false;
+        const struct layer *best = layer_at(catalog, choice.path);
+        if (!best || best->blank)
+            best = countless_layer(catalog, layer->target.arch);
+        layer_choose(catalog, layer, layer == best);
+    }
+    return true;
+}
+
+/* Returns whether a file went. A failure is tried again later, and loses nothing. */
+static bool adopt_countless_files(struct catalog *catalog)
+{
+    bool adopted = false;
+    for (size_t i = 0; i < catalog->user.layers.count && !catalog->read_only; i++) {
+        struct layer *layer = catalog->user.layers.items[i];
+        struct layer *old = layer->chosen ? countless_layer(catalog, layer->target.arch) : NULL;
+        if (!old || old == layer || old->problem || layer->problem)
+            continue;
+        struct error err;
+        if (adopt_rows(old, layer, &err)) {
+            log_note("moved the rows of %s into %s, which MIOpen opens", old->path, layer->path);
+            adopted = true;
+        } else if (is_damage(&err)) {
+            log_warning("cannot move its rows into %s: %s", layer->path, err.text);
+            layer_set_problem(old, &err);
+        }
+    }
+    return adopted;
+}
+
+static void note_directory(struct catalog *catalog)
+{
+    const char *directory = userdb_directory(catalog->userdb);
+    GUARD(&catalog->lock);
+    if (catalog->user_directory && strcmp(catalog->user_directory, directory) == 0)
+        return;
+    free(catalog->user_directory);
+    catalog->user_directory = strdup(directory);
+}
+
+static bool sync_files(struct catalog *catalog, struct error *err)
+{
+    bool reshaped = false;
+    userdb_refresh(catalog->userdb);
+    note_directory(catalog);
+    if (!stack_sync(catalog, &catalog->user, userdb_files(catalog->userdb), &reshaped, err))
+        return false;
+    catalog->user_reshaped |= reshaped;
+    if (reshaped && !same_names(catalog, err))
+        catalog->must_choose = true;
+    if (catalog->must_choose && !choose_layers(catalog, err))
+        return false;
+    catalog->must_choose = false;
+    return true;
+}
+
+bool user_sync(struct catalog *catalog, struct error *err)
+{
+    if (!catalog->userdb)
+        return true;
+    if (!sync_files(catalog, err))
+        return false;
+    if (!adopt_countless_files(catalog))
+        return true;
+    stack_scan(catalog, &catalog->user);
+    return sync_files(catalog, err);
+}
+
+static void warn_of_name(const struct catalog *catalog, const struct choice *choice)
+{
+    struct target named;
+    if (userdb_only_file(catalog->userdb)) {
+        if (!target_from_file_name(choice->path, &named) || !named.cu)
+            log_warning("%s: MIOpen opens only <arch><cu>.ukdb, so rename this file to use it",
+                        choice->path);
+    } else if (choice->origin == CU_GUESSED) {
+        log_warning("writing %s: its count of %u CUs is a guess from the system store's name, and "
+                    "MIOpen reads the file only if the GPU has as many; set it with -o cu=N",
+                    choice->path, choice->target.cu);
+    } else if (choice->origin == CU_NONE) {
+        log_warning("writing %s, which MIOpen does not read, because the GPU's CU count is "
+                    "unknown; its rows move when MIOpen's own file appears, or with -o cu=N",
+                    choice->path);
+    }
+}
+
+static bool check_arch(const struct catalog *catalog, const struct layer *layer,
+                       const struct choice *choice, struct error *err)
+{
+    struct target named = layer ? layer->target : (struct target){0};
+    if (!named.arch[0] && userdb_only_file(catalog->userdb))
+        target_from_file_name(choice->path, &named);
+    return !named.arch[0] || strcmp(named.arch, choice->target.arch) == 0 ||
+           fail(err, EROFS, "%s: it is for %s, so %s is read-only; give a directory as userdb",
+                choice->path, named.arch, choice->target.arch);
+}
+
+static struct layer *create_layer(struct catalog *catalog, const struct choice *choice,
+                                  struct error *err)
+{
+    if (!userdb_create(choice->path, err) || !user_sync(catalog, err))
+        return NULL;
+    /* Only a file that the listing accepts is written: it leaves out links that others planted. */
+    struct layer *layer = layer_at(catalog, choice->path);
+    if (layer && layer->blank) {
+        if (!store_prepare(layer->real, err) || !user_sync(catalog, err))
+            return NULL;
+        warn_of_name(catalog, choice);
+        layer = layer_at(catalog, choice->path);
+    }
+    if (layer)
+        return layer;
+    if (access(choice->path, F_OK) != 0 && errno == ENOENT && !catalog->user.unsettled)
+        return fail_null(err, EBUSY, "%s: it vanished as it was made", choice->path);
+    return fail_null(err, EIO, "%s: cannot be used as the user database", choice->path);
+}
+
+struct layer *user_layer(struct catalog *catalog, struct arch *arch, struct error *err)
+{
+    if (!user_sync(catalog, err))
+        return NULL;
+    struct layer *layer = user_chosen_layer(catalog, arch->name);
+    if (!layer || layer == countless_layer(catalog, arch->name)) {
+        AUTO(choice_free) struct choice choice = {0};
+        if (!choose(catalog, arch->name, &choice, err))
+            return NULL;
+        layer = layer_at(catalog, choice.path);
+        if (!check_arch(catalog, layer, &choice, err))
+            return NULL;
+        if (!layer || layer->blank)
+            layer = create_layer(catalog, &choice, err);
+        if (!layer)
+            return NULL;
+    }
+    if (layer->problem || !layer->store)
+        return fail_null(err, layer->problem_code == ESTALE ? EBUSY : layer->problem_code,
+                         "not written: %s", layer->problem ? layer->problem : layer->path);
+    if (!layer->target.arch[0])
+        snprintf(layer->target.arch, ARCH_SIZE, "%s", arch->name);
+    layer_choose(catalog, layer, true);
+    return layer;
+}

@@ -1,0 +1,107 @@
+/*
+ * Follows what other programs do, by polling. inotify would miss other machines, and would report
+ * a WAL commit before it can be read; a look costs a few stat calls.
+ */
+#include "catalog/internal.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "store/writer.h"
+
+#define POLL_INTERVAL (250 * MILLISECOND)
+#define QUIET_TIME SECOND
+
+/* A reader that waits this long for a refresh may be what the refresh is waiting for. */
+#define REFRESH_WAIT (5 * SECOND)
+
+/* Syncs userdb, and lists the rest of SOURCE in `files` if `needed`, which it may also set. */
+static bool refresh_user(struct catalog *catalog, bool *needed, struct vector *files,
+                         struct error *err)
+{
+    GUARD(&catalog->write_lock);
+    bool synced = user_sync(catalog, err);
+    stack_scan(catalog, &catalog->user);
+    *needed |= catalog->user_reshaped;
+    catalog->user_reshaped = false;
+    const struct vector *all = source_files(catalog->source);
+    for (size_t i = 0; i < all->count && synced && *needed; i++)
+        synced =
+            user_layer_of_file(catalog, all->items[i]) || vector_add(files, all->items[i], err);
+    return synced;
+}
+
+bool refresh_stacks(struct catalog *catalog, bool urgent, struct error *err)
+{
+    /* SOURCE is listed first, so any file of userdb in it is known as such by the time it counts.
+     */
+    bool needed = source_refresh(catalog->source, urgent) || stack_needs_sync(&catalog->system);
+    AUTO(vector_free) struct vector files = {0};
+    if (!refresh_user(catalog, &needed, &files, err)) {
+        catalog->system.unsettled = true;
+        return false;
+    }
+    if (needed && !stack_sync(catalog, &catalog->system, &files, &(bool){false}, err))
+        return false;
+    stack_scan(catalog, &catalog->system);
+    return true;
+}
+
+void catalog_refresh(struct catalog *catalog, bool urgent)
+{
+    struct timespec deadline = clock_to_timespec(clock_wall() + REFRESH_WAIT);
+    if (pthread_mutex_timedlock(&catalog->refresh_lock, &deadline) != 0)
+        return;
+    struct error ignored; /* Only memory can be lacking, and the next refresh tries again. */
+    refresh_stacks(catalog, urgent, &ignored);
+    pthread_mutex_unlock(&catalog->refresh_lock);
+}
+
+static void tidy_user_databases(struct catalog *catalog)
+{
+    GUARD(&catalog->write_lock);
+    for (size_t i = 0; i < catalog->user.layers.count; i++) {
+        const struct layer *layer = catalog->user.layers.items[i];
+        if (layer->chosen && !layer->problem && clock_steady() - layer->edited_at > QUIET_TIME)
+            store_tidy(layer->store);
+    }
+}
+
+static bool wait_for_next_look(struct catalog *catalog)
+{
+    struct timespec next = clock_to_timespec(clock_steady() + POLL_INTERVAL);
+    GUARD(&catalog->lock);
+    cache_sweep(&catalog->cache);
+    while (catalog->watching && pthread_cond_clockwait(&catalog->stop_watching, &catalog->lock,
+                                                       CLOCK_MONOTONIC, &next) == 0)
+        continue;
+    return catalog->watching;
+}
+
+static void *watch(void *context)
+{
+    struct catalog *catalog = context;
+    while (wait_for_next_look(catalog)) {
+        catalog_refresh(catalog, false);
+        tidy_user_databases(catalog);
+    }
+    return NULL;
+}
+
+bool catalog_start_watching(struct catalog *catalog, struct error *err)
+{
+    GUARD(&catalog->lock);
+    catalog->watching = thread_start(&catalog->watcher, "watch", watch, catalog, err);
+    return catalog->watching;
+}
+
+void catalog_stop_watching(struct catalog *catalog)
+{
+    {
+        GUARD(&catalog->lock);
+        if (!catalog->watching)
+            return;
+        catalog->watching = false;
+        pthread_cond_signal(&catalog->stop_watching);
+    }
+    pthread_join(catalog->watcher, NULL);
+}

@@ -59,7 +59,8 @@ void catalog_stop_watching(struct catalog *catalog);
 struct catalog_stats {
     uint64_t kernels; /* files with a row */
     uint64_t stores;
-    uint64_t hits; /* loads that found the object decoded */
+    uint64_t store_bytes; /* as they were when opened */
+    uint64_t hits;        /* loads that found the object decoded */
     uint64_t decodes;
     uint64_t commits;
     uint64_t cache_bytes;

@@ -126,21 +126,18 @@ bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
     return !wanted || keep_copy(catalog, row, err);
 }
 
-bool row_hold(struct catalog *catalog, struct row *row, struct error *err)
+bool row_secure(struct catalog *catalog, struct row *row, struct error *err)
 {
-    {
-        GUARD(&catalog->lock);
-        row->holds++;
-        if (row->cached)
-            cache_put(&catalog->cache, row, row->cached, false);
-        if (!lacks_copy(row) || !cache_can_pin(&catalog->cache, row->facts.size))
-            return true;
-    }
-    if (keep_copy(catalog, row, err))
-        return true;
-    GUARD(&catalog->lock);
-    row_release(catalog, row);
-    return false;
+    pthread_mutex_lock(&catalog->lock);
+    bool wanted = lacks_copy(row) && cache_can_pin(&catalog->cache, row->facts.size);
+    pthread_mutex_unlock(&catalog->lock);
+    return !wanted || keep_copy(catalog, row, err);
+}
+
+void row_hold(struct catalog *catalog, struct row *row)
+{
+    if (row->holds++ == 0 && row->cached)
+        cache_put(&catalog->cache, row, row->cached, false);
 }
 
 void row_release(struct catalog *catalog, struct row *row)

@@ -23,9 +23,9 @@ void content_release(struct catalog *catalog, struct content *content, bool spen
 /* The row as its store has it, past the cache. The caller frees the blob. */
 bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err);
 
-/*
- * Keeps a copy of a row that another program might replace, as far as memory allows. The second
- * ends that, and needs the catalog's lock.
- */
-bool row_hold(struct catalog *catalog, struct row *row, struct error *err);
+/* Fetches a copy of a held row if another program might replace it, as far as memory allows. */
+bool row_secure(struct catalog *catalog, struct row *row, struct error *err);
+
+/* A held row's content stays in memory. Unlike the rest, these two need the catalog's lock. */
+void row_hold(struct catalog *catalog, struct row *row);
 void row_release(struct catalog *catalog, struct row *row);

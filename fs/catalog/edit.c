@@ -47,12 +47,21 @@ void edit_catch_up(struct edit *edit)
     stack_scan(edit->catalog, &edit->catalog->user);
 }
 
+bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err)
+{
+    if (!catalog_is_writable(catalog))
+        return refuse(err, EROFS);
+    GUARD(&catalog->write_lock);
+    return user_may_write(catalog, arch, err);
+}
+
 int64_t edit_deadline(void)
 {
     return clock_steady() + LOCK_WAIT_SECONDS * SECOND;
 }
 
-static bool try_to_begin(struct edit *edit, struct arch *arch, bool durable, struct error *err)
+static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durable,
+                         struct error *err)
 {
     struct layer *layer = user_layer(edit->catalog, arch, err);
     if (!layer || !store_begin(layer->store, durable, err))
@@ -69,7 +78,7 @@ static bool try_to_begin(struct edit *edit, struct arch *arch, bool durable, str
     return fail(err, EBUSY, "%s: it keeps being replaced", layer->path);
 }
 
-bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
+bool edit_begin(struct edit *edit, const struct arch *arch, bool durable, int64_t deadline,
                 struct error *err)
 {
     if (!catalog_is_writable(edit->catalog))

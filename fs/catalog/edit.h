@@ -24,6 +24,9 @@ void edit_close(struct edit *edit);
 /* Takes in the rows that other programs have saved. A plain edit_put does not need that. */
 void edit_catch_up(struct edit *edit);
 
+/* Fails if it is clear already that `arch` cannot be written. Makes no file. */
+bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err);
+
 /* When a writer that starts now gives up waiting for another program's lock. */
 int64_t edit_deadline(void);
 
@@ -31,7 +34,7 @@ int64_t edit_deadline(void);
  * Makes the database if need be, and takes its lock. While it waits for that, it lets other edits
  * run, so look at the catalog afterwards. A `durable` commit survives a power cut.
  */
-bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
+bool edit_begin(struct edit *edit, const struct arch *arch, bool durable, int64_t deadline,
                 struct error *err);
 
 /*

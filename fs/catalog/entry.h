@@ -44,9 +44,10 @@ struct entry {
     struct node *nodes;    /* the tree's */
     struct meta meta;
     uint32_t references;
-    uint8_t kind; /* an entry_kind, as of entry_settle */
-    bool unsaved; /* made by a writer that has not stored it yet */
-    char name[];  /* fixed */
+    uint16_t veils; /* the tree's */
+    uint8_t kind;   /* an entry_kind, as of entry_settle */
+    bool unsaved;   /* made by a writer that has not stored it yet */
+    char name[];    /* fixed */
 };
 
 enum entry_kind {

@@ -13,6 +13,7 @@
 struct layer {
     char *path, *real;   /* fixed */
     struct store *store; /* fixed; NULL if the file cannot be used */
+    off_t size;          /* fixed */
     bool user;           /* fixed: it lies in userdb */
     bool changeable;     /* fixed: programs replace its rows in place */
 
@@ -164,7 +165,9 @@ void stack_free(struct catalog *catalog, struct stack *stack);
 bool user_sync(struct catalog *catalog, struct error *err);
 
 /* The layer that takes `arch`'s writes, made if need be. EBUSY means "try again". */
-struct layer *user_layer(struct catalog *catalog, struct arch *arch, struct error *err);
+struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struct error *err);
+
+bool user_may_write(struct catalog *catalog, const struct arch *arch, struct error *err);
 
 /* The arch's user database if there is one yet, or NULL. */
 struct layer *user_chosen_layer(const struct catalog *catalog, const char *arch);

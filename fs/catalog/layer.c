@@ -75,6 +75,7 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
     layer->user = user;
     layer->changeable = user || path_has_extension(file->path, ".ukdb");
     layer->stamp = file->stamp;
+    layer->size = file->stamp.size;
     layer->path = allocated(strdup(file->path), err);
     layer->real = allocated(strdup(file->real), err);
     if (!layer->path || !layer->real) {

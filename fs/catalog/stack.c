@@ -115,12 +115,14 @@ static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
     return slot->old;
 }
 
-static void count_layers(struct catalog *catalog, const struct vector *layers, bool add)
+static void count_layers(struct catalog *catalog, const struct vector *layers, int sign)
 {
     for (size_t i = 0; i < layers->count; i++) {
         const struct layer *layer = layers->items[i];
-        if (layer->store)
-            catalog->stats.stores += add ? 1 : UINT64_MAX;
+        if (!layer->store)
+            continue;
+        catalog->stats.stores += (uint64_t)sign;
+        catalog->stats.store_bytes += (uint64_t)(sign * layer->size);
     }
 }
 
@@ -129,8 +131,8 @@ static void install(struct catalog *catalog, struct stack *stack, struct vector 
     struct vector old = stack->layers;
     {
         GUARD(&catalog->lock);
-        count_layers(catalog, &old, false);
-        count_layers(catalog, layers, true);
+        count_layers(catalog, &old, -1);
+        count_layers(catalog, layers, 1);
         stack->layers = *layers;
     }
     for (size_t i = 0; i < old.count; i++)

@@ -196,6 +196,18 @@ static bool check_arch(const struct catalog *catalog, const struct layer *layer,
                 choice->path, named.arch, choice->target.arch);
 }
 
+bool user_may_write(struct catalog *catalog, const struct arch *arch, struct error *err)
+{
+    const struct layer *layer = user_chosen_layer(catalog, arch->name);
+    if (layer && layer->problem && (layer->problem_code == EACCES || layer->problem_code == EROFS))
+        return fail(err, layer->problem_code, "not written: %s", layer->problem);
+    if (layer || !userdb_only_file(catalog->userdb))
+        return true;
+    AUTO(choice_free) struct choice choice = {0};
+    return choose(catalog, arch->name, &choice, err) &&
+           check_arch(catalog, layer_at(catalog, choice.path), &choice, err);
+}
+
 static struct layer *create_layer(struct catalog *catalog, const struct choice *choice,
                                   struct error *err)
 {
@@ -216,7 +228,7 @@ static struct layer *create_layer(struct catalog *catalog, const struct choice *
     return fail_null(err, EIO, "%s: cannot be used as the user database", choice->path);
 }
 
-struct layer *user_layer(struct catalog *catalog, struct arch *arch, struct error *err)
+struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struct error *err)
 {
     if (!user_sync(catalog, err))
         return NULL;

@@ -31,6 +31,11 @@ enum object_shape object_shape(struct span bytes)
     return OBJECT_BUNDLE;
 }
 
+bool object_is_bundle(struct span bytes)
+{
+    return bytes.size >= sizeof "CCOB" && bundle_begins(bytes);
+}
+
 struct gpu_name object_gpu(struct span bytes)
 {
     AUTO_BUNDLE struct bundle bundle = {0};

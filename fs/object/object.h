@@ -15,6 +15,9 @@ enum object_shape {
 
 enum object_shape object_shape(struct span bytes);
 
+/* By its magic number alone, which costs nothing. */
+bool object_is_bundle(struct span bytes);
+
 struct gpu_name {
     char text[32]; /* "gfx942"; empty if unknown */
 };

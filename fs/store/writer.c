@@ -20,15 +20,20 @@ static bool name_store(const struct store *store, struct error *err)
     return false;
 }
 
-bool blob_encode(struct span object, struct blob *blob, struct error *err)
+bool blob_encode(struct buffer *object, struct blob *blob, struct error *err)
 {
-    *blob = (struct blob){.facts = {md5_of(object), (uint32_t)object.size, true}};
-    if (!codec_bzip2(object, &blob->bytes, err))
+    AUTO_BUFFER struct buffer raw = *object;
+    *object = (struct buffer){0};
+    *blob = (struct blob){.facts = {md5_of(buffer_span(&raw)), (uint32_t)raw.size, true}};
+    if (!codec_bzip2(buffer_span(&raw), &blob->bytes, err))
         return false;
     blob->codec = blob->bytes.size ? CODEC_BZIP2 : CODEC_RAW;
-    if (blob->codec == CODEC_RAW)
-        buffer_add(&blob->bytes, object);
-    return buffer_ok(&blob->bytes, err);
+    if (blob->codec == CODEC_RAW) {
+        struct buffer unused = blob->bytes;
+        blob->bytes = raw;
+        raw = unused;
+    }
+    return true;
 }
 
 static bool enter_wal_mode(struct store *store, struct error *err)

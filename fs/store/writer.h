@@ -8,8 +8,8 @@
 
 #include "store/store.h"
 
-/* Hashes and compresses an object for store_insert. Any thread may. */
-bool blob_encode(struct span object, struct blob *blob, struct error *err);
+/* Hashes and compresses an object for store_insert, and frees it. Any thread may. */
+bool blob_encode(struct buffer *object, struct blob *blob, struct error *err);
 
 /* Gives an existing file that store_open calls CAUSE_EMPTY its schema. */
 bool store_prepare(const char *path, struct error *err);

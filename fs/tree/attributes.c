@@ -1,0 +1,251 @@
+/* Extended attributes: `user.kdb.*` on files, and `user.kdbfs.stats` on the root. */
+#include "tree/internal.h"
+
+#include "catalog/edit.h"
+#include "catalog/note.h"
+
+#include <inttypes.h>
+#include <linux/limits.h>
+
+#define PREFIX "user.kdb."
+#define ARGS PREFIX "args"
+#define STATS "user.kdbfs.stats"
+
+/* What there is to say about a file, gathered under the lock. */
+struct subject {
+    struct held held; /* the row, unless the file has unsaved changes */
+    struct buffer name;
+    struct span args;
+    enum row_state state;
+};
+
+static void subject_free(struct subject *subject)
+{
+    held_release(&subject->held);
+    buffer_free(&subject->name);
+}
+
+static void describe(struct tree *tree, const struct node *node, struct subject *subject)
+{
+    GUARD(tree->lock);
+    const struct entry *entry = node->entry;
+    const struct note *note = node->row ? node->row->note : NULL;
+    subject->held.row = node_is_dirty(node) ? NULL : row_ref(node->row);
+    subject->state = node->row ? row_state(node->row) : entry->args ? ROW_DRAFT : ROW_PLAIN;
+    subject->args = args_text(entry->args);
+    if (!subject->args.data && node->file)
+        subject->args = args_text(node->file->args);
+    if (!subject->args.data && note)
+        subject->args = args_text(note->label.args);
+    if (!entry_kernel_name(tree->catalog, entry, &subject->name) && note && note->label.name)
+        buffer_add(&subject->name, note->label.name->text);
+}
+
+static bool get_md5(struct tree *tree, struct row *row, struct buffer *value, struct error *err)
+{
+    struct md5 md5 = row->facts.md5;
+    if (!row->facts.hashed) {
+        struct content *content = row_load(tree->catalog, row, err);
+        if (!content)
+            return false;
+        md5 = md5_of(content_bytes(content));
+        content_release(tree->catalog, content, true);
+    }
+    buffer_add_text(value, md5_format(md5).text);
+    return true;
+}
+
+static bool get_codec(struct tree *tree, struct row *row, struct buffer *value, struct error *err)
+{
+    AUTO(blob_free) struct blob blob = {0};
+    if (!row_fetch(tree->catalog, row, &blob, err))
+        return false;
+    buffer_add_text(value, codec_name(blob.codec));
+    return true;
+}
+
+enum attribute {
+    NAME,
+    ARGS_TEXT,
+    MD5,
+    STORE,
+    CODEC,
+    STATE,
+    ATTRIBUTES
+};
+
+static const char *const attribute_names[ATTRIBUTES] = {
+    PREFIX "name", ARGS, PREFIX "md5", PREFIX "store", PREFIX "codec", PREFIX "state",
+};
+
+static enum attribute attribute_named(const char *name)
+{
+    enum attribute attribute = NAME;
+    while (attribute < ATTRIBUTES && strcmp(name, attribute_names[attribute]) != 0)
+        attribute++;
+    return attribute;
+}
+
+/* A value that is too long to be read does not exist, or `cp -a` and `getfattr -d` would fail. */
+static bool has(struct tree *tree, const struct subject *subject, enum attribute attribute)
+{
+    GUARD(tree->lock);
+    const struct row *row = subject->held.row;
+    switch (attribute) {
+    case NAME:
+        return subject->name.data && subject->name.size <= XATTR_SIZE_MAX;
+    case ARGS_TEXT:
+        return subject->args.data && subject->args.size <= XATTR_SIZE_MAX;
+    case MD5:
+    case CODEC:
+        return row && !row->damaged;
+    case STORE:
+        return row != NULL;
+    default:
+        return attribute == STATE;
+    }
+}
+
+static bool get(struct tree *tree, const struct subject *subject, enum attribute attribute,
+                struct buffer *value, struct error *err)
+{
+    struct row *row = subject->held.row;
+    if (attribute == MD5 || attribute == CODEC)
+        return (attribute == MD5 ? get_md5 : get_codec)(tree, row, value, err);
+    if (attribute == NAME || attribute == ARGS_TEXT)
+        buffer_add(value, attribute == NAME ? buffer_span(&subject->name) : subject->args);
+    else
+        buffer_add_text(value,
+                        attribute == STORE ? row_store_path(row) : row_state_name(subject->state));
+    return true;
+}
+
+static void get_stats(struct tree *tree, struct buffer *value)
+{
+    struct catalog_stats stats = catalog_stats(tree->catalog);
+    const struct {
+        const char *name;
+        uint64_t number;
+    } lines[] = {
+        {"kernels", stats.kernels}, {"stores", stats.stores},   {"hits", stats.hits},
+        {"decodes", stats.decodes}, {"commits", stats.commits}, {"cache_bytes", stats.cache_bytes},
+    };
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        buffer_printf(value, "%s %" PRIu64 "\n", lines[i].name, lines[i].number);
+}
+
+bool tree_get_attribute(struct tree *tree, struct node *node, const char *name,
+                        struct buffer *value, struct error *err)
+{
+    /* ENOTSUP tells `ls` not to ask about ACLs and labels again for each file. */
+    if (!span_starts(span_of(name), "user."))
+        return refuse(err, ENOTSUP);
+    if (node == tree->root && strcmp(name, STATS) == 0) {
+        get_stats(tree, value);
+        return buffer_ok(value, err);
+    }
+    if (node->is_directory)
+        return refuse(err, ENODATA);
+    AUTO(subject_free) struct subject subject = {.held.tree = tree};
+    describe(tree, node, &subject);
+    enum attribute attribute = attribute_named(name);
+    if (!buffer_ok(&subject.name, err))
+        return false;
+    if (!has(tree, &subject, attribute))
+        return refuse(err, ENODATA);
+    return get(tree, &subject, attribute, value, err) && buffer_ok(value, err);
+}
+
+bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *names,
+                          struct error *err)
+{
+    if (node == tree->root)
+        buffer_add(names, (struct span){STATS, sizeof STATS});
+    if (node->is_directory)
+        return buffer_ok(names, err);
+    AUTO(subject_free) struct subject subject = {.held.tree = tree};
+    describe(tree, node, &subject);
+    for (enum attribute attribute = NAME; attribute < ATTRIBUTES; attribute++) {
+        const char *name = attribute_names[attribute];
+        if (has(tree, &subject, attribute))
+            buffer_add(names, (struct span){name, strlen(name) + 1});
+    }
+    return buffer_ok(&subject.name, err) && buffer_ok(names, err);
+}
+
+/* Under the lock. */
+static bool shows_users_note(const struct node *node)
+{
+    return node->state == NODE_LISTED && node->row == node->entry->rows && row_is_user(node->row) &&
+           node->row->note;
+}
+
+/* Stores the args with a draft or a plain file. A draft goes live if they were all it lacked. */
+static bool relabel(struct tree *tree, struct node *node, const struct arch *arch,
+                    struct args *args, uint64_t *notices, struct error *err)
+{
+    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
+    if (!edit_begin(&edit, arch, false, edit_deadline(), err))
+        return false;
+    edit_catch_up(&edit);
+    AUTO(held_release) struct held held = {.tree = tree};
+    {
+        GUARD(tree->lock);
+        if (!shows_users_note(node))
+            return true;
+        held.row = row_ref(node->row);
+    }
+    struct label label = held.row->note->label;
+    label.args = args;
+    struct row *row = edit_move(&edit, held.row, held.row->entry, &label, err);
+    if (!row || !edit_commit(&edit, err))
+        return false;
+    GUARD(tree->lock);
+    uint64_t mark = change_begin(tree, node->view);
+    node_set_row(tree, node, row);
+    edit_apply(&edit);
+    *notices = change_end(tree, mark);
+    return true;
+}
+
+static bool set_args(struct tree *tree, struct node *node, struct span text, struct error *err)
+{
+    if (span_starts(text, NOTE_PREFIX))
+        return refuse(err, EINVAL);
+    pthread_mutex_lock(tree->lock);
+    struct arch *arch = entry_arch(node->entry);
+    pthread_mutex_unlock(tree->lock);
+    struct md5 md5 = md5_of_args(arch->name, text);
+    struct args *args;
+    {
+        GUARD(tree->lock);
+        args = keys_learn_args(tree->catalog, arch, text, md5, err);
+        if (!args)
+            return false;
+        if (node->file)
+            node->file->args = args;
+        /* Unsaved changes take the args with them, and a save under way is out of date. */
+        if (node_is_dirty(node)) {
+            node->file->version++;
+            return true;
+        }
+        if (!shows_users_note(node))
+            return true;
+    }
+    uint64_t notices = 0;
+    bool stored = relabel(tree, node, arch, args, &notices, err);
+    notices_await(tree, notices);
+    return stored;
+}
+
+bool tree_set_attribute(struct tree *tree, struct node *node, const char *name,
+                        const struct span *value, struct error *err)
+{
+    if (!span_starts(span_of(name), PREFIX) && strcmp(name, STATS) != 0)
+        return refuse(err, value || !span_starts(span_of(name), "user.") ? ENOTSUP : ENODATA);
+    if (!node->view->writable || !catalog_is_writable(tree->catalog))
+        return refuse(err, EROFS);
+    /* The others describe the row, and are accepted so that `cp -a` and `rsync -X` succeed. */
+    return !value || node->is_directory || strcmp(name, ARGS) != 0 ||
+           set_args(tree, node, *value, err);
+}

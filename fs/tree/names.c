@@ -1,0 +1,199 @@
+/* Making and removing names. */
+#include "tree/internal.h"
+
+#include "catalog/edit.h"
+
+struct entry *name_place(struct tree *tree, const struct name *name, struct error *err)
+{
+    const struct node *directory = name->directory;
+    if (!directory->view->writable || !catalog_is_writable(tree->catalog)) {
+        refuse(err, EROFS);
+        return NULL;
+    }
+    return entry_make(tree->catalog, directory->entry, name->text, err);
+}
+
+enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry)
+{
+    return veil_hides(tree, entry, name->thread) ? ENTRY_ABSENT : entry->kind;
+}
+
+static bool place(struct tree *tree, const struct name *name, struct held *held, struct error *err)
+{
+    GUARD(tree->lock);
+    held->entry = name_place(tree, name, err);
+    return held->entry != NULL;
+}
+
+static bool place_for_writing(struct tree *tree, const struct name *name, struct held *held,
+                              struct error *err)
+{
+    return place(tree, name, held, err) &&
+           edit_may_write(tree->catalog, entry_arch(held->entry), err);
+}
+
+/* Under the lock. */
+static struct node *create_file(struct tree *tree, const struct name *name, struct entry *entry,
+                                mode_t mode, struct error *err)
+{
+    const struct view *view = name->directory->view;
+    struct node *node = node_new(view, entry, false, err);
+    if (!node || !file_attach(tree, node, err)) {
+        node_unref(tree, node, 1);
+        return NULL;
+    }
+    nodes_retire(view, entry, NODE_SUPERSEDED);
+    node->state = NODE_LISTED;
+    node->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
+    node->meta.mode = mode & 07777;
+    node->file->spooled = true;
+    node->file->version = 1;
+    veil_lift(tree, entry, name->thread);
+    entry->unsaved = true;
+    uint64_t mark = change_begin(tree, view);
+    entry_settle(tree->catalog, entry);
+    change_end(tree, mark);
+    node_keep_meta(node);
+    return node;
+}
+
+/* Another program made the name after the kernel last looked. */
+static bool open_existing(struct tree *tree, const struct name *name, int flags,
+                          struct found *found, struct error *err)
+{
+    if (flags & O_EXCL)
+        return refuse(err, EEXIST);
+    if (!tree_lookup(tree, name, found, err))
+        return false;
+    if (!found->node)
+        return refuse(err, ESTALE);
+    if (found->node->is_directory ? refuse(err, EISDIR)
+                                  : tree_open(tree, found->node, flags, err)) {
+        tree_stat(tree, found->node, &found->stat);
+        return true;
+    }
+    tree_forget(tree, found->node, 1);
+    return false;
+}
+
+bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int flags,
+                 struct found *found, struct error *err)
+{
+    if (name->directory == tree->root)
+        return refuse(err, EPERM);
+    AUTO(held_release) struct held held = {.tree = tree};
+    if (!place_for_writing(tree, name, &held, err))
+        return false;
+    {
+        GUARD(tree->lock);
+        if (name_kind(tree, name, held.entry) == ENTRY_ABSENT) {
+            found->node = create_file(tree, name, held.entry, mode, err);
+            found->lasting = !held.entry->veils;
+            if (found->node)
+                node_stat(tree, found->node, &found->stat);
+            return found->node != NULL;
+        }
+    }
+    return open_existing(tree, name, flags, found, err);
+}
+
+bool tree_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
+                struct error *err)
+{
+    AUTO(held_release) struct held held = {.tree = tree};
+    if (!place_for_writing(tree, name, &held, err))
+        return false;
+    GUARD(tree->lock);
+    struct entry *entry = held.entry;
+    const struct view *view = name->directory->view;
+    if (entry->kind != ENTRY_ABSENT)
+        return refuse(err, EEXIST);
+    if (!entry_make_folder(entry, err))
+        return false;
+    nodes_retire(view, entry, NODE_SUPERSEDED);
+    *found = (struct found){node_new(view, entry, true, err), .lasting = true};
+    if (!found->node)
+        return false;
+    entry->folder->kept = true;
+    uint64_t mark = change_begin(tree, view);
+    entry_settle(tree->catalog, entry);
+    change_end(tree, mark);
+    entry->meta.mode = mode & 07777;
+    node_stat(tree, found->node, &found->stat);
+    return true;
+}
+
+static void name_vacate(const struct view *view, struct entry *entry)
+{
+    nodes_retire(view, entry, NODE_UNLINKED);
+    entry->unsaved = false;
+    if (entry->folder)
+        entry->folder->kept = false;
+    /* As anywhere, a directory outlives its last file. */
+    entry->parent->folder->kept = true;
+}
+
+bool tree_rmdir(struct tree *tree, const struct name *name, struct error *err)
+{
+    AUTO(held_release) struct held held = {.tree = tree};
+    if (!place(tree, name, &held, err))
+        return false;
+    GUARD(tree->lock);
+    struct entry *entry = held.entry;
+    if (entry->kind != ENTRY_DIRECTORY)
+        return refuse(err, entry->kind == ENTRY_FILE ? ENOTDIR : ENOENT);
+    if (entry->folder->occupants)
+        return refuse(err, ENOTEMPTY);
+    uint64_t mark = change_begin(tree, name->directory->view);
+    name_vacate(name->directory->view, entry);
+    entry_settle(tree->catalog, entry);
+    change_end(tree, mark);
+    return true;
+}
+
+static bool entry_has_user_row(struct tree *tree, const struct entry *entry)
+{
+    GUARD(tree->lock);
+    return row_is_user(entry->rows);
+}
+
+static bool remove_file(struct tree *tree, const struct name *name, struct entry *entry,
+                        uint64_t *notices, struct error *err)
+{
+    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
+    edit_catch_up(&edit);
+    bool stored = entry_has_user_row(tree, entry);
+    if (stored && !(edit_begin(&edit, entry_arch(entry), false, edit_deadline(), err) &&
+                    edit_remove(&edit, entry, err) && edit_commit(&edit, err)))
+        return false;
+
+    GUARD(tree->lock);
+    if (!stored && entry->kind != ENTRY_FILE)
+        return refuse(err, entry->kind == ENTRY_DIRECTORY ? EISDIR : ENOENT);
+    uint64_t mark = change_begin(tree, name->directory->view);
+    name_vacate(name->directory->view, entry);
+    if (stored)
+        edit_apply(&edit);
+    else
+        entry_settle(tree->catalog, entry);
+    *notices = change_end(tree, mark);
+    if (entry->rows)
+        veil_draw(tree, entry, name->thread);
+    return true;
+}
+
+bool tree_unlink(struct tree *tree, const struct name *name, struct error *err)
+{
+    AUTO(held_release) struct held held = {.tree = tree};
+    if (!place_for_writing(tree, name, &held, err))
+        return false;
+    {
+        GUARD(tree->lock);
+        held.node = node_ref(node_at(name->directory->view, held.entry, false));
+    }
+    file_rescue(tree, held.node);
+    uint64_t notices = 0;
+    bool removed = remove_file(tree, name, held.entry, &notices, err);
+    notices_await(tree, notices);
+    return removed;
+}

@@ -1,0 +1,121 @@
+/* Nodes: their lifetime, their place at an entry, and what stat(2) says of them. */
+#include "tree/internal.h"
+
+#include "base/clock.h"
+
+static void attach(struct node *node, struct entry *entry)
+{
+    node->entry = entry_ref(entry);
+    node->next = entry->nodes;
+    entry->nodes = node;
+}
+
+static void detach(struct tree *tree, struct node *node)
+{
+    struct node **link = &node->entry->nodes;
+    while (*link != node)
+        link = &(*link)->next;
+    *link = node->next;
+    entry_unref(tree->catalog, node->entry);
+}
+
+struct node *node_new(const struct view *view, struct entry *entry, bool is_directory,
+                      struct error *err)
+{
+    struct node *node = allocated(malloc(sizeof *node), err);
+    if (!node)
+        return NULL;
+    *node = (struct node){
+        .view = view, .meta = entry->meta, .references = 1, .is_directory = is_directory};
+    attach(node, entry);
+    return node;
+}
+
+struct node *node_at(const struct view *view, const struct entry *entry, bool is_directory)
+{
+    for (struct node *node = entry->nodes; node; node = node->next)
+        if (node->view == view && node->state == NODE_LISTED && node->is_directory == is_directory)
+            return node;
+    return NULL;
+}
+
+struct node *node_ref(struct node *node)
+{
+    if (node)
+        node->references++;
+    return node;
+}
+
+void node_unref(struct tree *tree, struct node *node, uint64_t count)
+{
+    if (!node || (node->references -= count))
+        return;
+    row_unref(tree->catalog, node->row);
+    detach(tree, node);
+    free(node);
+}
+
+void node_set_row(struct tree *tree, struct node *node, struct row *row)
+{
+    struct row *old = node->row;
+    node->row = row_ref(row);
+    if (node->file && row)
+        row_hold(tree->catalog, row);
+    if (node->file && old)
+        row_release(tree->catalog, old);
+    row_unref(tree->catalog, old);
+}
+
+void node_move(struct tree *tree, struct node *node, struct entry *to)
+{
+    entry_ref(to);
+    detach(tree, node);
+    attach(node, to);
+    entry_unref(tree->catalog, to);
+}
+
+void nodes_retire(const struct view *view, const struct entry *entry, enum node_state state)
+{
+    for (struct node *node = entry->nodes; node; node = node->next)
+        if (node->view == view && node->state != NODE_UNLINKED)
+            node->state = (uint8_t)state;
+}
+
+void node_keep_meta(const struct node *node)
+{
+    if (node->state == NODE_LISTED && node->entry->kind == ENTRY_FILE)
+        node->entry->meta = node->meta;
+}
+
+uint64_t node_inode(const struct view *view, uint64_t inode)
+{
+    return inode * VIEW_TAGS + view->tag;
+}
+
+void node_stat(const struct tree *tree, const struct node *node, struct stat *stat)
+{
+    const struct entry *entry = node->entry;
+    const struct meta *meta = node->is_directory ? &entry->meta : &node->meta;
+    mode_t mode = node->view->writable ? meta->mode : meta->mode & 0555U;
+    nlink_t links = node->is_directory ? 2 + entry->folder->subfolders : 1;
+    *stat = (struct stat){
+        .st_ino = node_inode(node->view, meta->inode),
+        .st_mode = (node->is_directory ? S_IFDIR : S_IFREG) | mode,
+        .st_nlink = node->state == NODE_UNLINKED ? 0 : links,
+        .st_uid = tree->config.uid,
+        .st_gid = tree->config.gid,
+        .st_size = node->size,
+        .st_blocks = (node->size + 511) / 512,
+        .st_atim = clock_to_timespec(meta->atime),
+        .st_mtim = clock_to_timespec(meta->mtime),
+        .st_ctim = clock_to_timespec(meta->mtime),
+    };
+}
+
+void held_release(struct held *held)
+{
+    GUARD(held->tree->lock);
+    node_unref(held->tree, STEAL(held->node), 1);
+    row_unref(held->tree->catalog, STEAL(held->row));
+    entry_unref(held->tree->catalog, STEAL(held->entry));
+}

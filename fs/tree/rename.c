@@ -1,0 +1,228 @@
+/* Renames a file, or a directory with all that is below it, in one transaction. */
+#include "tree/internal.h"
+
+#include "catalog/edit.h"
+
+/* One entry that moves. All its pointers but `moved` have references. */
+struct move {
+    struct entry *from, *to;
+    struct row *row;   /* the user's, or NULL */
+    struct row *moved; /* what it becomes */
+    struct label label;
+    struct meta meta;
+};
+
+struct rename {
+    struct tree *tree;
+    const struct name *from_name, *to_name;
+    struct entry *from, *to;
+    bool replace;
+    struct vector moves; /* a directory comes before what is in it */
+    bool has_rows;
+};
+
+/* Under the lock. */
+static void forget_plan(struct rename *rename)
+{
+    for (size_t i = 0; i < rename->moves.count; i++) {
+        struct move *move = rename->moves.items[i];
+        row_unref(rename->tree->catalog, move->row);
+        entry_unref(rename->tree->catalog, move->from);
+        entry_unref(rename->tree->catalog, move->to);
+    }
+    vector_free_items(&rename->moves);
+    rename->has_rows = false;
+}
+
+static void rename_free(struct rename *rename)
+{
+    GUARD(rename->tree->lock);
+    forget_plan(rename);
+}
+
+/* Its name is a function of the kernels in it, so it cannot move; `mv` copies it instead. */
+static bool is_solver_directory(const struct entry *entry)
+{
+    return entry->parent == entry_arch(entry)->entry &&
+           (naming_is_solver(entry->name) || (entry->folder && entry->folder->has_kernels));
+}
+
+static bool check(const struct rename *rename, struct error *err)
+{
+    const struct entry *from = rename->from;
+    const struct entry *to = rename->to;
+    enum entry_kind kind = name_kind(rename->tree, rename->from_name, from);
+    enum entry_kind target = name_kind(rename->tree, rename->to_name, to);
+    if (kind == ENTRY_ABSENT)
+        return refuse(err, ENOENT);
+    if (entry_arch(from) != entry_arch(to) ||
+        (kind == ENTRY_DIRECTORY && (is_solver_directory(from) || is_solver_directory(to))))
+        return refuse(err, EXDEV);
+    if (target != ENTRY_ABSENT && !rename->replace)
+        return refuse(err, EEXIST);
+    if (kind == ENTRY_FILE)
+        return target != ENTRY_DIRECTORY || refuse(err, EISDIR);
+    if (to->kind == ENTRY_FILE)
+        return refuse(err, ENOTDIR);
+    return !to->folder || !to->folder->occupants || refuse(err, ENOTEMPTY);
+}
+
+/* Takes the reference to `to`. */
+static bool add_move(struct rename *rename, struct entry *from, struct entry *to, struct error *err)
+{
+    struct catalog *catalog = rename->tree->catalog;
+    struct move *move = calloc(1, sizeof *move);
+    if (!vector_adopt(&rename->moves, move, err)) {
+        entry_unref(catalog, to);
+        return false;
+    }
+    *move = (struct move){.from = entry_ref(from), .to = to};
+    if (from->kind == ENTRY_DIRECTORY)
+        return entry_make_folder(to, err);
+    if (!from->rows)
+        return true;
+    if (!row_is_user(from->rows))
+        return refuse(err, EPERM);
+    move->row = row_ref(from->rows);
+    rename->has_rows = true;
+    return row_label(catalog, move->row, &move->label, err);
+}
+
+static bool add_children(struct rename *rename, const struct move *parent, struct error *err)
+{
+    const struct roster *children = &parent->from->folder->children;
+    for (struct entry *child = roster_after(children, 0); child;
+         child = roster_after(children, child->serial)) {
+        if (child->kind == ENTRY_ABSENT)
+            continue;
+        struct entry *to = entry_make(rename->tree->catalog, parent->to, child->name, err);
+        if (!to || !add_move(rename, child, to, err))
+            return false;
+    }
+    return true;
+}
+
+static bool plan(struct rename *rename, struct error *err)
+{
+    GUARD(rename->tree->lock);
+    forget_plan(rename);
+    if (!check(rename, err) || !add_move(rename, rename->from, entry_ref(rename->to), err))
+        return false;
+    for (size_t i = 0; i < rename->moves.count; i++) {
+        const struct move *move = rename->moves.items[i];
+        if (move->from->kind == ENTRY_DIRECTORY && !add_children(rename, move, err))
+            return false;
+    }
+    return true;
+}
+
+static bool store_moves(struct rename *rename, struct edit *edit, struct error *err)
+{
+    if (!edit_begin(edit, entry_arch(rename->from), false, edit_deadline(), err))
+        return false;
+    /* Others may have written while this waited for the lock. */
+    edit_catch_up(edit);
+    if (!plan(rename, err))
+        return false;
+    for (size_t i = 0; i < rename->moves.count; i++) {
+        struct move *move = rename->moves.items[i];
+        if (!move->row)
+            continue;
+        move->moved = edit_move(edit, move->row, move->to, &move->label, err);
+        if (!move->moved)
+            return false;
+    }
+    return edit_commit(edit, err);
+}
+
+static void move_nodes(const struct rename *rename, struct move *move)
+{
+    struct tree *tree = rename->tree;
+    const struct view *view = rename->from_name->directory->view;
+    nodes_retire(view, move->to, NODE_UNLINKED);
+    for (struct node *node = move->from->nodes, *next; node; node = next) {
+        next = node->next;
+        if (node->view != view || node->state == NODE_UNLINKED)
+            continue;
+        node_move(tree, node, move->to);
+        if (move->row && row_same_content(node->row, move->row))
+            node_set_row(tree, node, move->moved);
+    }
+    move->meta = move->from->meta;
+    move->to->unsaved = move->from->unsaved;
+    move->from->unsaved = false;
+    if (move->from->kind == ENTRY_DIRECTORY) {
+        move->to->folder->kept = true;
+        move->from->folder->kept = false;
+    }
+}
+
+static uint64_t publish(struct rename *rename, struct edit *edit, bool stored)
+{
+    struct tree *tree = rename->tree;
+    GUARD(tree->lock);
+    const struct view *view = rename->from_name->directory->view;
+    uint64_t mark = change_begin(tree, view);
+    rename->from->parent->folder->kept = true;
+    for (size_t i = 0; i < rename->moves.count; i++)
+        move_nodes(rename, rename->moves.items[i]);
+    if (stored)
+        edit_apply(edit);
+    for (size_t i = rename->moves.count; i-- > 0;) {
+        const struct move *move = rename->moves.items[i];
+        entry_settle(tree->catalog, move->to);
+        entry_settle(tree->catalog, move->from);
+        move->to->meta = move->meta;
+    }
+    veil_lift(tree, rename->to, rename->to_name->thread);
+    /* The kernel moves the node that it knows, and another version may have the name by now. */
+    if (!node_at(view, rename->to, rename->to->kind == ENTRY_DIRECTORY))
+        notice_name(tree, rename->to_name->directory, rename->to_name->text);
+    return change_end(tree, mark);
+}
+
+static bool move_all(struct rename *rename, uint64_t *notices, struct error *err)
+{
+    AUTO(edit_close) struct edit edit = edit_open(rename->tree->catalog);
+    edit_catch_up(&edit);
+    if (!plan(rename, err))
+        return false;
+    bool stored = rename->has_rows;
+    if (stored && !store_moves(rename, &edit, err))
+        return false;
+    *notices = publish(rename, &edit, stored);
+    return true;
+}
+
+static bool hold_name(struct tree *tree, const struct name *name, struct held *held,
+                      struct error *err)
+{
+    GUARD(tree->lock);
+    if (name->directory == tree->root)
+        return refuse(err, EXDEV);
+    held->entry = name_place(tree, name, err);
+    if (held->entry)
+        held->node = node_ref(node_at(name->directory->view, held->entry, false));
+    return held->entry != NULL;
+}
+
+bool tree_rename(struct tree *tree, const struct name *from, const struct name *to, bool replace,
+                 struct error *err)
+{
+    AUTO(held_release) struct held source = {.tree = tree};
+    AUTO(held_release) struct held target = {.tree = tree};
+    if (!hold_name(tree, from, &source, err) || !hold_name(tree, to, &target, err))
+        return false;
+    if (source.entry == target.entry)
+        return true;
+    /* A linker renames its output while it is still open. What arrives is what it has written. */
+    if (source.node && !tree_flush(tree, source.node, false, err))
+        return false;
+    file_rescue(tree, target.node);
+    AUTO(rename_free)
+    struct rename rename = {tree, from, to, source.entry, target.entry, .replace = replace};
+    uint64_t notices = 0;
+    bool moved = move_all(&rename, &notices, err);
+    notices_await(tree, notices);
+    return moved;
+}

@@ -1,0 +1,191 @@
+/* Stores an open file's changes as a row. */
+#include "tree/internal.h"
+
+#include "catalog/edit.h"
+#include "object/object.h"
+#include "store/writer.h"
+
+/* A save needs its file in memory, so larger ones than this take turns. */
+#define LARGE_FILE (4 * MIB)
+
+/* One version of a file, ready for the database. */
+struct snapshot {
+    const struct arch *arch;
+    uint64_t version;
+    struct blob blob;
+    enum flaw flaw;
+};
+
+static void snapshot_free(struct snapshot *snapshot)
+{
+    blob_free(&snapshot->blob);
+}
+
+static enum flaw find_flaw(struct span bytes, const char *arch)
+{
+    enum object_shape shape = object_shape(bytes);
+    if (shape == OBJECT_CUT)
+        return FLAW_CUT;
+    if (shape == OBJECT_FOREIGN)
+        return FLAW_NOT_CODE;
+    return object_suits(bytes, arch) ? FLAW_NONE : FLAW_OTHER_ARCH;
+}
+
+static bool copy_bytes(struct tree *tree, struct node *node, struct snapshot *snapshot,
+                       struct buffer *bytes, struct error *err)
+{
+    struct file *file = node->file;
+    GUARD(&file->lock);
+    pthread_mutex_lock(tree->lock);
+    snapshot->version = file->version;
+    snapshot->flaw = file->unfinished ? FLAW_CUT : FLAW_NONE;
+    int write_error = file->write_error;
+    pthread_mutex_unlock(tree->lock);
+    if (write_error)
+        return refuse(err, write_error);
+    return spool_read(&file->spool, 0, OBJECT_MAX, bytes, err);
+}
+
+static bool take_snapshot(struct tree *tree, struct node *node, struct snapshot *snapshot,
+                          struct error *err)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (!copy_bytes(tree, node, snapshot, &bytes, err))
+        return false;
+    if (snapshot->flaw == FLAW_NONE)
+        snapshot->flaw = find_flaw(buffer_span(&bytes), snapshot->arch->name);
+    return blob_encode(&bytes, &snapshot->blob, err);
+}
+
+static bool file_label(struct tree *tree, const struct node *node, struct label *label,
+                       struct error *err)
+{
+    *label = (struct label){0};
+    if (node->row && !row_label(tree->catalog, node->row, label, err))
+        return false;
+    if (node->file && node->file->args)
+        label->args = node->file->args;
+    return true;
+}
+
+/* The node has the name from now on, also if another version took it meanwhile. */
+static uint64_t publish(struct tree *tree, struct node *node, struct edit *edit, struct row *row,
+                        uint64_t version)
+{
+    GUARD(tree->lock);
+    bool listed = node->state == NODE_LISTED;
+    uint64_t mark = change_begin(tree, listed ? node->view : NULL);
+    nodes_retire(node->view, node->entry, NODE_SUPERSEDED);
+    node->state = NODE_LISTED;
+    node->file->saved = version;
+    node->entry->unsaved = false;
+    node_set_row(tree, node, row);
+    edit_apply(edit);
+    node_keep_meta(node);
+    if (!listed)
+        node->view->announce(tree, node->entry, true);
+    return change_end(tree, mark);
+}
+
+static bool commit(struct tree *tree, struct node *node, struct snapshot *snapshot, bool durable,
+                   int64_t deadline, uint64_t *notices, struct error *err)
+{
+    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
+    if (!edit_begin(&edit, snapshot->arch, durable, deadline, err))
+        return false;
+    /* Only now is its place settled: renames and unlinks need the edit too. */
+    struct label label;
+    {
+        GUARD(tree->lock);
+        if (node->state == NODE_UNLINKED || node->file->saved >= snapshot->version)
+            return true;
+        if (!file_label(tree, node, &label, err))
+            return false;
+    }
+    label.flaw = snapshot->flaw;
+    struct row *row = edit_put(&edit, node->entry, &snapshot->blob, &label, err);
+    if (!row || !edit_commit(&edit, err))
+        return false;
+    *notices = publish(tree, node, &edit, row, snapshot->version);
+    return true;
+}
+
+void file_abandon(struct tree *tree, struct node *node)
+{
+    if (node->state != NODE_LISTED)
+        return;
+    node->state = NODE_SUPERSEDED;
+    struct entry *entry = node->entry;
+    entry->unsaved = false;
+    entry->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
+    entry_settle(tree->catalog, entry);
+    node->view->announce(tree, entry, true);
+}
+
+static uint64_t note_failure(struct tree *tree, struct node *node, uint64_t version,
+                             struct error *err)
+{
+    GUARD(tree->lock);
+    AUTO_BUFFER struct buffer path = {0};
+    entry_path(node->entry, &path);
+    if (err->text[0])
+        error_prefix(err, "%s", path.failed ? node->entry->name : path.data);
+    node->file->refused = version;
+    uint64_t mark = change_begin(tree, NULL);
+    file_abandon(tree, node);
+    return change_end(tree, mark);
+}
+
+static void unlock_if_taken(pthread_mutex_t *const *mutex)
+{
+    if (*mutex)
+        pthread_mutex_unlock(*mutex);
+}
+
+/* The node is open. */
+static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *notices,
+                 struct error *err)
+{
+    int64_t deadline = edit_deadline();
+    AUTO(snapshot_free) struct snapshot snapshot = {0};
+    bool large;
+    {
+        GUARD(tree->lock);
+        if (!node_is_dirty(node) || node->state == NODE_UNLINKED)
+            return true;
+        snapshot.arch = entry_arch(node->entry);
+        large = node->size > LARGE_FILE;
+    }
+    AUTO(unlock_if_taken)
+    __attribute__((unused)) pthread_mutex_t *turn = large ? guard_lock(&tree->large_save) : NULL;
+    if (take_snapshot(tree, node, &snapshot, err) &&
+        commit(tree, node, &snapshot, durable, deadline, notices, err))
+        return true;
+    *notices = note_failure(tree, node, snapshot.version, err);
+    return false;
+}
+
+static bool sync_database(struct tree *tree, const struct node *node, struct error *err)
+{
+    pthread_mutex_lock(tree->lock);
+    const struct arch *arch = entry_arch(node->entry);
+    pthread_mutex_unlock(tree->lock);
+    if (!arch || !catalog_is_writable(tree->catalog))
+        return true;
+    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
+    return edit_sync(&edit, arch, err);
+}
+
+bool tree_flush(struct tree *tree, struct node *node, bool durable, struct error *err)
+{
+    AUTO(held_file_release) struct held open = {.tree = tree};
+    {
+        GUARD(tree->lock);
+        open.node = file_borrow(node);
+    }
+    uint64_t notices = 0;
+    bool saved = !open.node || save(tree, node, durable, &notices, err);
+    notices_await(tree, notices);
+    /* An earlier close, or another thread, may have committed these bytes without a sync. */
+    return saved && (!durable || sync_database(tree, node, err));
+}

@@ -1,0 +1,135 @@
+#include "tree/spool.h"
+
+#include "base/owner.h"
+#include "base/path.h"
+#include "catalog/catalog.h"
+
+#include <fcntl.h>
+
+#define ONE_IN_MEMORY_MAX (2 * MIB)
+#define ALL_IN_MEMORY_MAX (8 * MIB)
+
+struct spool spool_new(struct spool_budget *budget)
+{
+    return (struct spool){.budget = budget, .fd = -1};
+}
+
+static void free_memory(struct spool *spool)
+{
+    spool->budget->bytes -= spool->memory.size;
+    buffer_free(&spool->memory);
+}
+
+void spool_clear(struct spool *spool)
+{
+    free_memory(spool);
+    cleanup_close(&spool->fd);
+    *spool = spool_new(spool->budget);
+}
+
+static int open_unnamed(const char *directory, struct error *err)
+{
+    AS_OWNER_OF(directory);
+    int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
+        AUTO_FREE char *path = path_join(directory, ".kdbfs-XXXXXX");
+        fd = path ? mkostemp(path, O_CLOEXEC) : -1;
+        if (fd >= 0)
+            unlink(path);
+    }
+    if (fd < 0)
+        error_set_errno(err, "%s: cannot keep unsaved data there", directory);
+    return fd;
+}
+
+static bool write_at(int fd, size_t offset, struct span bytes, struct error *err)
+{
+    while (bytes.size) {
+        ssize_t written = pwrite(fd, bytes.data, bytes.size, (off_t)offset);
+        if (written < 0)
+            return fail_errno(err, "cannot keep unsaved data beside the user database");
+        offset += (size_t)written;
+        bytes = span_skip(bytes, (size_t)written);
+    }
+    return true;
+}
+
+static bool move_to_disk(struct spool *spool, struct error *err)
+{
+    AUTO_FREE char *directory = allocated(catalog_user_directory(spool->budget->catalog), err);
+    if (!directory || !path_make_directories(directory, err))
+        return false;
+    AUTO_CLOSE int fd = open_unnamed(directory, err);
+    if (fd < 0 || !write_at(fd, 0, buffer_span(&spool->memory), err))
+        return false;
+    spool->fd = steal_fd(&fd);
+    free_memory(spool);
+    return true;
+}
+
+static bool resize_memory(struct spool *spool, size_t size)
+{
+    size_t old = spool->memory.size;
+    if (size > old) {
+        if (size > ONE_IN_MEMORY_MAX || spool->budget->bytes + size - old > ALL_IN_MEMORY_MAX)
+            return false;
+        char *gap = buffer_reserve(&spool->memory, size - old);
+        spool->memory.failed = false; /* The disk may still have room. */
+        if (!gap)
+            return false;
+        memset(gap, 0, size - old);
+    }
+    buffer_resize(&spool->memory, size);
+    spool->budget->bytes += size - old;
+    spool->size = size;
+    return true;
+}
+
+bool spool_resize(struct spool *spool, size_t size, struct error *err)
+{
+    if (size == 0)
+        spool_clear(spool);
+    if (spool->fd < 0 && resize_memory(spool, size))
+        return true;
+    if (spool->fd < 0 && !move_to_disk(spool, err))
+        return false;
+    if (ftruncate(spool->fd, (off_t)size) != 0)
+        return fail_errno(err, "cannot keep unsaved data beside the user database");
+    spool->size = size;
+    return true;
+}
+
+bool spool_write(struct spool *spool, size_t offset, struct span bytes, struct error *err)
+{
+    if (bytes.size == 0)
+        return true;
+    if (offset + bytes.size > spool->size && !spool_resize(spool, offset + bytes.size, err))
+        return false;
+    if (spool->fd >= 0)
+        return write_at(spool->fd, offset, bytes, err);
+    memcpy(spool->memory.data + offset, bytes.data, bytes.size);
+    return true;
+}
+
+bool spool_read(const struct spool *spool, uint64_t offset, size_t size, struct buffer *out,
+                struct error *err)
+{
+    if (offset >= spool->size)
+        return true;
+    size = size < spool->size - offset ? size : spool->size - offset;
+    if (spool->fd < 0) {
+        buffer_add(out, (struct span){spool->memory.data + offset, size});
+        return buffer_ok(out, err);
+    }
+    for (size_t done = 0; done < size;) {
+        char *end = allocated(buffer_reserve(out, size - done), err);
+        if (!end)
+            return false;
+        ssize_t count = pread(spool->fd, end, size - done, (off_t)(offset + done));
+        if (count <= 0)
+            return fail(err, EIO, "cannot read unsaved data back; check the disk");
+        buffer_resize(out, out->size + (size_t)count);
+        done += (size_t)count;
+    }
+    return true;
+}

@@ -1,0 +1,149 @@
+#include "tree/internal.h"
+
+#include "base/log.h"
+#include "base/path.h"
+
+#include <linux/limits.h>
+
+struct tree *tree_new(struct catalog *catalog, const struct tree_config *config, struct error *err)
+{
+    struct tree *tree = allocated(malloc(sizeof *tree), err);
+    if (!tree)
+        return NULL;
+    *tree = (struct tree){
+        .catalog = catalog,
+        .config = *config,
+        .lock = catalog_lock(catalog),
+        .budget.catalog = catalog,
+        .large_save = PTHREAD_MUTEX_INITIALIZER,
+        .notice_queued = PTHREAD_COND_INITIALIZER,
+        .notice_sent = PTHREAD_COND_INITIALIZER,
+        .unwrapped.lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    TAILQ_INIT(&tree->veils);
+    notices_init(tree);
+    tree->root = node_new(&main_view, catalog_root(catalog), true, err);
+    if (tree->root && catalog_start_watching(catalog, err))
+        return tree;
+    tree_free(tree);
+    return NULL;
+}
+
+/* Visits the entry and all below it, which stay in place meanwhile. The lock is not held. */
+static void each_entry(struct tree *tree, struct entry *entry,
+                       void (*visit)(struct tree *tree, struct entry *entry))
+{
+    entry_ref(entry);
+    for (uint64_t serial = 0; entry->folder;) {
+        struct entry *child = roster_after(&entry->folder->children, serial);
+        if (!child)
+            break;
+        serial = child->serial;
+        each_entry(tree, child, visit);
+    }
+    visit(tree, entry);
+    entry_unref(tree->catalog, entry);
+}
+
+/* At the end of a mount the kernel closes and forgets nothing. */
+static void drop_nodes(struct tree *tree, struct entry *entry)
+{
+    for (struct node *node; (node = entry->nodes);) {
+        node_ref(node);
+        struct error err;
+        if (node->file) {
+            node->file->opens = 1;
+            if (!tree_close(tree, node, O_WRONLY, &err))
+                log_error(&err);
+        }
+        node_unref(tree, node, node->references);
+    }
+}
+
+void tree_free(struct tree *tree)
+{
+    catalog_stop_watching(tree->catalog);
+    catalog_observe(tree->catalog, NULL, NULL);
+    tree_stop_notices(tree);
+    notices_free(tree);
+    veils_free(tree);
+    each_entry(tree, catalog_root(tree->catalog), drop_nodes);
+    buffer_free(&tree->unwrapped.elf);
+    free(tree);
+}
+
+struct node *tree_root(const struct tree *tree)
+{
+    return tree->root;
+}
+
+bool tree_can_skip_open(struct tree *tree)
+{
+    return !catalog_has_user_database(tree->catalog);
+}
+
+bool tree_lookup(struct tree *tree, const struct name *name, struct found *found, struct error *err)
+{
+    *found = (struct found){0};
+    return name->directory->view->lookup(tree, name, found, err);
+}
+
+void tree_forget(struct tree *tree, struct node *node, uint64_t count)
+{
+    GUARD(tree->lock);
+    if (node != tree->root)
+        node_unref(tree, node, count);
+}
+
+void tree_stat(struct tree *tree, struct node *node, struct stat *stat)
+{
+    GUARD(tree->lock);
+    node_stat(tree, node, stat);
+}
+
+bool tree_set_meta(struct tree *tree, struct node *node, const mode_t *mode, const int64_t *atime,
+                   const int64_t *mtime, struct error *err)
+{
+    GUARD(tree->lock);
+    if (!node->view->writable)
+        return refuse(err, EROFS);
+    struct meta *meta = node->is_directory ? &node->entry->meta : &node->meta;
+    meta->mode = mode ? *mode & 07777 : meta->mode;
+    meta->atime = atime ? *atime : meta->atime;
+    meta->mtime = mtime ? *mtime : meta->mtime;
+    if (!node->is_directory)
+        node_keep_meta(node);
+    return true;
+}
+
+/* The space that writes can use is that of userdb, or of where it will be made. */
+static bool user_space(struct tree *tree, struct statvfs *space, struct error *err)
+{
+    char *path = catalog_user_directory(tree->catalog);
+    while (path && statvfs(path, space) != 0 && strcmp(path, "/") != 0) {
+        AUTO_FREE char *child = path;
+        path = path_directory(child);
+    }
+    bool found = allocated(path, err) != NULL;
+    free(path);
+    return found;
+}
+
+bool tree_statfs(struct tree *tree, struct statvfs *space, struct error *err)
+{
+    struct statvfs user = {.f_frsize = 4096};
+    if (catalog_is_writable(tree->catalog) && !user_space(tree, &user, err))
+        return false;
+    struct catalog_stats stats = catalog_stats(tree->catalog);
+    *space = (struct statvfs){
+        .f_bsize = user.f_frsize,
+        .f_frsize = user.f_frsize,
+        .f_blocks = (stats.store_bytes + user.f_frsize - 1) / user.f_frsize + user.f_bavail,
+        .f_bfree = user.f_bavail,
+        .f_bavail = user.f_bavail,
+        .f_files = stats.kernels + user.f_bavail,
+        .f_ffree = user.f_bavail,
+        .f_namemax = NAME_MAX,
+    };
+    return true;
+}

@@ -42,7 +42,8 @@ def furnish(top):
     for name, numbers in DEVICES.items():
         os.mknod(f"/dev/{name}", stat.S_IFCHR | 0o666, os.makedev(*numbers))
     os.symlink(f"{top}/syslog", "/dev/log")
-    for name, target in [("passwd", "/etc/passwd"), ("bin", "/usr/local/bin"),
+    # mount.fuse3 sets HOME to /root, whatever the caller and /etc/passwd say.
+    for name, target in [("passwd", "/etc/passwd"), ("root", "/root"), ("bin", "/usr/local/bin"),
                          ("bin", "/usr/local/sbin"), ("opt", "/opt"), ("sys", "/sys")]:
         mount(f"{top}/{name}", target, flags=MS_BIND)
 

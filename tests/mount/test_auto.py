@@ -52,12 +52,20 @@ def test_the_system_directory_is_by_default_below_opt_rocm(sandbox, rocm, sample
 
 
 @pytest.mark.parametrize("home", [None, ""], ids=["unset", "empty"])
-def test_from_fstab_with_no_home_it_uses_the_accounts(sandbox, rocm, samples, home):
+def test_with_no_home_it_uses_the_accounts(sandbox, rocm, samples, home):
+    rocm()
+    save(sandbox.homes[USER] / ".cache/miopen/3.5.2./gfx942130.ukdb", samples.novel)
+    sandbox.give(USER, sandbox.homes[USER])
+    sandbox.run("kdbfs", "auto", sandbox.point, user=USER, env={"HOME": home})
+    assert sandbox.read(samples.novel, USER) == samples.novel.code
+
+
+def test_from_fstab_it_uses_roots_cache(sandbox, rocm, samples):
     rocm()
     save(sandbox.homes[ROOT] / ".cache/miopen/3.5.2./gfx942130.ukdb", samples.novel)
     fstab = sandbox.top / "fstab"
     fstab.write_text(f"auto {sandbox.point} fuse.{sandbox.kdbfs} defaults 0 0\n")
-    sandbox.run("mount", "-T", fstab, sandbox.point, env={"HOME": home})
+    sandbox.run("mount", "-T", fstab, sandbox.point, env={"HOME": None})
     assert sandbox.read(samples.conv) == samples.conv.code
     assert sandbox.read(samples.novel) == samples.novel.code
 

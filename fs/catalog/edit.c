@@ -13,7 +13,7 @@ struct step {
     struct entry *entry;
     struct row *row;         /* the new one, or NULL to remove the user's rows */
     struct content *content; /* its blob, if at hand */
-    enum flaw flaw;
+    struct label label;
 };
 
 struct edit edit_open(struct catalog *catalog)
@@ -138,7 +138,7 @@ static struct step *plan_row(struct edit *edit, struct entry *entry, const struc
     struct note *note = NULL;
     if (!step || !plan_note(edit->catalog, entry, *label, &note, err))
         return NULL;
-    step->flaw = label->flaw;
+    step->label = *label;
     step->row = row_new(entry, edit->layer, 0, note, err);
     return step->row && row_key(edit->catalog, step->row, key, scratch, err) ? step : NULL;
 }
@@ -211,13 +211,13 @@ bool edit_remove(struct edit *edit, struct entry *entry, struct error *err)
 
 static void warn_of_flaw(const struct step *step)
 {
-    if (!step->row || step->row->note || step->flaw == FLAW_NONE)
+    if (!step->row || step->row->note || step->label.flaw == FLAW_NONE)
         return;
-    const char *arch = entry_arch(step->entry)->name;
-    log_warning("%s/%s/%s: %s%s; it is live as asked, and MIOpen will fail to load it", arch,
-                step->entry->parent->name, step->entry->name,
-                step->flaw == FLAW_NOT_CODE ? "not a code object" : "built for another arch than ",
-                step->flaw == FLAW_NOT_CODE ? "" : arch);
+    const char *gpu = step->label.gpu.text[0] ? step->label.gpu.text : "another arch";
+    bool is_code = step->label.flaw == FLAW_OTHER_ARCH;
+    log_warning("%s/%s/%s: %s%s; it is live as asked, and MIOpen will fail to load it",
+                entry_arch(step->entry)->name, step->entry->parent->name, step->entry->name,
+                is_code ? "built for " : "not a code object", is_code ? gpu : "");
 }
 
 bool edit_commit(struct edit *edit, struct error *err)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/roster.h"
+#include "object/object.h"
 #include "source/target.h"
 
 struct catalog;
@@ -52,6 +53,7 @@ struct label {
     const struct kernel_name *name; /* or NULL */
     struct args *args;              /* or NULL */
     enum flaw flaw;
+    struct gpu_name gpu; /* what it was built for, with FLAW_OTHER_ARCH */
 };
 
 /* The arch of a valid name, made if it is new. Its entry may be absent. */

@@ -37,6 +37,8 @@ static bool parse_field(struct span key, struct span value, const struct store_k
         fields->has_md5 = value.size == MD5_DIGITS && md5_parse(value, &fields->md5);
         return fields->has_md5;
     }
+    if (span_is(key, "gpu") && value.size < sizeof fields->gpu.text)
+        *(char *)mempcpy(fields->gpu.text, value.data, value.size) = '\0';
     if (span_is(key, "flaw"))
         fields->flaw = parse_flaw(value);
     return true;
@@ -102,6 +104,8 @@ struct note *note_compose(const struct entry *entry, const struct label *label, 
     buffer_printf(&value, NOTE_VERSION_PREFIX "path=%s/%s", entry_arch(entry)->name, name.data);
     if (label->flaw != FLAW_NONE)
         add_field(&value, "flaw", span_of(flaw_names[label->flaw]));
+    if (label->gpu.text[0])
+        add_field(&value, "gpu", span_of(label->gpu.text));
     if (label->name)
         add_field(&value, "name", label->name->text);
     if (label->args && label->args->has_md5)
@@ -115,7 +119,7 @@ struct note *note_compose(const struct entry *entry, const struct label *label, 
 struct note *note_restore(struct catalog *catalog, struct arch *arch, const struct store_key *key,
                           const struct note_fields *fields, struct error *err)
 {
-    struct label label = {.flaw = fields->flaw};
+    struct label label = {.flaw = fields->flaw, .gpu = fields->gpu};
     if (fields->name.data) {
         label.name = keys_learn_name(catalog, buffer_span(&fields->name), err);
         if (!label.name)

@@ -2,7 +2,7 @@
  * The rows of drafts and plain files, which MIOpen never asks for. Format version 1:
  *
  *   kernel_name   the path below the arch
- *   kernel_args   kdbfs:1:path=<arch>/<path>[;flaw=<flaw>][;name=<name>][;md5=<hex>][;args=<args>]
+ *   kernel_args   kdbfs:1:path=<arch>/<path>, then any of ;flaw= ;gpu= ;name= ;md5= ;args=
  *
  * Paths and values are percent-encoded ASCII. A reader skips fields that it does not know, and
  * leaves rows of other versions alone. docs/writing.md has the rest.
@@ -20,6 +20,7 @@ struct note_fields {
     struct md5 md5;
     bool has_md5;
     enum flaw flaw;
+    struct gpu_name gpu;
 };
 
 void note_fields_free(struct note_fields *fields);

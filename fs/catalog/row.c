@@ -155,6 +155,7 @@ bool row_label(struct catalog *catalog, const struct row *row, struct label *lab
     struct store_key key;
     if (!row_key(catalog, row, &key, &scratch, err))
         return false;
-    *label = (struct label){keys_learn_name(catalog, key.name, err), row->entry->args, FLAW_NONE};
+    *label =
+        (struct label){.name = keys_learn_name(catalog, key.name, err), .args = row->entry->args};
     return label->name != NULL;
 }

@@ -14,6 +14,7 @@ struct snapshot {
     uint64_t version;
     struct blob blob;
     enum flaw flaw;
+    struct gpu_name gpu;
 };
 
 static void snapshot_free(struct snapshot *snapshot)
@@ -54,6 +55,8 @@ static bool take_snapshot(struct tree *tree, struct node *node, struct snapshot 
         return false;
     if (snapshot->flaw == FLAW_NONE)
         snapshot->flaw = find_flaw(buffer_span(&bytes), snapshot->arch->name);
+    if (snapshot->flaw == FLAW_OTHER_ARCH)
+        snapshot->gpu = object_gpu(buffer_span(&bytes));
     return blob_encode(&bytes, &snapshot->blob, err);
 }
 
@@ -103,6 +106,7 @@ static bool commit(struct tree *tree, struct node *node, struct snapshot *snapsh
             return false;
     }
     label.flaw = snapshot->flaw;
+    label.gpu = snapshot->gpu;
     struct row *row = edit_put(&edit, node->entry, &snapshot->blob, &label, err);
     if (!row || !edit_commit(&edit, err))
         return false;

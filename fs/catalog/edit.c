@@ -6,6 +6,8 @@
 #include "catalog/note.h"
 #include "store/writer.h"
 
+#include <stdio.h>
+
 #define PAUSE_MAX (10 * MILLISECOND)
 
 /* What happens at one entry. Everything is allocated before the commit. */
@@ -213,11 +215,13 @@ static void warn_of_flaw(const struct step *step)
 {
     if (!step->row || step->row->note || step->label.flaw == FLAW_NONE)
         return;
-    const char *gpu = step->label.gpu.text[0] ? step->label.gpu.text : "another arch";
-    bool is_code = step->label.flaw == FLAW_OTHER_ARCH;
-    log_warning("%s/%s/%s: %s%s; it is live as asked, and MIOpen will fail to load it",
-                entry_arch(step->entry)->name, step->entry->parent->name, step->entry->name,
-                is_code ? "built for " : "not a code object", is_code ? gpu : "");
+    const char *arch = entry_arch(step->entry)->name;
+    const char *gpu = step->label.gpu.text[0] ? step->label.gpu.text : "another GPU";
+    char flaw[2 * ARCH_SIZE + 32] = "not a code object";
+    if (step->label.flaw == FLAW_OTHER_ARCH)
+        snprintf(flaw, sizeof flaw, "built for %s, not %s", gpu, arch);
+    log_warning("%s/%s/%s: %s; it is live as asked, and MIOpen will fail to load it", arch,
+                step->entry->parent->name, step->entry->name, flaw);
 }
 
 bool edit_commit(struct edit *edit, struct error *err)

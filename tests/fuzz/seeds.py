@@ -1,0 +1,57 @@
+"""Writes a fuzz target's first inputs: seeds.py TARGET KERNELS DIRECTORY.
+
+A target that is not named here starts from the sample code objects.
+"""
+
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+
+def names(objects: dict[Path, bytes]) -> list[bytes]:
+    texts = ["k." + "x" * 236 + "/.o", "/" * 90, "a%2Fb%", "k.cpp.0123456789ab.co", "gfx900_64",
+             "k." + "0f" * 16 + ".co", "gfx90a_sramecc_xnack6e", "Copy of GFX90a6e (1).kdb"]
+    for path in objects:
+        texts += [f"{path.stem}.cpp.o", f"{path.parent.name}130"]
+    return [text.encode() for text in texts]
+
+
+def notes(objects: dict[Path, bytes]) -> list[bytes]:
+    return [
+        f"a%3B/{path.name}\nkdbfs:1:path={path.parent.name}/a%3B/{path.name};flaw=not-code;"
+        f"name={path.stem}.cpp.o;md5={'0f' * 16};args= -DA=%25%0A".encode()
+        for path in objects
+    ]
+
+
+def options() -> list[bytes]:
+    return [
+        b'a.kdb:b\n/mnt\n-f\n-o\nuserdb=a\\,b,sysdb="c,d",cu=304,cache_size=64MiB,ro',
+        b"auto\nmnt\n-s\n--options=allow_other,uid=1,gid=2,noatime,x-a=b,context=c,remount",
+        b"-oallow_root,fsname=a,usrdb\n-rwd\n-t\nfuse\n--\n-a\n-b",
+        b"--help",
+    ]
+
+
+def bundles(objects: dict[Path, bytes]) -> list[bytes]:
+    found = [code for path, code in objects.items() if path.stem.startswith("bundle")]
+    plain = min((code for code in found if not code.startswith(b"CCOB")), key=len)
+    stream = zlib.compress(plain)
+    return found + [
+        struct.pack("<4sHHIQ", b"CCOB", 1, 0, len(plain), 0) + stream,
+        struct.pack("<4sHHQQQ", b"CCOB", 3, 0, 32 + len(stream), len(plain), 0) + stream,
+    ]
+
+
+def main(target: str, kernels: Path, directory: Path) -> None:
+    objects = {path: path.read_bytes() for path in sorted(kernels.glob("*/*.co"))}
+    special = {"names": names(objects), "note": notes(objects), "options": options(),
+               "bundle": bundles(objects)}
+    directory.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(special.get(target, list(objects.values()))):
+        (directory / str(number)).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

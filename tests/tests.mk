@@ -13,6 +13,8 @@ KEY_SCAN := $(BUILD)/tests/bench/key_scan
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libcore.a
 	$(LINK) -lcmocka
 
+include tests/unit/faults/faults.mk
+
 $(KEY_SCAN): %: %.o
 	$(LINK)
 
@@ -38,3 +40,4 @@ test:
 
 bench-scale: all kernels $(KEY_SCAN) check-fuse
 	$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tests/bench/scale.py $(BENCH_ARGS)
+include tests/fuzz/fuzz.mk

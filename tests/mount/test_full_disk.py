@@ -97,7 +97,8 @@ def assert_recovers(mnt, disk, kernel):
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
-@pytest.mark.parametrize("size, spare", [(100_000, 0), (300_000, 40 * 4096)], ids=["small", "half-fits"])
+@pytest.mark.parametrize("size, spare", [(100_000, 0), (300_000, 40 * 4096)],
+                         ids=["no-room", "half-fits"])
 def test_close_gives_enospc_and_the_old_row_stays(start, disk, samples, size, spare):
     mnt, new = start(), samples.conv.but(code=samples.conv.code + noise(size))
     (mnt / new).write_bytes(samples.tuned)

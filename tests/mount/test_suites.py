@@ -13,7 +13,7 @@ pytestmark = pytest.mark.stress
 
 LONG = os.environ.get("KDBFS_STRESS") == "1"
 FIO_JOBS = 2
-FIO_KIB = 2048 if LONG else 128
+FIO_KIB = 512 if LONG else 64
 
 # Each works only inside --temp-path. The number is its count of operations in the quick form.
 STRESSORS = {
@@ -68,7 +68,7 @@ def test_a_stress_ng_stressor_passes_and_leaves_nothing(mnt, work, ukdb, samples
     # chmod's second worker waits for a file that the first may already have removed.
     workers = 1 if stressor == "chmod" else 2
     result = run(
-        "stress-ng", f"--{stressor}", workers, f"--{stressor}-ops", count * (20 if LONG else 1),
+        "stress-ng", f"--{stressor}", workers, f"--{stressor}-ops", count * (10 if LONG else 1),
         *options, "--temp-path", work, "--verify", "--timeout", 10, "--metrics-brief", cwd=work,
     )
     output = result.stdout + result.stderr

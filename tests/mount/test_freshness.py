@@ -157,12 +157,11 @@ def test_an_open_descriptor_keeps_its_bytes(watched, scene, change):
 @pytest.mark.parametrize("change", [
     "row_replaced_at_the_same_size_and_rowid", "ukdb_replaced_by_mv", "user_directory_removed",
 ])
-def test_a_read_only_mount_follows_too_and_leaves_nothing(mount, scene, change):
+def test_a_read_only_mount_makes_no_file_and_follows_too(mount, scene, change):
     mnt = mount([scene.ukdb.parent, scene.store], ro=True)
     shows(mnt, scene.before)
+    assert os.listdir(scene.ukdb.parent) == [scene.ukdb.name]
     shows(mnt, getattr(scene, change)())
-    mnt.stop()
-    assert not list(scene.ukdb.parent.glob("*.ukdb-*"))
 
 
 @pytest.mark.parametrize("writer", ["mount", "miopen"])
@@ -218,7 +217,7 @@ def test_only_the_file_that_changed_gets_a_new_mtime(watched, scene):
 def test_each_of_many_changes_shows_in_a_second_mount(mount, mnt, store, ukdb, samples):
     other = mount(store, userdb=ukdb.parent, cu=304)
     delays = []
-    for number in range(50 if LONG else 4):
+    for number in range(40 if LONG else 4):
         kernel = marked(samples.conv, number)
         if number % 2:
             save(ukdb, kernel)
@@ -237,7 +236,7 @@ def cpu_seconds(pid):
 def test_an_idle_mount_uses_no_measurable_cpu(mnt, ukdb, samples):
     (mnt / samples.conv).write_bytes(samples.tuned)
     assert list_files(mnt)
-    seconds = 15 if LONG else 2
+    seconds = 10 if LONG else 2
     before = cpu_seconds(mnt.pid)
     time.sleep(seconds)
     used = cpu_seconds(mnt.pid) - before

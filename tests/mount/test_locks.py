@@ -96,6 +96,17 @@ def test_a_mount_starts_and_reads_under_a_lock(mount, store, ukdb, samples):
         mnt.stop()
 
 
+def test_locks_on_stores_without_a_log_hold_up_no_system_kernel(mount, store, ukdb, samples):
+    mnt = mount(store, userdb=make_store(ukdb, [samples.novel], wal=False).parent)
+    with locked(store), locked(ukdb) as pool:
+        writer = pool.submit((mnt / samples.conv).write_bytes, samples.tuned)
+        assert not wait([writer], 0.4).done
+        assert pool.submit((mnt / samples.spill).read_bytes).result(SLACK) == samples.spill.code
+        assert samples.novel.path in pool.submit(list_files, mnt).result(SLACK)
+    writer.result()
+    assert load(samples.conv, ukdb) == samples.tuned
+
+
 def test_a_lock_on_one_arch_delays_no_writer_of_another(mount, store, ukdb, samples):
     other = samples.kernel("spill", "gfx90a")
     stores = [store, make_store(store.with_name("gfx90a.kdb"), [other])]

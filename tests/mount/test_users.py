@@ -140,6 +140,23 @@ def test_roots_mount_follows_no_link_in_a_users_directory(sandbox, public_store,
     assert read_files(private) == before
 
 
+@pytest.mark.parametrize("name, target", [
+    (UKDB, UKDB), (f"{UKDB}-wal", "text"), (f"{UKDB}-shm", "text"),
+])
+def test_roots_mount_writes_through_no_hard_link(sandbox, public_store, cache, samples,
+                                                 name, target):
+    private = make_store(sandbox.top / "private" / UKDB, [samples.novel]).parent
+    (private / "text").write_text("root's own\n")
+    before = read_files(private)
+    sandbox.give(ROOT, private)
+    start(sandbox, public_store, cache).check_returncode()
+    sandbox.run("ln", private / target, cache / name)
+    sandbox.write(samples.conv, check=False)
+    sandbox.unmount()
+    assert read_files(private) == before
+    assert (private / target).stat().st_uid == ROOT
+
+
 def test_a_user_may_link_their_own_cache_elsewhere(mount, store, tmp_path, ukdb, samples):
     (tmp_path / "scratch").mkdir()
     ukdb.parent.symlink_to("scratch")

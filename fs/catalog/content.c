@@ -45,6 +45,13 @@ static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, s
            refuse(err, ESTALE);
 }
 
+/* A row that stays listed through refreshes, yet cannot be found, is damaged and not gone. */
+static bool is_listed(struct catalog *catalog, const struct row *row)
+{
+    GUARD(&catalog->lock);
+    return row->listed;
+}
+
 /* A listed row with the same bytes, as after a package upgrade; with a reference. */
 static struct row *find_twin(struct catalog *catalog, struct row *row)
 {
@@ -75,6 +82,9 @@ static struct row *fetch_anywhere(struct catalog *catalog, struct row *row, stru
         pthread_mutex_lock(&catalog->lock);
         row_unref(catalog, from);
         pthread_mutex_unlock(&catalog->lock);
+        if (err->code == ESTALE && tries == STALE_TRIES && is_listed(catalog, row))
+            error_set(err, EIO, "%s: damaged database (its index and its table disagree)",
+                      row->layer->path);
         if (err->code != ESTALE || tries == STALE_TRIES)
             return NULL;
         catalog_refresh(catalog, true);
@@ -115,10 +125,15 @@ static bool lacks_copy(const struct row *row)
 
 bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
 {
-    if (!measure(catalog, row, err)) {
-        if (err->code == ESTALE)
-            catalog_refresh(catalog, true);
-        return false;
+    for (unsigned tries = 0; !measure(catalog, row, err); tries++) {
+        if (err->code != ESTALE)
+            return false;
+        catalog_refresh(catalog, true);
+        GUARD(&catalog->lock);
+        if (!row->listed)
+            return false;
+        if (tries == STALE_TRIES)
+            row_set_facts(row, NULL);
     }
     pthread_mutex_lock(&catalog->lock);
     bool wanted = lacks_copy(row) && row->facts.size <= FETCH_AHEAD_MAX;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #define PAUSE_MAX (10 * MILLISECOND)
+#define MISHAPS_MAX 8
 
 /* What happens at one entry. Everything is allocated before the commit. */
 struct step {
@@ -80,15 +81,33 @@ static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durabl
     return fail(err, EBUSY, "%s: it keeps being replaced", layer->path);
 }
 
-bool edit_begin(struct edit *edit, const struct arch *arch, bool durable, int64_t deadline,
+/*
+ * The wait counts from when any writer first met the lock. A program makes several requests, and
+ * the kernel queues some behind others, so each of them must not wait its own full time.
+ */
+static bool has_waited_enough(struct arch *arch, int64_t deadline)
+{
+    int64_t now = clock_steady();
+    if (now - arch->locked.until > SECOND)
+        arch->locked.since = now;
+    arch->locked.until = now;
+    int64_t shared = arch->locked.since + LOCK_WAIT_SECONDS * SECOND;
+    return now + 2 * PAUSE_MAX >= (shared < deadline ? shared : deadline);
+}
+
+bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
                 struct error *err)
 {
     if (!catalog_is_writable(edit->catalog))
         return refuse(err, EROFS);
+    unsigned mishaps = 0;
     for (int64_t pause = MILLISECOND / 8; !try_to_begin(edit, arch, durable, err);) {
-        if (err->code != EBUSY && err->code != ESTALE)
-            return false;
-        if (clock_steady() + pause >= deadline) {
+        if (err->code != EBUSY && err->code != ESTALE) {
+            /* An `rm -rf` under way shows as any of these, until it is done. */
+            bool may_pass = err->code == ENOENT || err->code == EIO || err->code == EROFS;
+            if (!may_pass || ++mishaps == MISHAPS_MAX)
+                return false;
+        } else if (has_waited_enough(arch, deadline)) {
             error_remedy(err, "gave up after %d s, and nothing was stored", LOCK_WAIT_SECONDS);
             err->code = EBUSY;
             return false;
@@ -98,6 +117,7 @@ bool edit_begin(struct edit *edit, const struct arch *arch, bool durable, int64_
         pthread_mutex_lock(&edit->catalog->write_lock);
         pause = pause < PAUSE_MAX ? 2 * pause : pause;
     }
+    arch->locked.until = 0;
     return true;
 }
 

@@ -34,7 +34,7 @@ int64_t edit_deadline(void);
  * Makes the database if need be, and takes its lock. While it waits for that, it lets other edits
  * run, so look at the catalog afterwards. A `durable` commit survives a power cut.
  */
-bool edit_begin(struct edit *edit, const struct arch *arch, bool durable, int64_t deadline,
+bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
                 struct error *err);
 
 /*

@@ -15,7 +15,10 @@ struct arch {
     char name[ARCH_SIZE]; /* fixed */
     struct entry *entry;  /* fixed */
     struct roster args;   /* every `struct args` */
-    unsigned store_cu;    /* from a system store's name, or 0 */
+    struct {
+        int64_t since, until; /* when writers found its database locked; under the write lock */
+    } locked;
+    unsigned store_cu; /* from a system store's name, or 0 */
 };
 
 /* One set of compiler options, known by its digest, then perhaps by its md5, then in full. */

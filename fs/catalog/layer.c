@@ -62,7 +62,9 @@ static bool may_pass(const struct layer *layer, const struct error *err)
 {
     /* MIOpen makes its database empty, and the first commit may not change the file's stamp. */
     return err->code == EBUSY || err->code == ESTALE || err->code == ENOMEM ||
-           err->code == EMFILE || err->code == ENFILE || (layer->user && err->cause == CAUSE_EMPTY);
+           err->code == EMFILE || err->code == ENFILE ||
+           (layer->user &&
+            (err->cause == CAUSE_EMPTY || (err->cause == CAUSE_UNREADABLE && err->code != EACCES)));
 }
 
 struct layer *layer_open(struct catalog *catalog, const struct source_file *file, bool user,

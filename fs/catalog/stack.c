@@ -83,7 +83,7 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
 static void warn_of(const struct layer *layer, const struct layer *old, const struct error *err)
 {
     bool said = old && old->problem && strcmp(old->problem, err->text) == 0;
-    if (!said && !layer->blank && err->code != ESTALE)
+    if (!said && !layer->blank && err->code != ESTALE && err->code != ENOENT)
         log_warning("%s", err->text);
 }
 

@@ -248,6 +248,11 @@ struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struc
     if (layer->problem || !layer->store)
         return fail_null(err, layer->problem_code == ESTALE ? EBUSY : layer->problem_code,
                          "not written: %s", layer->problem ? layer->problem : layer->path);
+    /* Rows that are still to be moved here would replace whatever is written now. */
+    const struct layer *countless = countless_layer(catalog, arch->name);
+    if (countless && countless != layer && !countless->problem && layer->chosen)
+        return fail_null(err, EBUSY, "%s: its rows cannot be moved into %s yet", countless->path,
+                         layer->path);
     if (!layer->target.arch[0])
         snprintf(layer->target.arch, ARCH_SIZE, "%s", arch->name);
     layer_choose(catalog, layer, true);

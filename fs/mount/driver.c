@@ -55,7 +55,10 @@ static bool list_fuse_options(const struct driver *driver, char **list)
         driver->flags & MS_NOATIME ? "noatime" : NULL,
         options->allow_other ? "allow_other" : NULL,
         options->allow_root ? "allow_root" : NULL,
-        options->default_permissions ? "default_permissions" : NULL,
+        /* The kernel checks modes, unless that would lock a user out of their own mount. */
+        options->default_permissions || getuid() == 0 || getuid() == options->uid
+            ? "default_permissions"
+            : NULL,
         options->auto_unmount ? "auto_unmount" : NULL,
         options->debug ? "debug" : NULL,
     };

@@ -36,6 +36,20 @@ struct format {
 
 extern const struct format miopen_format;
 
+/* How far the log has been copied into the database. */
+struct checkpoint {
+    uint32_t salt, backfilled;
+    bool finished; /* false also if there is no log */
+};
+
+/* A live store's file at one moment. */
+struct sighting {
+    struct checkpoint checkpoint; /* just before the stamp */
+    struct stamp stamp;
+    struct md5 sample; /* of its size and first pages */
+    bool sampled;
+};
+
 struct store {
     char *path;
     const struct format *format;
@@ -53,7 +67,7 @@ struct store {
 
     /* For live stores; these belong to whoever calls store_check and the writer. */
     struct connection *own;
-    struct stamp checked;
+    struct sighting checked;
     int64_t data_version;
     bool in_wal_mode, durable;
 };
@@ -105,9 +119,20 @@ bool sql_bytes(sqlite3_stmt *statement, int column, struct span *bytes, struct e
 void sql_bind_text(sqlite3_stmt *statement, int index, struct span text);
 void sql_bind_blob(sqlite3_stmt *statement, int index, struct span bytes);
 
+/* follow.c */
+
+bool snapshot_is_current(const struct store *store);
+bool follow_start(struct store *store, struct error *err);
+
+/* So that store_check does not take our own writes for someone else's. */
+void follow_own_write(struct store *store);
+
+/* Deletes the file whose name is the store's with `suffix`. */
+bool remove_beside(const struct store *store, const char *suffix, struct error *err);
+
 /* scan.c */
 
-/* Passes the current row of a scan to the store's visitor. */
+/* Passes the current row to the store's visitor. Any failure but CAUSE_DAMAGED ends the scan. */
 typedef bool row_reader(sqlite3_stmt *statement, void *context, struct error *err);
 
 /*

@@ -6,9 +6,6 @@
 
 #include <ctype.h>
 
-/* An index entry longer than this spills out of a 4 KiB page, and the table is then faster. */
-#define INDEX_ENTRY_MAX 900
-
 enum column {
     NAME,
     ARGS,
@@ -46,11 +43,40 @@ static bool miopen_open(struct connection *connection, struct error *err)
     return true;
 }
 
+/* Steps to the key's row, in a query by id that starts with the name and the args. */
+static bool find_row(struct connection *connection, sqlite3_stmt *statement,
+                     const struct store_key *key, struct error *err)
+{
+    sqlite3_bind_int64(statement, 1, key->id);
+    struct span name;
+    struct span args;
+    return sql_step_to_row(connection, statement, err) && sql_bytes(statement, NAME, &name, err) &&
+           sql_bytes(statement, ARGS, &args, err) &&
+           ((span_equal(name, key->name) && span_equal(args, key->args)) || refuse(err, ESTALE));
+}
+
 struct scan {
+    struct connection *connection;
+    int64_t inline_max; /* a longer key spills out of its index page */
+    bool by_index;
     store_visitor *visit;
     void *context;
     size_t keyless;
 };
+
+/* SQLite cannot tell damage at the end of an overflow chain, so the table has to agree. */
+static bool confirm_key(struct connection *connection, const struct store_key *key,
+                        struct error *err)
+{
+    AUTO(sql_reset)
+    sqlite3_stmt *statement = sql_prepare(
+        connection, "SELECT kernel_name, kernel_args FROM kern_db WHERE rowid = ?1", err);
+    if (statement && find_row(connection, statement, key, err))
+        return true;
+    return err->code == ESTALE &&
+           fail_because(err, CAUSE_DAMAGED, EIO,
+                        "damaged database (its index and its table disagree)");
+}
 
 static bool read_key(sqlite3_stmt *statement, void *context, struct error *err)
 {
@@ -58,13 +84,17 @@ static bool read_key(sqlite3_stmt *statement, void *context, struct error *err)
     struct store_key key = {.id = sqlite3_column_int64(statement, 0)};
     if (!sql_bytes(statement, 1, &key.name, err) || !sql_bytes(statement, 2, &key.args, err))
         return false;
+    if (scan->by_index && (int64_t)(key.name.size + key.args.size) > scan->inline_max &&
+        !confirm_key(scan->connection, &key, err))
+        return false;
     if (key.name.data && key.args.data && key.name.size <= KEY_MAX && key.args.size <= KEY_MAX)
         return scan->visit(scan->context, &key, NULL, err);
     scan->keyless++;
     return true;
 }
 
-static bool has_long_keys(struct connection *connection)
+/* The table is faster to scan than an index that overflows its pages. */
+static bool has_long_keys(struct connection *connection, int64_t inline_max)
 {
     int64_t length = 0;
     struct error ignored; /* The scan meets the same damage, and deals with it. */
@@ -72,16 +102,20 @@ static bool has_long_keys(struct connection *connection)
                       "SELECT avg(n) FROM (SELECT length(kernel_name) + length(kernel_args) AS n"
                       " FROM kern_db ORDER BY rowid LIMIT 32)",
                       &length, &ignored) &&
-           length > INDEX_ENTRY_MAX;
+           length > inline_max;
 }
 
 static bool miopen_scan(struct connection *connection, store_visitor *visit, void *context,
                         struct error *err)
 {
 #define KEYS_SQL "SELECT rowid, kernel_name, kernel_args FROM kern_db"
-    struct scan scan = {.visit = visit, .context = context};
+    int64_t page_size;
+    if (!sql_number(connection, "PRAGMA page_size", &page_size, err))
+        return false;
+    struct scan scan = {connection, page_size / 4 - 48, .visit = visit, .context = context};
+    scan.by_index = !has_long_keys(connection, scan.inline_max);
     /* The unique index covers this query, so SQLite leaves the table and its blobs alone. */
-    bool scanned = scan_rows(connection, has_long_keys(connection) ? NULL : KEYS_SQL,
+    bool scanned = scan_rows(connection, scan.by_index ? KEYS_SQL : NULL,
                              KEYS_SQL " WHERE rowid >= ?1 ORDER BY rowid", read_key, &scan, err);
     if (scan.keyless && !connection->store->warned_of_keys)
         log_warning("%s: left out %zu rows whose name or args is not text of at most %zu MiB",
@@ -147,17 +181,8 @@ static bool miopen_read(struct connection *connection, const struct store_key *k
     bool has_hashes = connection->store->has_hashes;
     AUTO(sql_reset)
     sqlite3_stmt *statement = sql_prepare(connection, row_sql[has_hashes][with_bytes], err);
-    if (!statement)
-        return false;
-    sqlite3_bind_int64(statement, 1, key->id);
-    struct span name;
-    struct span args;
-    if (!sql_step_to_row(connection, statement, err) || !sql_bytes(statement, NAME, &name, err) ||
-        !sql_bytes(statement, ARGS, &args, err))
-        return false;
-    if (!span_equal(name, key->name) || !span_equal(args, key->args))
-        return refuse(err, ESTALE);
-    return read_size(statement, blob, err) && (!has_hashes || read_hash(statement, blob, err)) &&
+    return statement && find_row(connection, statement, key, err) &&
+           read_size(statement, blob, err) && (!has_hashes || read_hash(statement, blob, err)) &&
            (!with_bytes || read_bytes(statement, blob, err));
 }
 

@@ -10,7 +10,6 @@ struct walk {
     void *context;
     int64_t rows_left; /* damaged pages can form loops */
     int64_t last_id;
-    bool stopped; /* by the reader */
 };
 
 static bool walk_rows(struct walk *walk, sqlite3_stmt *statement, struct error *err)
@@ -21,16 +20,10 @@ static bool walk_rows(struct walk *walk, sqlite3_stmt *statement, struct error *
             return fail_because(err, CAUSE_DAMAGED, EIO, "damaged database (its pages repeat)");
         int64_t id = sqlite3_column_int64(statement, 0);
         walk->last_id = id > walk->last_id ? id : walk->last_id;
-        walk->stopped = !walk->read_row(statement, walk->context, err);
-        if (walk->stopped)
+        if (!walk->read_row(statement, walk->context, err))
             return false;
     }
     return result == SQLITE_DONE || sql_fail(walk->connection, err);
-}
-
-static bool can_go_on(const struct walk *walk, const struct error *err)
-{
-    return !walk->stopped && err->cause == CAUSE_DAMAGED;
 }
 
 static bool walk_by_id(struct walk *walk, const char *sql, struct error *err)
@@ -58,7 +51,7 @@ static bool walk_by_id(struct walk *walk, const char *sql, struct error *err)
         }
         if (from == INT64_MIN)
             from = 0;
-        if (!can_go_on(walk, err) || walk->rows_left-- <= 0 || from > INT64_MAX - step)
+        if (err->cause != CAUSE_DAMAGED || walk->rows_left-- <= 0 || from > INT64_MAX - step)
             return false;
         from += step;
     }
@@ -78,7 +71,7 @@ bool scan_rows(struct connection *connection, const char *by_index, const char *
     AUTO(sql_finalize) sqlite3_stmt *statement = sql_prepare_once(connection, by_index, err);
     if (!statement || walk_rows(&walk, statement, err))
         return statement != NULL;
-    if (can_go_on(&walk, err)) {
+    if (err->cause == CAUSE_DAMAGED) {
         walk.rows_left = most_rows;
         walk_by_id(&walk, by_id, err);
     }

@@ -48,11 +48,6 @@ static bool check_file(struct store *store, struct error *err)
     return store->access != STORE_WRITABLE || check_writable(store->path, err);
 }
 
-static bool read_data_version(struct store *store, int64_t *version, struct error *err)
-{
-    return sql_number(store->own, "PRAGMA data_version", version, err);
-}
-
 static bool recognise(struct connection *connection, struct error *err)
 {
     struct store *store = connection->store;
@@ -72,8 +67,7 @@ static bool connect_first(struct store *store, struct error *err)
         pool_add(STEAL(store->own));
         return true;
     }
-    store->checked = store->opened;
-    if (!read_data_version(store, &store->data_version, err))
+    if (!follow_start(store, err))
         return false;
     /* Its callers hold locks of their own, so they wait in their own way. */
     sqlite3_busy_timeout(store->own->db, 0);
@@ -142,12 +136,6 @@ bool store_is_live(const struct store *store)
     return store->access != STORE_FROZEN;
 }
 
-static bool snapshot_is_current(const struct store *store)
-{
-    struct stamp now;
-    return stamp_take(store->path, &now) && stamp_equal(&now, &store->opened);
-}
-
 /* A snapshot reads without locks, so what looks like damage may be a write in progress. */
 static bool explain(const struct store *store, struct error *err)
 {
@@ -214,26 +202,4 @@ bool store_decode(struct store *store, const struct blob *blob, struct buffer *o
     if (blob->facts.hashed && !md5_equal(md5_of(buffer_span(object)), blob->facts.md5))
         return fail(err, EIO, "its bytes do not match their md5") || explain(store, err);
     return true;
-}
-
-enum store_change store_check(struct store *store)
-{
-    if (!store_is_live(store))
-        return snapshot_is_current(store) ? STORE_SAME : STORE_REPLACED;
-    struct stamp now;
-    if (!store->own || !stamp_take(store->path, &now) || !stamp_same_file(&now, &store->opened) ||
-        (store->checked.wal_inode && store->checked.wal_inode != now.wal_inode))
-        return STORE_REPLACED;
-    int64_t version;
-    struct error err;
-    if (!read_data_version(store, &version, &err))
-        return err.cause == CAUSE_DAMAGED ? STORE_REPLACED : STORE_SAME;
-    /* Written to, yet SQLite saw no commit: a file may have been copied over it. */
-    if (version == store->data_version && !stamp_same_database(&now, &store->checked))
-        return STORE_REPLACED;
-    store->checked = now;
-    if (version == store->data_version)
-        return STORE_SAME;
-    store->data_version = version;
-    return STORE_EDITED;
 }

@@ -4,9 +4,6 @@
 #include "store/internal.h"
 #include "store/schema.h"
 
-#include <linux/limits.h>
-#include <stdio.h>
-
 #define INSERT_SQL                                                                                 \
     "INSERT INTO kern_db(kernel_name, kernel_args, kernel_blob, kernel_hash, uncompressed_size) "
 
@@ -110,19 +107,10 @@ bool store_begin(struct store *store, bool durable, struct error *err)
     return begin(store, durable, err) || name_store(store, err);
 }
 
-/* So that store_check does not take our own writes for someone else's. */
-static void note_own_write(struct store *store)
-{
-    struct stamp now;
-    if (stamp_take(store->path, &now) && stamp_same_file(&now, &store->opened) &&
-        (!store->checked.wal_inode || store->checked.wal_inode == now.wal_inode))
-        store->checked = now;
-}
-
 bool store_commit(struct store *store, struct error *err)
 {
     bool committed = sql_number(store->own, "COMMIT", &(int64_t){0}, err);
-    note_own_write(store);
+    follow_own_write(store);
     return committed || name_store(store, err);
 }
 
@@ -230,21 +218,14 @@ bool store_sync(struct store *store, struct error *err)
 
 void store_tidy(struct store *store)
 {
-    if (store->access != STORE_WRITABLE || !store->own || !store->checked.wal_size)
+    if (store->access != STORE_WRITABLE || !store->own || !store->checked.stamp.wal_size)
         return;
     sqlite3_wal_checkpoint_v2(store->own->db, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    note_own_write(store);
+    follow_own_write(store);
 }
 
 bool store_destroy(struct store *store, struct error *err)
 {
-    static const char *const suffixes[] = {"", "-wal", "-shm"};
-    AS_OWNER_OF(store->path);
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        char path[PATH_MAX + sizeof "-wal"];
-        snprintf(path, sizeof path, "%s%s", store->path, suffixes[i]);
-        if (unlink(path) != 0 && errno != ENOENT)
-            return fail_errno(err, "%s: cannot remove it", path);
-    }
-    return true;
+    return remove_beside(store, "", err) && remove_beside(store, "-wal", err) &&
+           remove_beside(store, "-shm", err);
 }

@@ -181,8 +181,8 @@ static bool shows_users_note(const struct node *node)
 }
 
 /* Stores the args with a draft or a plain file. A draft goes live if they were all it lacked. */
-static bool relabel(struct tree *tree, struct node *node, const struct arch *arch,
-                    struct args *args, uint64_t *notices, struct error *err)
+static bool relabel(struct tree *tree, struct node *node, struct arch *arch, struct args *args,
+                    uint64_t *notices, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     if (!edit_begin(&edit, arch, false, edit_deadline(), err))

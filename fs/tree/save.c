@@ -10,7 +10,7 @@
 
 /* One version of a file, ready for the database. */
 struct snapshot {
-    const struct arch *arch;
+    struct arch *arch;
     uint64_t version;
     struct blob blob;
     enum flaw flaw;

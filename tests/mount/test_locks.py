@@ -61,7 +61,7 @@ def test_a_writer_waits_for_a_lock_and_then_succeeds(busy, ukdb, samples):
     assert load(samples.conv, ukdb) == samples.tuned
 
 
-@pytest.mark.parametrize("action", ["write", "create", "truncate", "unlink", "rename"])
+@pytest.mark.parametrize("action", ["write", "create", "truncate"])
 def test_a_waiting_writer_holds_up_no_reader(busy, ukdb, samples, saved, action):
     victim, *others = saved
     path = busy / victim
@@ -70,8 +70,6 @@ def test_a_waiting_writer_holds_up_no_reader(busy, ukdb, samples, saved, action)
             "write": lambda: path.write_bytes(samples.tuned),
             "create": lambda: path.with_name("new.co").write_bytes(samples.tuned),
             "truncate": lambda: os.truncate(path, 100),
-            "unlink": path.unlink,
-            "rename": lambda: path.rename(path.with_name("moved.co")),
         }[action])
         time.sleep(0.2)
         readers = {
@@ -87,6 +85,22 @@ def test_a_waiting_writer_holds_up_no_reader(busy, ukdb, samples, saved, action)
     assert readers["neighbours"].result() == [kernel.code for kernel in others]
     assert readers["another directory"].result() == samples.spill.code
     assert set(readers["listing"].result()) >= set(tree_of(others))
+
+
+@pytest.mark.parametrize("action", ["unlink", "rename"])
+def test_a_waiting_change_of_names_holds_up_only_its_directory(busy, ukdb, samples, saved, action):
+    """The kernel locks that directory meanwhile, against listings and first lookups."""
+    path, known = busy / saved[0], busy / saved[1]
+    known.stat()
+    with locked(ukdb) as pool:
+        writer = (pool.submit(path.unlink) if action == "unlink"
+                  else pool.submit(path.rename, path.with_name("moved.co")))
+        assert not wait([writer], 0.2).done
+        assert pool.submit(known.read_bytes).result(SLACK) == saved[1].code
+        assert pool.submit((busy / samples.spill).read_bytes).result(SLACK) == samples.spill.code
+        assert path.parent.name in pool.submit(os.listdir, busy / "gfx942").result(SLACK)
+    writer.result()
+    assert load(saved[0], ukdb) is None
 
 
 def test_a_mount_starts_and_reads_under_a_lock(mount, store, ukdb, samples):

@@ -3,7 +3,12 @@
 
 #include "base/buffer.h"
 
-enum codec { CODEC_RAW, CODEC_BZIP2, CODEC_ZSTD, CODEC_ZLIB };
+enum codec {
+    CODEC_RAW,
+    CODEC_BZIP2,
+    CODEC_ZSTD,
+    CODEC_ZLIB
+};
 
 /* "raw", "bzip2", "zstd" or "zlib". */
 const char *codec_name(enum codec codec);

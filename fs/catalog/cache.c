@@ -9,6 +9,7 @@
 /* So many may pass the limit, or a file larger than it would be decoded for each request. */
 #define READS_IN_PROGRESS 4
 #define PINNED_MIN (32 * MIB)
+#define SPENT_MAX (4 * MIB)
 #define UNUSED_TIME (5 * SECOND)
 
 void cache_init(struct cache *cache, size_t limit)
@@ -49,6 +50,7 @@ void cache_evict(struct cache *cache, struct content *content)
         TAILQ_REMOVE(content->list, content, in_list);
     else
         cache->pinned_bytes -= cost(content);
+    cache->spent_bytes -= content->list == &cache->spent ? cost(content) : 0;
     cache->bytes -= cost(content);
     content->list = NULL;
     STEAL(content->row)->cached = NULL;
@@ -71,15 +73,13 @@ static struct content *victim(const struct content_list *list, unsigned newest)
 
 static void shrink(struct cache *cache)
 {
-    while (cache->bytes > cache->limit) {
-        /* One spent object stays: read-ahead can ask for a file's end before its middle. */
-        struct content *content = victim(&cache->spent, 1);
-        if (!content)
-            content = victim(&cache->fresh, READS_IN_PROGRESS);
-        if (!content)
-            return;
+    struct content *content;
+    /* One spent object stays: read-ahead can ask for a file's end before its middle. */
+    while ((cache->bytes > cache->limit || cache->spent_bytes > SPENT_MAX) &&
+           (content = victim(&cache->spent, 1)))
         cache_evict(cache, content);
-    }
+    while (cache->bytes > cache->limit && (content = victim(&cache->fresh, READS_IN_PROGRESS)))
+        cache_evict(cache, content);
 }
 
 void cache_put(struct cache *cache, struct row *row, struct content *content, bool spent)
@@ -95,6 +95,7 @@ void cache_put(struct cache *cache, struct row *row, struct content *content, bo
         cache->pinned_bytes += cost(content);
     } else {
         content->list = spent ? &cache->spent : &cache->fresh;
+        cache->spent_bytes += spent ? cost(content) : 0;
         TAILQ_INSERT_TAIL(content->list, content, in_list);
     }
     shrink(cache);

@@ -46,7 +46,7 @@ struct stack {
 
 struct cache {
     TAILQ_HEAD(content_list, content) fresh, spent; /* longest unused first */
-    size_t limit, bytes, pinned_bytes;
+    size_t limit, bytes, pinned_bytes, spent_bytes;
     pthread_cond_t loaded;
 };
 

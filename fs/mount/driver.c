@@ -9,6 +9,7 @@
 #include "mount/rights.h"
 #include "mount/serve.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/mount.h>
 
@@ -143,6 +144,11 @@ bool driver_run(const struct options *options, struct error *err)
     if (!options->foreground && !daemon_fork(&driver.daemon, err))
         return false;
     fuse_set_log_func(log_libfuse);
+    /* Any thread may free what another made, and each of malloc's arenas would keep its own peak.
+     */
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
     struct catalog_config config = {
         .source = options->source,
         .userdb = options->userdb,

@@ -102,6 +102,8 @@ make demo         mount, read and write a sample store, or yours with KDB=file
 make test         install what the tests need, then run unit-test and mount-test
 make unit-test    the cmocka programs; run-test_NAME runs one
 make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
+make stress       the long forms of the seeded tests: crashes, damage, MIOpen beside the mount
+make fuzz         libFuzzer on each parser, for FUZZ_SECONDS each
 make kernels      compile the sample kernels into $(KERNELS)
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make lint         every linter; `make format` rewrites the C sources

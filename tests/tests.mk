@@ -20,7 +20,7 @@ $(KEY_SCAN): %: %.o
 
 # `make unit-test` runs them all; `make run-test_NAME` runs one.
 UNIT_RUNS := $(patsubst $(BUILD)/tests/unit/%,run-%,$(UNIT_TESTS))
-.PHONY: $(UNIT_RUNS) unit-test mount-test test bench-scale
+.PHONY: $(UNIT_RUNS) unit-test mount-test test stress bench-scale
 
 $(UNIT_RUNS): run-%: $(BUILD)/tests/unit/% kernels
 	$(RUN_ENV) $<
@@ -37,6 +37,12 @@ test:
 	@$(PACKAGES_SH) install build demo test
 	@$(MAKE) unit-test
 	@$(MAKE) mount-test
+	@$(MAKE) fuzz-quick
+
+# The long forms of the seeded tests.
+stress:
+	@$(PACKAGES_SH) install build demo test
+	@KDBFS_STRESS=1 $(MAKE) mount-test PYTEST_ARGS="-m stress -rP $(PYTEST_ARGS)"
 
 bench-scale: all kernels $(KEY_SCAN) check-fuse
 	$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tests/bench/scale.py $(BENCH_ARGS)

@@ -67,3 +67,19 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_end(values);
     buffer_resize(buffer, buffer->size + (size_t)size);
 }
+
+bool buffer_read_at(struct buffer *buffer, int fd, uint64_t offset, size_t size)
+{
+    errno = ENOMEM;
+    for (char *end = buffer_reserve(buffer, size); end;) {
+        ssize_t count = size ? pread(fd, end, size, (off_t)offset) : 0;
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return count == 0;
+        size_t got = count < 0 ? 0 : (size_t)count;
+        buffer_resize(buffer, buffer->size + got);
+        end += got;
+        offset += got;
+        size -= got;
+    }
+    return false;
+}

@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/span.h"
 
+#include <stdint.h>
+
 struct buffer {
     char *data;
     size_t size;
@@ -29,6 +31,9 @@ void buffer_add(struct buffer *buffer, struct span bytes);
 void buffer_add_text(struct buffer *buffer, const char *text);
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format,
                                                          ...);
+
+/* Appends `size` bytes of a file, or as many as it has. False, with errno set, on failure. */
+bool buffer_read_at(struct buffer *buffer, int fd, uint64_t offset, size_t size);
 
 static inline struct span buffer_span(const struct buffer *buffer)
 {

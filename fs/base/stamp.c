@@ -6,18 +6,23 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+struct stamp stamp_of(const struct stat *status)
+{
+    return (struct stamp){
+        .device = status->st_dev,
+        .inode = status->st_ino,
+        .size = status->st_size,
+        .mtime = clock_from_timespec(status->st_mtim),
+        .ctime = clock_from_timespec(status->st_ctim),
+    };
+}
+
 bool stamp_take(const char *path, struct stamp *stamp)
 {
     struct stat status;
     if (stat(path, &status) != 0)
         return false;
-    *stamp = (struct stamp){
-        .device = status.st_dev,
-        .inode = status.st_ino,
-        .size = status.st_size,
-        .mtime = clock_from_timespec(status.st_mtim),
-        .ctime = clock_from_timespec(status.st_ctim),
-    };
+    *stamp = stamp_of(&status);
     char wal[PATH_MAX + sizeof "-wal"];
     snprintf(wal, sizeof wal, "%s-wal", path);
     if (lstat(wal, &status) == 0) {

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 struct stamp {
     dev_t device;
@@ -14,6 +14,9 @@ struct stamp {
     off_t wal_size;
     int64_t wal_mtime;
 };
+
+/* Of the file alone. */
+struct stamp stamp_of(const struct stat *status);
 
 /* `path` has its links resolved already. False, with errno set, if the file cannot be reached. */
 bool stamp_take(const char *path, struct stamp *stamp);

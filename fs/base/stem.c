@@ -65,3 +65,35 @@ bool stem_to_name(struct span stem, struct buffer *name)
         buffer_add_text(name, ".o");
     return !name->failed && span_is(stem, stem_of(span_skip(buffer_span(name), start)).text);
 }
+
+static bool keeps_its_mark(const char *stem)
+{
+    return strcmp(stem, "%") == 0 || strcmp(stem, ".%") == 0 || strcmp(stem, "..%") == 0;
+}
+
+struct cache_name stem_to_cache_name(const char *stem)
+{
+    struct cache_name name;
+    char *end = stpcpy(name.text, stem);
+    if (!span_ends(span_of(stem), "%"))
+        memcpy(end, ".o", sizeof ".o");
+    else if (!keeps_its_mark(stem))
+        end[-1] = '\0';
+    return name;
+}
+
+bool stem_from_cache_name(const char *name, struct stem *stem, struct error *err)
+{
+    struct span text = span_of(name);
+    bool marked = !span_ends(text, ".o") && !keeps_its_mark(name);
+    text.size -= span_ends(text, ".o") ? 2 : 0;
+    if (text.size + marked > STEM_MAX)
+        return refuse(err, ENAMETOOLONG);
+    *stem = (struct stem){0};
+    *(char *)mempcpy(stem->text, text.data, text.size) = marked ? '%' : '\0';
+    AUTO_BUFFER struct buffer decoded = {0};
+    bool valid = stem_is_cut(span_of(stem->text)) || stem_to_name(span_of(stem->text), &decoded);
+    return buffer_ok(&decoded, err) &&
+           ((valid && strcmp(stem_to_cache_name(stem->text).text, name) == 0) ||
+            refuse(err, EINVAL));
+}

@@ -23,3 +23,19 @@ bool stem_is_cut(struct span stem);
 
 /* Appends the name that has this stem. False if it is cut, or is not how stem_of spells one. */
 bool stem_to_name(struct span stem, struct buffer *name);
+
+/*
+ * A kernel's file in `.miopen/cache`, which for an ordinary name is that name. It is the stem with
+ * its ".o" back or its "%" gone, unless that would leave "", "." or "..".
+ */
+struct cache_name {
+    char text[STEM_MAX + sizeof ".o"];
+};
+
+struct cache_name stem_to_cache_name(const char *stem);
+
+/* EINVAL or ENAMETOOLONG unless `name` is how stem_to_cache_name spells one. */
+bool stem_from_cache_name(const char *name, struct stem *stem, struct error *err);
+
+/* A file made in `.miopen/cache/<arch>/` as ".cu<N>.<anything>" tells the mount the CU count. */
+#define CU_HINT_PREFIX ".cu"

@@ -1,6 +1,7 @@
 #include "catalog/internal.h"
 
 #include "base/clock.h"
+#include "source/sysdb.h"
 
 static bool open_userdb(struct catalog *catalog, const struct catalog_config *config,
                         struct error *err)
@@ -11,6 +12,18 @@ static bool open_userdb(struct catalog *catalog, const struct catalog_config *co
         return true;
     catalog->userdb = userdb_open(path, config->mountpoint, err);
     return catalog->userdb != NULL;
+}
+
+static bool find_sysdb(struct catalog *catalog, const struct catalog_config *config,
+                       struct error *err)
+{
+    if (config->sysdb)
+        return sysdb_add(&catalog->sysdb, config->sysdb, err);
+    const struct vector *directories = source_directories(catalog->source);
+    for (size_t i = 0; i < directories->count; i++)
+        if (!sysdb_add(&catalog->sysdb, directories->items[i], err) && err->code == ENOMEM)
+            return false;
+    return true;
 }
 
 /* A file that SOURCE names must be usable, also when it is the user database. */
@@ -29,7 +42,7 @@ static bool check_named_files(const struct catalog *catalog, struct error *err)
 static bool load(struct catalog *catalog, const struct catalog_config *config, struct error *err)
 {
     catalog->source = source_open(config->source, config->mountpoint, err);
-    if (!catalog->source || !open_userdb(catalog, config, err))
+    if (!catalog->source || !find_sysdb(catalog, config, err) || !open_userdb(catalog, config, err))
         return false;
     catalog->loading_mtime = clock_wall();
     catalog->system.unsettled = true;
@@ -78,6 +91,7 @@ void catalog_close(struct catalog *catalog)
         userdb_close(catalog->userdb);
     if (catalog->source)
         source_close(catalog->source);
+    vector_free_items(&catalog->sysdb);
     free(catalog->user_directory);
     free(catalog);
 }
@@ -110,6 +124,11 @@ char *catalog_user_directory(struct catalog *catalog)
 {
     GUARD(&catalog->lock);
     return catalog->user_directory ? strdup(catalog->user_directory) : NULL;
+}
+
+const struct vector *catalog_sysdb(const struct catalog *catalog)
+{
+    return &catalog->sysdb;
 }
 
 void catalog_observe(struct catalog *catalog, catalog_observer *observer, void *context)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/bounds.h"
+#include "base/vector.h"
 #include "catalog/entry.h"
 
 #define CATALOG_DEFAULT_CACHE_SIZE (64 * MIB)
@@ -14,6 +15,7 @@
 struct catalog_config {
     const char *source;     /* SOURCE as typed */
     const char *userdb;     /* as typed; NULL for SOURCE's default */
+    const char *sysdb;      /* as typed; NULL for the directories in SOURCE */
     const char *mountpoint; /* resolved; NULL without a mount */
     unsigned cu;            /* 0 if not given */
     size_t cache_size;
@@ -44,6 +46,9 @@ bool catalog_has_user_database(struct catalog *catalog);
 
 /* Where user databases go, or NULL without a userdb or memory. The caller frees it. */
 char *catalog_user_directory(struct catalog *catalog);
+
+/* MIOpen's own db directories, for source/sysdb.h. Fixed. */
+const struct vector *catalog_sysdb(const struct catalog *catalog);
 
 /* Runs under the lock, after an entry came, went, or had its rows changed. */
 typedef void catalog_observer(void *context, struct entry *entry);

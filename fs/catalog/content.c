@@ -2,7 +2,6 @@
 
 #include "catalog/internal.h"
 
-/* Up to this size, a row that may change is fetched as it is measured, ready for the open. */
 #define FETCH_AHEAD_MAX MIB
 #define STALE_TRIES 8
 
@@ -135,6 +134,13 @@ bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
         if (tries == STALE_TRIES)
             row_set_facts(row, NULL);
     }
+    return true;
+}
+
+bool row_prepare(struct catalog *catalog, struct row *row, struct error *err)
+{
+    if (!row_measure(catalog, row, err))
+        return false;
     pthread_mutex_lock(&catalog->lock);
     bool wanted = lacks_copy(row) && row->facts.size <= FETCH_AHEAD_MAX;
     pthread_mutex_unlock(&catalog->lock);

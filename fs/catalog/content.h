@@ -9,6 +9,9 @@
 /* Sets `row->facts`. Damage is no failure here: it shows when the row is loaded. */
 bool row_measure(struct catalog *catalog, struct row *row, struct error *err);
 
+/* The same, before an open: a small row that may be replaced is fetched too, to be there then. */
+bool row_prepare(struct catalog *catalog, struct row *row, struct error *err);
+
 /*
  * The row's object, decoded and checked, once however many threads ask. Damage is EIO, and has its
  * text only the first time, so that it is logged once.

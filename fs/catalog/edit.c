@@ -58,6 +58,15 @@ bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct err
     return user_may_write(catalog, arch, err);
 }
 
+void edit_report_cu(struct catalog *catalog, struct arch *arch, unsigned cu)
+{
+    GUARD(&catalog->write_lock);
+    if (arch->reported_cu)
+        return;
+    arch->reported_cu = cu;
+    catalog->must_choose = true;
+}
+
 int64_t edit_deadline(void)
 {
     return clock_steady() + LOCK_WAIT_SECONDS * SECOND;

@@ -27,6 +27,9 @@ void edit_catch_up(struct edit *edit);
 /* Fails if it is clear already that `arch` cannot be written. Makes no file. */
 bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err);
 
+/* A CU count from a program on the GPU, which only `cu=` outranks. The first one holds. */
+void edit_report_cu(struct catalog *catalog, struct arch *arch, unsigned cu);
+
 /* When a writer that starts now gives up waiting for another program's lock. */
 int64_t edit_deadline(void);
 

@@ -4,6 +4,9 @@
 
 #include <linux/limits.h>
 
+/* A name that no path can have. */
+#define ARGS_FOLDER "/"
+
 /* The table holds entries, and is asked with these: a parent and a name, tagged by no serial. */
 struct probe {
     uint64_t serial;
@@ -93,6 +96,13 @@ struct entry *entry_find(struct catalog *catalog, const struct entry *parent, co
     return table_find(&catalog->entries, &(struct probe){0, parent, name});
 }
 
+static void leave_rosters(const struct entry *entry)
+{
+    roster_remove(&entry->parent->folder->children, entry);
+    if (entry->args)
+        roster_remove(&entry->args->entries, entry);
+}
+
 static struct entry *add_child(struct catalog *catalog, struct entry *parent, const char *name,
                                struct args *args, struct error *err)
 {
@@ -102,10 +112,10 @@ static struct entry *add_child(struct catalog *catalog, struct entry *parent, co
         return NULL;
     entry->parent = parent;
     entry->args = args;
-    if (!roster_add(&parent->folder->children, entry, err))
-        return NULL;
-    if (!table_add(&catalog->entries, entry, err)) {
-        roster_remove(&parent->folder->children, entry);
+    if (!roster_add(&parent->folder->children, entry, err) ||
+        (args && !roster_add(&args->entries, entry, err)) ||
+        !table_add(&catalog->entries, entry, err)) {
+        leave_rosters(entry);
         return NULL;
     }
     entry_ref(parent);
@@ -211,6 +221,29 @@ struct entry *entry_make_kernel(struct catalog *catalog, const char *stem, struc
     return fail_null(err, EEXIST, "%s: a plain file has taken this kernel's path", file.text);
 }
 
+struct entry *entry_find_for_args(struct catalog *catalog, const struct args *args)
+{
+    const struct entry *parent = entry_find(catalog, args->arch->entry, ARGS_FOLDER);
+    return parent ? entry_find(catalog, parent, md5_format(args->md5).text) : NULL;
+}
+
+struct entry *entry_make_for_args(struct catalog *catalog, struct args *args, struct error *err)
+{
+    struct entry *entry = entry_find_for_args(catalog, args);
+    if (entry)
+        return entry_ref(entry);
+    struct entry *parent = entry_make(catalog, args->arch->entry, ARGS_FOLDER, err);
+    entry = parent ? add_child(catalog, parent, md5_format(args->md5).text, args, err) : NULL;
+    entry_unref(catalog, parent);
+    if (!entry || !entry_make_folder(entry, err)) {
+        entry_unref(catalog, entry);
+        return NULL;
+    }
+    int64_t mtime = args->arch->entry->meta.mtime;
+    entry->meta = (struct meta){args->serial, mtime, mtime, 0755};
+    return entry;
+}
+
 struct entry *entry_ref(struct entry *entry)
 {
     entry->references++;
@@ -222,7 +255,7 @@ void entry_unref(struct catalog *catalog, struct entry *entry)
     while (entry && --entry->references == 0 && entry->kind == ENTRY_ABSENT) {
         struct entry *parent = entry->parent;
         table_remove(&catalog->entries, entry);
-        roster_remove(&parent->folder->children, entry);
+        leave_rosters(entry);
         free_entry(entry);
         entry = parent;
     }

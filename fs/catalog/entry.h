@@ -94,6 +94,10 @@ struct entry *entry_find_kernel(struct catalog *catalog, const char *stem, const
 struct entry *entry_make_kernel(struct catalog *catalog, const char *stem, struct args *args,
                                 struct error *err);
 
+/* A place to stand for one set of args: an entry that is always absent, and has them as `args`. */
+struct entry *entry_find_for_args(struct catalog *catalog, const struct args *args);
+struct entry *entry_make_for_args(struct catalog *catalog, struct args *args, struct error *err);
+
 /* Follows a path from `parent`, as entry_make does. */
 struct entry *entry_make_path(struct catalog *catalog, struct entry *parent, struct span path,
                               struct error *err);
@@ -128,6 +132,9 @@ void row_unref(struct catalog *catalog, struct row *row);
 
 /* Whether the row is in its arch's user database, which writes change. */
 bool row_is_user(const struct row *row);
+
+/* Whether programs replace the rows of its store in place. Fixed. */
+bool row_is_changeable(const struct row *row);
 
 /* Whether the two are known to have the same bytes. Either may be NULL. */
 bool row_same_content(const struct row *a, const struct row *b);

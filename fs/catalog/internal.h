@@ -53,6 +53,7 @@ struct cache {
 struct catalog {
     bool read_only;
     unsigned cu;
+    struct vector sysdb;
 
     pthread_mutex_t lock;
     struct entry *root;

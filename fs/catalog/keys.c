@@ -41,6 +41,7 @@ bool keys_init(struct catalog *catalog, struct error *err)
 static void free_args(void *item)
 {
     struct args *args = item;
+    roster_free(&args->entries);
     free(args->text);
     free(args);
 }
@@ -103,6 +104,14 @@ struct args *keys_learn_digest(struct catalog *catalog, struct arch *arch, struc
         return make_args(catalog, arch, md5, DIGEST_DIGITS, err);
     refuse(err, ENOENT);
     return find_args(catalog, arch, md5, MD5_DIGITS);
+}
+
+struct args *keys_find_md5(struct catalog *catalog, struct arch *arch, struct md5 md5)
+{
+    struct args *args = find_args(catalog, arch, md5, DIGEST_DIGITS);
+    return args && args->has_md5 && md5_equal(args->md5, md5)
+               ? args
+               : find_args(catalog, arch, md5, MD5_DIGITS);
 }
 
 struct args *keys_learn_md5(struct catalog *catalog, struct arch *arch, struct md5 md5,

@@ -18,18 +18,22 @@ struct arch {
     struct {
         int64_t since, until; /* when writers found its database locked; under the write lock */
     } locked;
-    unsigned store_cu; /* from a system store's name, or 0 */
+    uint64_t generation;  /* the tree's */
+    unsigned reported_cu; /* by a program that runs on the GPU, or 0 */
+    unsigned store_cu;    /* from a system store's name, or 0 */
 };
 
 /* One set of compiler options, known by its digest, then perhaps by its md5, then in full. */
 struct args {
-    uint64_t serial;   /* fixed */
-    struct arch *arch; /* fixed */
-    char *text;        /* NULL while unknown, then fixed */
-    struct md5 md5;    /* of "<arch>:<text>"; only its digest counts unless `has_md5` */
+    uint64_t serial;       /* fixed */
+    struct arch *arch;     /* fixed */
+    char *text;            /* NULL while unknown, then fixed */
+    struct roster entries; /* at the paths that have its digest */
+    struct md5 md5;        /* of "<arch>:<text>"; only its digest counts unless `has_md5` */
     uint32_t size;
     uint8_t digits; /* fixed; all of the md5 if other args had this digest first */
     bool has_md5;
+    bool kept; /* the tree's */
 };
 
 static inline struct span args_text(const struct args *args)
@@ -67,6 +71,8 @@ struct args *keys_learn_args(struct catalog *catalog, struct arch *arch, struct 
                              struct md5 md5, struct error *err);
 struct args *keys_learn_md5(struct catalog *catalog, struct arch *arch, struct md5 md5,
                             struct error *err);
+
+struct args *keys_find_md5(struct catalog *catalog, struct arch *arch, struct md5 md5);
 
 /* NULL, and ENOENT, for a digest spelled in full that no args have. */
 struct args *keys_learn_digest(struct catalog *catalog, struct arch *arch, struct span digest,

@@ -122,6 +122,11 @@ bool row_is_user(const struct row *row)
     return row && row->layer->chosen;
 }
 
+bool row_is_changeable(const struct row *row)
+{
+    return row->layer->changeable;
+}
+
 const char *row_store_path(const struct row *row)
 {
     return row->layer->path;

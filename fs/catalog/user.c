@@ -29,6 +29,8 @@ static bool choose(struct catalog *catalog, const char *name, struct choice *cho
         const struct entry *entry = entry_find(catalog, catalog->root, name);
         if (entry)
             store_cu = entry_arch(entry)->store_cu;
+        if (entry && !catalog->cu)
+            choice->target.cu = entry_arch(entry)->reported_cu;
     }
     choice->origin = userdb_choose_cu(catalog->userdb, store_cu, &choice->target);
     choice->path = allocated(userdb_path_for(catalog->userdb, &choice->target), err);

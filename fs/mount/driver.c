@@ -152,6 +152,7 @@ bool driver_run(const struct options *options, struct error *err)
     struct catalog_config config = {
         .source = options->source,
         .userdb = options->userdb,
+        .sysdb = options->sysdb,
         .mountpoint = mountpoint,
         .cu = options->cu,
         .cache_size = options->has_cache_size ? options->cache_size : CATALOG_DEFAULT_CACHE_SIZE,

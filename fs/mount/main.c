@@ -27,7 +27,7 @@ static const char help[] =
     "  userdb=PATH       where writes go: a directory, or one .ukdb file; by default\n"
     "                    the user database in SOURCE, and with none it is read-only\n"
     "  cu=N              the count of compute units in the user database's name\n"
-    "  sysdb=DIR         MIOpen's own db directory (accepted, with no effect yet)\n"
+    "  sysdb=DIR         MIOpen's own db directory, whose other files .miopen/db serves\n"
     "  cache_size=SIZE   memory for decoded kernels (64M)\n"
     "  uid=USER          who owns the files (the user who mounts); also gid=GROUP\n"
     "  allow_other       let other users in, as the files' modes permit\n"

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "source/target.h"
 #include "mount/option_table.h"
 
 #include <ctype.h>
@@ -9,7 +10,6 @@
 #include <grp.h>
 #include <pwd.h>
 
-#define CU_MAX 4095
 #define ID_MAX (UINT32_MAX - 1) /* all ones means "nobody" to chown(2) */
 #define SUGGESTION_MAX 32       /* no option's name is as long */
 

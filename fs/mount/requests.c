@@ -43,11 +43,13 @@ static void reply_status(fuse_req_t req, bool ok, const struct error *err)
 
 static struct fuse_entry_param entry_of(const struct found *found)
 {
+    static const double timeouts[] = {
+        [VALID_ONCE] = 0, [VALID_BRIEFLY] = 1, [VALID_UNTIL_NOTICE] = FOREVER};
     return (struct fuse_entry_param){
         .ino = (uintptr_t)found->node,
         .attr = found->stat,
         .attr_timeout = FOREVER,
-        .entry_timeout = found->lasting ? FOREVER : 0,
+        .entry_timeout = timeouts[found->validity],
     };
 }
 
@@ -321,8 +323,10 @@ static void reply_page(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
         return;
     }
     struct page page = {{(uint64_t)offset, with_nodes, add_to_page}, req, data, 0, size};
-    tree_list(tree_of(req), node_of(req, id), &page.listing);
-    fuse_reply_buf(req, data, page.used);
+    if (tree_list(tree_of(req), node_of(req, id), &page.listing, &err) || page.used)
+        fuse_reply_buf(req, data, page.used);
+    else
+        reply_status(req, false, &err);
 }
 
 static void on_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,

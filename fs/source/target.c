@@ -10,7 +10,6 @@
 
 /* MIOpen writes larger counts in hex. */
 #define DECIMAL_CU_MAX 64
-#define CU_MAX 0xffff
 
 /* In a free-form name, a larger number is more likely a year or a word. */
 #define PLAUSIBLE_CU_MAX 1024

@@ -4,6 +4,7 @@
 #include "store/store.h"
 
 #define ARCH_SIZE 32
+#define CU_MAX 4095
 
 struct target {
     char arch[ARCH_SIZE]; /* MIOpen's DbId: "gfx942", "gfx90a_xnack" */

@@ -144,7 +144,7 @@ bool tree_get_attribute(struct tree *tree, struct node *node, const char *name,
         get_stats(tree, value);
         return buffer_ok(value, err);
     }
-    if (node->is_directory)
+    if (node->is_directory || node_is_computed(node))
         return refuse(err, ENODATA);
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
     describe(tree, node, &subject);
@@ -161,7 +161,7 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
 {
     if (node == tree->root)
         buffer_add(names, (struct span){STATS, sizeof STATS});
-    if (node->is_directory)
+    if (node->is_directory || node_is_computed(node))
         return buffer_ok(names, err);
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
     describe(tree, node, &subject);
@@ -243,7 +243,7 @@ bool tree_set_attribute(struct tree *tree, struct node *node, const char *name,
 {
     if (!span_starts(span_of(name), PREFIX) && strcmp(name, STATS) != 0)
         return refuse(err, value || !span_starts(span_of(name), "user.") ? ENOTSUP : ENODATA);
-    if (!node->view->writable || !catalog_is_writable(tree->catalog))
+    if (!view_is_writable(node->view) || !catalog_is_writable(tree->catalog))
         return refuse(err, EROFS);
     /* The others describe the row, and are accepted so that `cp -a` and `rsync -X` succeed. */
     return !value || node->is_directory || strcmp(name, ARGS) != 0 ||

@@ -31,6 +31,8 @@ void file_detach(struct tree *tree, struct node *node)
         row_release(tree->catalog, node->row);
     spool_clear(&file->spool);
     free(STEAL(node->file));
+    if (view_follow(tree, node->view, node->entry))
+        node->view->announce(tree, node->entry, true);
     node_unref(tree, node, 1);
 }
 
@@ -96,20 +98,29 @@ static bool read_row(struct tree *tree, const struct node *node, uint64_t offset
     }
 }
 
+static bool read_spool(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
+                       struct buffer *out, struct error *err)
+{
+    (void)tree;
+    GUARD(&node->file->lock);
+    return spool_read(&node->file->spool, offset, size, out, err);
+}
+
 bool tree_read(struct tree *tree, struct node *node, uint64_t offset, size_t size,
                struct reading *reading, struct error *err)
 {
     AUTO(held_file_release) struct held open = {.tree = tree};
+    file_reader *compute = NULL;
     {
         GUARD(tree->lock);
         if (node->file && node->file->spooled)
             open.node = file_borrow(node);
+        if (node_is_computed(node))
+            compute = node->view->computed->read;
     }
-    if (!open.node)
+    if (!open.node && !compute)
         return read_row(tree, node, offset, size, reading, err);
-    GUARD(&node->file->lock);
-    *reading = (struct reading){.tree = tree};
-    bool ok = spool_read(&node->file->spool, offset, size, &reading->copy, err);
+    bool ok = (compute ? compute : read_spool)(tree, node, offset, size, &reading->copy, err);
     reading->bytes = buffer_span(&reading->copy);
     return ok;
 }
@@ -199,7 +210,7 @@ static bool may_write(struct tree *tree, const struct node *node, struct error *
     const struct arch *arch;
     {
         GUARD(tree->lock);
-        if (!node->view->writable)
+        if (!view_is_writable(node->view))
             return refuse(err, EROFS);
         /* The kernel looks the name up again, and the write goes to the file that has it now. */
         if (node->state == NODE_SUPERSEDED && !node->file)

@@ -10,30 +10,61 @@
 #include "tree/spool.h"
 #include "tree/tree.h"
 
-/* One way to show the catalog. */
+/* Appends up to `size` of a file's bytes to `out`. */
+typedef bool file_reader(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
+                         struct buffer *out, struct error *err);
+
+/* A kind of file that is no row. Its nodes are larger, and start with a `struct node`. */
+struct computed_file {
+    size_t node_size;
+    uint64_t (*size)(const struct node *node);
+    file_reader *read;
+    void (*release)(struct node *node); /* under the lock */
+};
+
+/* One way to show the catalog. Its functions run without the lock unless they say otherwise. */
 struct view {
     uint64_t tag;          /* keeps its inode numbers apart from other views' */
     const char *root_name; /* by which it is reached from the root, or NULL */
-    bool writable;
 
-    /* Without the lock. Leaves `found->node` NULL if there is no such name. */
+    /* Leaves `found->node` NULL if there is no such name. */
     bool (*lookup)(struct tree *tree, const struct name *name, struct found *found,
                    struct error *err);
 
-    /* Under the lock. Adds the names after `after`, by listing_add. */
-    void (*list)(struct tree *tree, struct node *directory, uint64_t after,
-                 struct listing *listing);
+    /* Adds the names after `after`, by listing_add. */
+    bool (*list)(struct tree *tree, struct node *directory, uint64_t after, struct listing *listing,
+                 struct error *err);
 
     /* Under the lock. Tells the view's directories that `entry` changed; see notice_name. */
     void (*announce)(struct tree *tree, struct entry *entry, bool replaced);
 
-    /* Without the lock, and both NULL if a file is just its row's object. */
+    /* Under the lock. NULL if the view shows the row that is on top. */
+    struct row *(*shown_row)(const struct entry *entry);
+
+    /* Both NULL if a file is just its row's object. */
     bool (*measure)(struct tree *tree, struct row *row, uint32_t *size, struct error *err);
     bool (*read)(struct tree *tree, struct row *row, uint64_t offset, size_t size,
                  struct reading *reading, struct error *err);
+    const struct computed_file *computed; /* NULL if its files are rows */
+
+    /* For writable views. Under the lock: a name's entry, present or not, with a reference. */
+    struct entry *(*place)(struct tree *tree, const struct name *name, struct error *err);
+    void (*before_create)(struct tree *tree, const struct name *name); /* may be NULL */
+    bool (*mkdir)(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
+                  struct error *err);
+    bool (*rmdir)(struct tree *tree, const struct name *name, struct error *err);
 };
 
-extern const struct view main_view, elf_view;
+extern const struct view main_view, elf_view, miopen_view, cache_view, db_view, sysdb_view;
+
+static inline bool view_is_writable(const struct view *view)
+{
+    return view->place != NULL;
+}
+
+/* Under the lock. What a view has at an entry. */
+struct row *view_row(const struct view *view, const struct entry *entry);
+enum entry_kind view_kind(const struct view *view, const struct entry *entry);
 
 #define VIEW_TAGS 8
 
@@ -49,7 +80,7 @@ struct node {
     struct node *next;   /* at the same entry */
     struct row *row;     /* with a reference; NULL for a directory or a file not yet saved */
     struct file *file;   /* while it is open */
-    struct meta meta;    /* of a directory, only the mtime that was last announced */
+    struct meta meta;    /* of a directory, only an mtime: see node_stat */
     uint64_t references;
     uint32_t size; /* of a file */
     uint8_t state;
@@ -80,6 +111,7 @@ struct tree {
     struct node *root;
     struct spool_budget budget;
     pthread_mutex_t large_save;
+    pthread_mutex_t making_image; /* taken before any other */
 
     TAILQ_HEAD(veil_list, veil) veils; /* oldest first */
 
@@ -120,6 +152,11 @@ void node_keep_meta(const struct node *node);
 void node_stat(const struct tree *tree, const struct node *node, struct stat *stat);
 uint64_t node_inode(const struct view *view, uint64_t inode);
 
+static inline bool node_is_computed(const struct node *node)
+{
+    return node->view->computed && !node->is_directory;
+}
+
 static inline bool node_is_dirty(const struct node *node)
 {
     return node->file && node->file->version != node->file->saved;
@@ -140,10 +177,18 @@ void held_release(struct held *held);
 /* Without the lock. The caller has a reference to `entry`. */
 bool paths_find(struct tree *tree, const struct view *view, struct entry *entry,
                 struct found *found, struct error *err);
-void paths_list(struct tree *tree, struct node *directory, uint64_t after, struct listing *listing);
+bool paths_list(struct tree *tree, struct node *directory, uint64_t after, struct listing *listing,
+                struct error *err);
+
+/* Under the lock, like the rest of these. */
 void paths_announce(struct tree *tree, const struct view *view, struct entry *entry, bool replaced);
 
-/* Under the lock. False when the listing is full. */
+/* What a listing says of a name that comes without its node. */
+struct found found_outline(const struct view *view, uint64_t inode, bool is_directory);
+
+/* These two return false when the listing is full. */
+bool paths_list_one(struct tree *tree, const struct view *view, struct entry *entry,
+                    const char *name, struct listing *listing);
 bool listing_add(struct tree *tree, struct listing *listing, const char *name, struct found *found,
                  uint64_t serial);
 
@@ -151,6 +196,10 @@ bool listing_add(struct tree *tree, struct listing *listing, const char *name, s
 
 void notices_init(struct tree *tree);
 void notices_free(struct tree *tree);
+
+/* Brings a view's node in line with its entry. Returns whether the name leads elsewhere now. */
+bool view_follow(struct tree *tree, const struct view *view, const struct entry *entry);
+
 void notice_node(struct tree *tree, struct node *node);
 void notice_name(struct tree *tree, struct node *directory, const char *name);
 
@@ -190,10 +239,24 @@ void file_rescue(struct tree *tree, struct node *node);
 /* Under the lock. Gives up a file's changes: its name leads to the stored row again. */
 void file_abandon(struct tree *tree, struct node *node);
 
-/* names.c; under the lock */
+/* sysdb_view.c; without the lock */
 
-/* The entry that a name in a writable directory stands for, present or not; with a reference. */
+bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct error *err);
+bool sysdb_list(struct tree *tree, uint64_t skip, uint64_t first_offset, struct listing *listing,
+                struct error *err);
+
+/* names.c */
+
+/* Without the lock. Whether it is among the archs, in any view. */
+bool name_is_at_root(struct tree *tree, const struct name *name);
+
+/* Without the lock. For directories that are the catalog's own. */
+bool names_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
+                 struct error *err);
+bool names_rmdir(struct tree *tree, const struct name *name, struct error *err);
+
+/* Under the lock. The view's `place`, or EROFS. */
 struct entry *name_place(struct tree *tree, const struct name *name, struct error *err);
 
-/* What the name is for the thread that asks. */
+/* Under the lock. What the name is for the thread that asks. */
 enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry);

@@ -6,8 +6,11 @@
 /* Reachable by name but not listed, so that a walk of the tree meets each kernel once. */
 static const struct view *hidden_view(const struct tree *tree, const struct name *name)
 {
-    return name->directory == tree->root && strcmp(name->text, elf_view.root_name) == 0 ? &elf_view
-                                                                                        : NULL;
+    static const struct view *const views[] = {&elf_view, &miopen_view};
+    for (size_t i = 0; i < COUNT_OF(views) && name->directory == tree->root; i++)
+        if (strcmp(name->text, views[i]->root_name) == 0)
+            return views[i];
+    return NULL;
 }
 
 static bool lookup(struct tree *tree, const struct name *name, struct found *found,
@@ -22,7 +25,7 @@ static bool lookup(struct tree *tree, const struct name *name, struct found *fou
         struct entry *entry = entry_find(tree->catalog, name->directory->entry, name->text);
         if (!entry || entry->kind == ENTRY_ABSENT) {
             name->directory->denied_a_name = true;
-            found->lasting = true;
+            found->validity = VALID_UNTIL_NOTICE;
             return strlen(name->text) <= NAME_MAX || refuse(err, ENAMETOOLONG);
         }
         if (veil_hides(tree, entry, name->thread))
@@ -37,10 +40,17 @@ static void announce(struct tree *tree, struct entry *entry, bool replaced)
     paths_announce(tree, &main_view, entry, replaced);
 }
 
+static struct entry *place(struct tree *tree, const struct name *name, struct error *err)
+{
+    return entry_make(tree->catalog, name->directory->entry, name->text, err);
+}
+
 const struct view main_view = {
     .tag = 0,
-    .writable = true,
     .lookup = lookup,
     .list = paths_list,
     .announce = announce,
+    .place = place,
+    .mkdir = names_mkdir,
+    .rmdir = names_rmdir,
 };

@@ -3,19 +3,27 @@
 
 #include "catalog/edit.h"
 
+static bool is_writable(const struct tree *tree, const struct name *name, struct error *err)
+{
+    return (view_is_writable(name->directory->view) && catalog_is_writable(tree->catalog)) ||
+           refuse(err, EROFS);
+}
+
 struct entry *name_place(struct tree *tree, const struct name *name, struct error *err)
 {
-    const struct node *directory = name->directory;
-    if (!directory->view->writable || !catalog_is_writable(tree->catalog)) {
-        refuse(err, EROFS);
-        return NULL;
-    }
-    return entry_make(tree->catalog, directory->entry, name->text, err);
+    return is_writable(tree, name, err) ? name->directory->view->place(tree, name, err) : NULL;
 }
 
 enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry)
 {
-    return veil_hides(tree, entry, name->thread) ? ENTRY_ABSENT : entry->kind;
+    return veil_hides(tree, entry, name->thread) ? ENTRY_ABSENT
+                                                 : view_kind(name->directory->view, entry);
+}
+
+bool name_is_at_root(struct tree *tree, const struct name *name)
+{
+    GUARD(tree->lock);
+    return !name->directory->entry->parent;
 }
 
 static bool place(struct tree *tree, const struct name *name, struct held *held, struct error *err)
@@ -79,8 +87,13 @@ static bool open_existing(struct tree *tree, const struct name *name, int flags,
 bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int flags,
                  struct found *found, struct error *err)
 {
-    if (name->directory == tree->root)
+    const struct view *view = name->directory->view;
+    if (!is_writable(tree, name, err))
+        return false;
+    if (name_is_at_root(tree, name))
         return refuse(err, EPERM);
+    if (view->before_create)
+        view->before_create(tree, name);
     AUTO(held_release) struct held held = {.tree = tree};
     if (!place_for_writing(tree, name, &held, err))
         return false;
@@ -88,7 +101,7 @@ bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int fl
         GUARD(tree->lock);
         if (name_kind(tree, name, held.entry) == ENTRY_ABSENT) {
             found->node = create_file(tree, name, held.entry, mode, err);
-            found->lasting = !held.entry->veils;
+            found->validity = held.entry->veils ? VALID_ONCE : VALID_UNTIL_NOTICE;
             if (found->node)
                 node_stat(tree, found->node, &found->stat);
             return found->node != NULL;
@@ -97,8 +110,8 @@ bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int fl
     return open_existing(tree, name, flags, found, err);
 }
 
-bool tree_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
-                struct error *err)
+bool names_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
+                 struct error *err)
 {
     AUTO(held_release) struct held held = {.tree = tree};
     if (!place_for_writing(tree, name, &held, err))
@@ -111,7 +124,7 @@ bool tree_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct 
     if (!entry_make_folder(entry, err))
         return false;
     nodes_retire(view, entry, NODE_SUPERSEDED);
-    *found = (struct found){node_new(view, entry, true, err), .lasting = true};
+    *found = (struct found){node_new(view, entry, true, err), .validity = VALID_UNTIL_NOTICE};
     if (!found->node)
         return false;
     entry->folder->kept = true;
@@ -133,7 +146,7 @@ static void name_vacate(const struct view *view, struct entry *entry)
     entry->parent->folder->kept = true;
 }
 
-bool tree_rmdir(struct tree *tree, const struct name *name, struct error *err)
+bool names_rmdir(struct tree *tree, const struct name *name, struct error *err)
 {
     AUTO(held_release) struct held held = {.tree = tree};
     if (!place(tree, name, &held, err))
@@ -149,6 +162,18 @@ bool tree_rmdir(struct tree *tree, const struct name *name, struct error *err)
     entry_settle(tree->catalog, entry);
     change_end(tree, mark);
     return true;
+}
+
+bool tree_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
+                struct error *err)
+{
+    return is_writable(tree, name, err) &&
+           name->directory->view->mkdir(tree, name, mode, found, err);
+}
+
+bool tree_rmdir(struct tree *tree, const struct name *name, struct error *err)
+{
+    return is_writable(tree, name, err) && name->directory->view->rmdir(tree, name, err);
 }
 
 static bool entry_has_user_row(struct tree *tree, const struct entry *entry)

@@ -22,7 +22,8 @@ static void detach(struct tree *tree, struct node *node)
 struct node *node_new(const struct view *view, struct entry *entry, bool is_directory,
                       struct error *err)
 {
-    struct node *node = allocated(malloc(sizeof *node), err);
+    size_t size = view->computed && !is_directory ? view->computed->node_size : sizeof(struct node);
+    struct node *node = allocated(calloc(1, size), err);
     if (!node)
         return NULL;
     *node = (struct node){
@@ -50,6 +51,8 @@ void node_unref(struct tree *tree, struct node *node, uint64_t count)
 {
     if (!node || (node->references -= count))
         return;
+    if (node_is_computed(node))
+        node->view->computed->release(node);
     row_unref(tree->catalog, node->row);
     detach(tree, node);
     free(node);
@@ -96,19 +99,24 @@ void node_stat(const struct tree *tree, const struct node *node, struct stat *st
 {
     const struct entry *entry = node->entry;
     const struct meta *meta = node->is_directory ? &entry->meta : &node->meta;
-    mode_t mode = node->view->writable ? meta->mode : meta->mode & 0555U;
-    nlink_t links = node->is_directory ? 2 + entry->folder->subfolders : 1;
+    mode_t mode = view_is_writable(node->view) ? meta->mode : meta->mode & 0555U;
+    /* One link tells `find` that the subdirectories have not been counted. */
+    nlink_t links =
+        node->is_directory && node->view == &main_view ? 2 + entry->folder->subfolders : 1;
+    /* A directory can change in a view while its entry does not. */
+    int64_t mtime = node->is_directory && node->view != &main_view ? node->meta.mtime : meta->mtime;
+    off_t size = node_is_computed(node) ? (off_t)node->view->computed->size(node) : node->size;
     *stat = (struct stat){
         .st_ino = node_inode(node->view, meta->inode),
         .st_mode = (node->is_directory ? S_IFDIR : S_IFREG) | mode,
         .st_nlink = node->state == NODE_UNLINKED ? 0 : links,
         .st_uid = tree->config.uid,
         .st_gid = tree->config.gid,
-        .st_size = node->size,
-        .st_blocks = (node->size + 511) / 512,
+        .st_size = size,
+        .st_blocks = (size + 511) / 512,
         .st_atim = clock_to_timespec(meta->atime),
-        .st_mtim = clock_to_timespec(meta->mtime),
-        .st_ctim = clock_to_timespec(meta->mtime),
+        .st_mtim = clock_to_timespec(mtime),
+        .st_ctim = clock_to_timespec(mtime),
     };
 }
 

@@ -16,7 +16,8 @@ struct notice {
     char name[];       /* empty for the node itself */
 };
 
-static const struct view *const views[] = {&main_view, &elf_view};
+static const struct view *const views[] = {&main_view, &elf_view, &miopen_view, &cache_view,
+                                           &db_view};
 
 static bool enqueue(struct tree *tree, struct node *node, const char *name)
 {
@@ -47,17 +48,21 @@ void notice_name(struct tree *tree, struct node *directory, const char *name)
     enqueue(tree, directory, name);
 }
 
-/* Returns whether the name now leads to another file than it did. */
-static bool follow_entry(struct tree *tree, const struct view *view, const struct entry *entry)
+bool view_follow(struct tree *tree, const struct view *view, const struct entry *entry)
 {
     struct node *node = node_at(view, entry, false);
-    if (!node || (node_is_dirty(node) && entry->kind == ENTRY_FILE))
+    if (!node || node_is_computed(node))
         return false;
-    if (entry->kind != ENTRY_FILE || !entry->rows || !row_same_content(node->row, entry->rows)) {
+    /* While it is open, a writer's file keeps the name, also where the view would not show it. */
+    if (entry->kind == ENTRY_FILE && node->file &&
+        (node_is_dirty(node) || node->row == entry->rows))
+        return false;
+    struct row *row = view_row(view, entry);
+    if (!row || !row_same_content(node->row, row)) {
         node->state = NODE_SUPERSEDED;
         return true;
     }
-    node_set_row(tree, node, entry->rows);
+    node_set_row(tree, node, row);
     return false;
 }
 
@@ -65,7 +70,8 @@ static void observe(void *context, struct entry *entry)
 {
     struct tree *tree = context;
     for (size_t i = 0; i < COUNT_OF(views); i++)
-        views[i]->announce(tree, entry, follow_entry(tree, views[i], entry));
+        if (views[i]->announce)
+            views[i]->announce(tree, entry, view_follow(tree, views[i], entry));
 }
 
 void notices_init(struct tree *tree)

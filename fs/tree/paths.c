@@ -7,10 +7,18 @@
 /* Offsets 1 and 2 are those of "." and "..". */
 #define DOTS 2
 
-static bool shows(const struct view *view, const struct entry *entry)
+struct row *view_row(const struct view *view, const struct entry *entry)
 {
-    return entry->kind == ENTRY_DIRECTORY ||
-           (entry->kind == ENTRY_FILE && (entry->rows || node_at(view, entry, false)));
+    if (entry->kind != ENTRY_FILE)
+        return NULL;
+    return view->shown_row ? view->shown_row(entry) : entry->rows;
+}
+
+enum entry_kind view_kind(const struct view *view, const struct entry *entry)
+{
+    bool lacks_file =
+        entry->kind == ENTRY_FILE && !view_row(view, entry) && !node_at(view, entry, false);
+    return lacks_file ? ENTRY_ABSENT : entry->kind;
 }
 
 /* The entry's node, if it has one or can be given one of `size` bytes; else NULL. */
@@ -24,7 +32,7 @@ static struct node *node_for(struct tree *tree, const struct view *view, struct 
     node = node_new(view, entry, is_directory, err);
     if (node && !is_directory) {
         node->size = *size;
-        node_set_row(tree, node, entry->rows);
+        node_set_row(tree, node, view_row(view, entry));
     }
     return node;
 }
@@ -32,7 +40,7 @@ static struct node *node_for(struct tree *tree, const struct view *view, struct 
 static bool measure(struct tree *tree, const struct view *view, struct row *row, uint32_t *size,
                     struct error *err)
 {
-    if (!row_measure(tree->catalog, row, err))
+    if (!row_prepare(tree->catalog, row, err))
         return false;
     *size = row->facts.size;
     return !view->measure || view->measure(tree, row, size, err);
@@ -46,23 +54,23 @@ static bool find_once(struct tree *tree, const struct view *view, struct entry *
     {
         GUARD(tree->lock);
         struct node *known = node_at(view, entry, false);
-        if (entry->kind == ENTRY_FILE && !(known && known->file))
-            held.row = row_ref(entry->rows);
+        if (!known || !known->file)
+            held.row = row_ref(view_row(view, entry));
     }
     uint32_t size = 0;
     if (held.row && !measure(tree, view, held.row, &size, err))
         return false;
 
     GUARD(tree->lock);
-    if (!shows(view, entry))
+    if (view_kind(view, entry) == ENTRY_ABSENT)
         return true;
     refuse(err, ESTALE);
-    bool current = held.row && row_same_content(held.row, entry->rows);
+    bool current = held.row && row_same_content(held.row, view_row(view, entry));
     found->node = node_for(tree, view, entry, current ? &size : NULL, err);
     if (!found->node)
         return false;
     node_stat(tree, found->node, &found->stat);
-    found->lasting = entry->veils == 0;
+    found->validity = entry->veils ? VALID_ONCE : VALID_UNTIL_NOTICE;
     return true;
 }
 
@@ -86,44 +94,59 @@ bool listing_add(struct tree *tree, struct listing *listing, const char *name, s
     return false;
 }
 
-static struct found outline(const struct view *view, const struct entry *entry)
+struct found found_outline(const struct view *view, uint64_t inode, bool is_directory)
 {
     return (struct found){
-        .stat.st_ino = node_inode(view, entry->meta.inode),
-        .stat.st_mode = entry->kind == ENTRY_FILE ? S_IFREG : S_IFDIR,
-        .lasting = true,
+        .stat.st_ino = node_inode(view, inode),
+        .stat.st_mode = is_directory ? S_IFDIR : S_IFREG,
+        .validity = VALID_UNTIL_NOTICE,
     };
 }
 
-void paths_list(struct tree *tree, struct node *directory, uint64_t after, struct listing *listing)
+bool paths_list_one(struct tree *tree, const struct view *view, struct entry *entry,
+                    const char *name, struct listing *listing)
 {
-    const struct view *view = directory->view;
-    for (struct entry *entry; (entry = roster_after(&directory->entry->folder->children, after));) {
-        after = entry->serial;
-        if (!shows(view, entry))
-            continue;
-        struct found found = outline(view, entry);
-        bool measured = entry->rows && entry->rows->measured && !view->measure;
-        struct error ignored; /* The name is listed without its node then. */
-        if (listing->with_nodes && !entry->veils)
-            found.node =
-                node_for(tree, view, entry, measured ? &entry->rows->facts.size : NULL, &ignored);
-        if (!listing_add(tree, listing, entry->name, &found, entry->serial))
-            return;
-    }
+    enum entry_kind kind = view_kind(view, entry);
+    if (kind == ENTRY_ABSENT)
+        return true;
+    struct found found = found_outline(view, entry->meta.inode, kind == ENTRY_DIRECTORY);
+    const struct row *row = view_row(view, entry);
+    bool measured = row && row->measured && !view->measure;
+    struct error ignored; /* The name is listed without its node then. */
+    if (listing->with_nodes && !entry->veils)
+        found.node = node_for(tree, view, entry, measured ? &row->facts.size : NULL, &ignored);
+    return listing_add(tree, listing, name, &found, entry->serial);
 }
 
-void tree_list(struct tree *tree, struct node *directory, struct listing *listing)
+bool paths_list(struct tree *tree, struct node *directory, uint64_t after, struct listing *listing,
+                struct error *err)
+{
+    (void)err;
+    GUARD(tree->lock);
+    const struct roster *children = &directory->entry->folder->children;
+    struct entry *entry = roster_after(children, after);
+    while (entry && paths_list_one(tree, directory->view, entry, entry->name, listing))
+        entry = roster_after(children, entry->serial);
+    return true;
+}
+
+static bool list_dots(struct tree *tree, const struct node *directory, struct listing *listing)
 {
     GUARD(tree->lock);
     const struct entry *entry = directory->entry;
-    struct found self = outline(directory->view, entry);
-    struct found parent = outline(directory->view, entry->parent ? entry->parent : entry);
-    if ((listing->offset < 1 && !listing->add(listing, ".", &self, 1)) ||
-        (listing->offset < DOTS && !listing->add(listing, "..", &parent, DOTS)))
-        return;
+    struct found self = found_outline(directory->view, entry->meta.inode, true);
+    struct found parent =
+        found_outline(directory->view, (entry->parent ? entry->parent : entry)->meta.inode, true);
+    return (listing->offset >= 1 || listing->add(listing, ".", &self, 1)) &&
+           (listing->offset >= DOTS || listing->add(listing, "..", &parent, DOTS));
+}
+
+bool tree_list(struct tree *tree, struct node *directory, struct listing *listing,
+               struct error *err)
+{
     uint64_t after = listing->offset > DOTS ? listing->offset - DOTS : 0;
-    directory->view->list(tree, directory, after, listing);
+    return !list_dots(tree, directory, listing) ||
+           directory->view->list(tree, directory, after, listing, err);
 }
 
 void paths_announce(struct tree *tree, const struct view *view, struct entry *entry, bool replaced)
@@ -137,7 +160,7 @@ void paths_announce(struct tree *tree, const struct view *view, struct entry *en
         return;
     bool is_directory = entry->kind == ENTRY_DIRECTORY;
     bool gone = !is_directory && node_at(view, entry, true);
-    bool appeared = directory->denied_a_name && shows(view, entry) &&
+    bool appeared = directory->denied_a_name && view_kind(view, entry) != ENTRY_ABSENT &&
                     (is_directory ? changed : !node_at(view, entry, false));
     if (replaced || gone || appeared)
         notice_name(tree, directory, entry->name);

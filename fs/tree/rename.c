@@ -51,6 +51,7 @@ static bool check(const struct rename *rename, struct error *err)
 {
     const struct entry *from = rename->from;
     const struct entry *to = rename->to;
+    const struct view *view = rename->from_name->directory->view;
     enum entry_kind kind = name_kind(rename->tree, rename->from_name, from);
     enum entry_kind target = name_kind(rename->tree, rename->to_name, to);
     if (kind == ENTRY_ABSENT)
@@ -58,6 +59,9 @@ static bool check(const struct rename *rename, struct error *err)
     if (entry_arch(from) != entry_arch(to) ||
         (kind == ENTRY_DIRECTORY && (is_solver_directory(from) || is_solver_directory(to))))
         return refuse(err, EXDEV);
+    /* The name shows a row beneath an unfinished draft, and only the top one can move. */
+    if (kind == ENTRY_FILE && view_row(view, from) != from->rows)
+        return refuse(err, EBUSY);
     if (target != ENTRY_ABSENT && !rename->replace)
         return refuse(err, EEXIST);
     if (kind == ENTRY_FILE)
@@ -197,9 +201,9 @@ static bool move_all(struct rename *rename, uint64_t *notices, struct error *err
 static bool hold_name(struct tree *tree, const struct name *name, struct held *held,
                       struct error *err)
 {
-    GUARD(tree->lock);
-    if (name->directory == tree->root)
+    if (name_is_at_root(tree, name))
         return refuse(err, EXDEV);
+    GUARD(tree->lock);
     held->entry = name_place(tree, name, err);
     if (held->entry)
         held->node = node_ref(node_at(name->directory->view, held->entry, false));
@@ -209,6 +213,9 @@ static bool hold_name(struct tree *tree, const struct name *name, struct held *h
 bool tree_rename(struct tree *tree, const struct name *from, const struct name *to, bool replace,
                  struct error *err)
 {
+    /* A node belongs to one view, so `mv` has to copy between them. */
+    if (from->directory->view != to->directory->view)
+        return refuse(err, view_is_writable(to->directory->view) ? EXDEV : EROFS);
     AUTO(held_release) struct held source = {.tree = tree};
     AUTO(held_release) struct held target = {.tree = tree};
     if (!hold_name(tree, from, &source, err) || !hold_name(tree, to, &target, err))

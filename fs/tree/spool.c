@@ -121,15 +121,6 @@ bool spool_read(const struct spool *spool, uint64_t offset, size_t size, struct 
         buffer_add(out, (struct span){spool->memory.data + offset, size});
         return buffer_ok(out, err);
     }
-    for (size_t done = 0; done < size;) {
-        char *end = allocated(buffer_reserve(out, size - done), err);
-        if (!end)
-            return false;
-        ssize_t count = pread(spool->fd, end, size - done, (off_t)(offset + done));
-        if (count <= 0)
-            return fail(err, EIO, "cannot read unsaved data back; check the disk");
-        buffer_resize(out, out->size + (size_t)count);
-        done += (size_t)count;
-    }
-    return true;
+    return buffer_read_at(out, spool->fd, offset, size) ||
+           fail_errno(err, "cannot read unsaved data back");
 }

@@ -16,6 +16,7 @@ struct tree *tree_new(struct catalog *catalog, const struct tree_config *config,
         .lock = catalog_lock(catalog),
         .budget.catalog = catalog,
         .large_save = PTHREAD_MUTEX_INITIALIZER,
+        .making_image = PTHREAD_MUTEX_INITIALIZER,
         .notice_queued = PTHREAD_COND_INITIALIZER,
         .notice_sent = PTHREAD_COND_INITIALIZER,
         .unwrapped.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -105,7 +106,7 @@ bool tree_set_meta(struct tree *tree, struct node *node, const mode_t *mode, con
                    const int64_t *mtime, struct error *err)
 {
     GUARD(tree->lock);
-    if (!node->view->writable)
+    if (!view_is_writable(node->view))
         return refuse(err, EROFS);
     struct meta *meta = node->is_directory ? &node->entry->meta : &node->meta;
     meta->mode = mode ? *mode & 07777 : meta->mode;

@@ -41,10 +41,16 @@ struct name {
     pid_t thread;
 };
 
+enum validity {
+    VALID_ONCE, /* for this thread, now */
+    VALID_BRIEFLY,
+    VALID_UNTIL_NOTICE,
+};
+
 struct found {
     struct node *node; /* NULL if there is no such name */
     struct stat stat;
-    bool lasting; /* the answer holds for every thread, until a notice says otherwise */
+    enum validity validity; /* of the name */
 };
 
 bool tree_lookup(struct tree *tree, const struct name *name, struct found *found,
@@ -61,7 +67,8 @@ struct listing {
                 uint64_t offset);
 };
 
-void tree_list(struct tree *tree, struct node *directory, struct listing *listing);
+bool tree_list(struct tree *tree, struct node *directory, struct listing *listing,
+               struct error *err);
 
 static inline bool tree_is_writer(int flags)
 {

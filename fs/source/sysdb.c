@@ -1,0 +1,112 @@
+#include "source/sysdb.h"
+
+#include "base/path.h"
+#include "source/resolve.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+/* Also the files beside a store: to open and close one of those would drop SQLite's locks. */
+static bool belongs_to_a_store(const char *name)
+{
+    return strcasestr(name, ".kdb") || strcasestr(name, ".ukdb");
+}
+
+bool sysdb_add(struct vector *directories, const char *path, struct error *err)
+{
+    AUTO_FREE char *absolute = path_absolute(path);
+    if (!absolute)
+        return fail_errno(err, "%s", path);
+    struct stat status;
+    AUTO_FREE char *real = resolve_path(absolute, LINKS_ALL, &status, err);
+    if (real && !S_ISDIR(status.st_mode))
+        return fail(err, ENOTDIR, "%s: not a directory; give MIOpen's share/miopen/db as sysdb",
+                    path);
+    return real && vector_adopt(directories, STEAL(real), err);
+}
+
+/* Root's mount may be open to others, so it follows no link that one of them could have made. */
+static char *resolve_file(const char *directory, const char *name, struct stat *status,
+                          struct error *err)
+{
+    AUTO_FREE char *path = allocated(path_join(directory, name), err);
+    AUTO_FREE char *real = path ? resolve_path(path, LINKS_TRUSTED, status, err) : NULL;
+    if (real && S_ISREG(status->st_mode) && !belongs_to_a_store(path_base(real)))
+        return STEAL(real);
+    if (real || err->code != ENOMEM)
+        refuse(err, ENOENT);
+    return NULL;
+}
+
+char *sysdb_resolve(const struct vector *directories, const char *name, struct stamp *stamp,
+                    struct error *err)
+{
+    refuse(err, ENOENT);
+    for (size_t i = 0; i < directories->count && err->code == ENOENT; i++) {
+        struct stat status;
+        char *real = belongs_to_a_store(name)
+                         ? NULL
+                         : resolve_file(directories->items[i], name, &status, err);
+        if (real) {
+            *stamp = stamp_of(&status);
+            return real;
+        }
+    }
+    return NULL;
+}
+
+static void close_directory(DIR *const *directory)
+{
+    if (*directory)
+        closedir(*directory);
+}
+
+static bool add_names(const char *path, struct vector *names, struct error *err)
+{
+    struct stat status;
+    AUTO_FREE char *real = resolve_path(path, LINKS_TRUSTED, &status, err);
+    AUTO(close_directory) DIR *directory = real ? opendir(real) : NULL;
+    for (const struct dirent *item; directory && (item = readdir(directory));) {
+        AUTO_FREE char *file = belongs_to_a_store(item->d_name)
+                                   ? NULL
+                                   : resolve_file(real, item->d_name, &status, err);
+        if (file && !vector_adopt(names, strdup(item->d_name), err))
+            return false;
+    }
+    return true;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+bool sysdb_names(const struct vector *directories, struct vector *names, struct error *err)
+{
+    for (size_t i = 0; i < directories->count; i++)
+        if (!add_names(directories->items[i], names, err))
+            return false;
+    vector_sort(names, by_name);
+    size_t kept = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        if (kept && strcmp(names->items[kept - 1], names->items[i]) == 0)
+            free(names->items[i]);
+        else
+            names->items[kept++] = names->items[i];
+    }
+    names->count = kept;
+    return true;
+}
+
+bool sysdb_read(const char *path, const struct stamp *stamp, uint64_t offset, size_t size,
+                struct buffer *out, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return errno == ENOENT ? refuse(err, ESTALE) : fail_errno(err, "%s: cannot read it", path);
+    struct stamp now = stamp_of(&status);
+    if (!stamp_same_database(&now, stamp))
+        return refuse(err, ESTALE);
+    return buffer_read_at(out, fd, offset, size) || fail_errno(err, "%s: cannot read it", path);
+}

@@ -1,0 +1,83 @@
+/*
+ * MIOpen's tuning, find and model files, which it expects beside its kernel store. They are served
+ * as regular files, and not as links, so that they are there inside a container too.
+ */
+#include "tree/internal.h"
+
+#include "source/sysdb.h"
+
+struct sysdb_node {
+    struct node node;
+    struct stamp stamp; /* fixed, like the path */
+    char *path;
+};
+
+static struct node *find_node(const struct entry *root, const struct stamp *stamp)
+{
+    for (struct node *node = root->nodes; node; node = node->next)
+        if (node->view == &sysdb_view &&
+            stamp_same_database(&((struct sysdb_node *)node)->stamp, stamp))
+            return node;
+    return NULL;
+}
+
+bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct error *err)
+{
+    struct stamp stamp;
+    AUTO_FREE char *path = sysdb_resolve(catalog_sysdb(tree->catalog), name, &stamp, err);
+    if (!path)
+        return err->code == ENOENT;
+    GUARD(tree->lock);
+    struct entry *root = catalog_root(tree->catalog);
+    found->node = node_ref(find_node(root, &stamp));
+    if (!found->node) {
+        found->node = node_new(&sysdb_view, root, false, err);
+        if (!found->node)
+            return false;
+        struct sysdb_node *made = (struct sysdb_node *)found->node;
+        made->stamp = stamp;
+        made->path = STEAL(path);
+        made->node.meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
+        made->node.meta.mtime = made->node.meta.atime = stamp.mtime;
+    }
+    node_stat(tree, found->node, &found->stat);
+    return true;
+}
+
+bool sysdb_list(struct tree *tree, uint64_t skip, uint64_t first_offset, struct listing *listing,
+                struct error *err)
+{
+    AUTO(vector_free_items) struct vector names = {0};
+    if (!sysdb_names(catalog_sysdb(tree->catalog), &names, err))
+        return false;
+    GUARD(tree->lock);
+    for (size_t i = skip; i < names.count; i++) {
+        struct found found = found_outline(&sysdb_view, first_offset + i, false);
+        if (!listing_add(tree, listing, names.items[i], &found, first_offset + i + 1))
+            break;
+    }
+    return true;
+}
+
+static uint64_t size_of(const struct node *node)
+{
+    return (uint64_t)((const struct sysdb_node *)node)->stamp.size;
+}
+
+static bool read_file(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
+                      struct buffer *out, struct error *err)
+{
+    (void)tree;
+    const struct sysdb_node *file = (const struct sysdb_node *)node;
+    return sysdb_read(file->path, &file->stamp, offset, size, out, err);
+}
+
+static void release(struct node *node)
+{
+    free(((struct sysdb_node *)node)->path);
+}
+
+static const struct computed_file sysdb_file = {sizeof(struct sysdb_node), size_of, read_file,
+                                                release};
+
+const struct view sysdb_view = {.tag = 5, .computed = &sysdb_file};

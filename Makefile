@@ -116,5 +116,6 @@ endef
 help:
 	@:$(info $(HELP))
 
+include tools/kdb/kdb.mk
 include tests/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
 -include $(OBJECTS:.o=.d)

@@ -1,17 +1,16 @@
 #include "mount/options.h"
 
+#include "base/nearest.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "source/target.h"
 #include "mount/option_table.h"
+#include "source/target.h"
 
-#include <ctype.h>
 #include <getopt.h>
 #include <grp.h>
 #include <pwd.h>
 
 #define ID_MAX (UINT32_MAX - 1) /* all ones means "nobody" to chown(2) */
-#define SUGGESTION_MAX 32       /* no option's name is as long */
 
 struct parser {
     struct options *options;
@@ -19,43 +18,13 @@ struct parser {
     bool sloppy;
 };
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Levenshtein's. `name` is shorter than SUGGESTION_MAX. */
-static size_t edit_distance(struct span typed, struct span name)
-{
-    size_t row[SUGGESTION_MAX] = {0};
-    for (size_t j = 0; j <= name.size; j++)
-        row[j] = j;
-    for (size_t i = 0; i < typed.size; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= name.size; j++) {
-            size_t replace = diagonal + (tolower((unsigned char)typed.data[i]) != name.data[j - 1]);
-            diagonal = row[j];
-            row[j] = smaller(replace, smaller(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[name.size];
-}
-
 static bool fail_unknown(struct span name, struct error *err)
 {
-    const char *nearest = NULL;
-    size_t limit = name.size > 4 ? 3 : 2;
-    for (size_t i = 0; i < COUNT_OF(option_rules) && name.size < SUGGESTION_MAX; i++) {
-        size_t distance = edit_distance(name, span_of(option_rules[i].name));
-        if (distance < limit) {
-            limit = distance;
-            nearest = option_rules[i].name;
-        }
-    }
+    struct nearest nearest = nearest_begin(name);
+    for (size_t i = 0; i < COUNT_OF(option_rules); i++)
+        nearest_offer(&nearest, option_rules[i].name);
     error_set(err, EINVAL, "unknown option '%.*s'", SPAN_BRIEF(name));
-    if (nearest)
-        error_remedy(err, "did you mean '%s'?", nearest);
-    return false;
+    return nearest_suggest(&nearest, "", err);
 }
 
 static bool set_text(char **field, char *text, struct error *err)

@@ -11,6 +11,7 @@ from pathlib import Path
 # A folder includes only itself and those before it.
 LAYERS = ["base", "object", "store", "source", "catalog", "image", "tree", "mount"]
 ALLOWED = {f"fs/{layer}": LAYERS[:index + 1] for index, layer in enumerate(LAYERS)}
+ALLOWED["tools/kdb"] = [*LAYERS[:LAYERS.index("mount")], "kdb"]
 
 # Libraries that one folder alone knows.
 OWNERS = {
@@ -29,7 +30,7 @@ def objection(folder: str, header: str, quoted: bool) -> str | None:
     if not quoted:
         return None
     parts = header.split("/")
-    if len(parts) != 2 or parts[0] not in LAYERS:
+    if len(parts) != 2 or parts[0] not in [*LAYERS, "kdb"]:
         return f'write "{header}" as "layer/name.h"'
     if parts[0] not in ALLOWED[folder]:
         return f"{folder} may not include {header}, which is in a higher layer"

@@ -1,0 +1,100 @@
+/* Picks the subcommand, and turns what it returns into a message and an exit status. */
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/nearest.h"
+#include "base/version.h"
+#include "kdb/command.h"
+
+#include <stdio.h>
+
+static const struct command *const commands[] = {
+#define COMMAND(name) &name##_command,
+#include "kdb/commands.def"
+#undef COMMAND
+};
+
+static int print_help(void)
+{
+    puts("Usage: kdb COMMAND [OPTIONS] [ARGUMENTS]\n\n"
+         "Works with MIOpen's kernel databases.\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    puts("\n'kdb COMMAND --help' gives its options and an example; 'kdb --version' the version.\n"
+         "Exit status: 0 all is well, 1 a failure or a finding, 2 a wrong call.");
+    return EXIT_SUCCESS;
+}
+
+static int print_version(void)
+{
+    puts("kdb " KDBFS_VERSION);
+    return EXIT_SUCCESS;
+}
+
+static const struct command *find_command(const char *name, struct error *err)
+{
+    struct nearest nearest = nearest_begin(span_of(name));
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i];
+        nearest_offer(&nearest, commands[i]->name);
+    }
+    nearest_offer(&nearest, "--help");
+    nearest_offer(&nearest, "--version");
+    error_set(err, EINVAL, "unknown %s '%s'", name[0] == '-' ? "option" : "command", name);
+    nearest_suggest(&nearest, "", err);
+    return NULL;
+}
+
+static int call_command(const struct command *command, char **words, struct error *err)
+{
+    struct call call;
+    if (!call_parse(&call, command, words, err))
+        return EXIT_WRONG_CALL;
+    if (call.help) {
+        command_print_help(command);
+        return EXIT_SUCCESS;
+    }
+    return call.version ? print_version() : command->function(&call, err);
+}
+
+/* Sets `*command` once it is known. */
+static int dispatch(char **words, const struct command **command, struct error *err)
+{
+    if (!words[0]) {
+        error_set(err, EINVAL, "missing COMMAND");
+        return EXIT_WRONG_CALL;
+    }
+    struct span first = span_of(words[0]);
+    if (span_is(first, "--version") || span_is(first, "-V"))
+        return print_version();
+    bool help = span_is(first, "help") || span_is(first, "--help") || span_is(first, "-h");
+    if (help && !words[1])
+        return print_help();
+    *command = find_command(words[help], err);
+    if (!*command)
+        return EXIT_WRONG_CALL;
+    if (!help)
+        return call_command(*command, words + 1, err);
+    command_print_help(*command);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    struct error err = {0};
+    const struct command *command = NULL;
+    int status = dispatch(argv + (argc > 0), &command, &err);
+    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+        error_set_errno(&err, "standard output");
+        status = EXIT_FAILURE;
+    }
+    if (status == EXIT_SUCCESS || !err.text[0])
+        return status;
+    log_error(&err);
+    if (status == EXIT_WRONG_CALL && command)
+        log_note("usage: kdb %s %s; see 'kdb %s --help'", command->name, command->usage,
+                 command->name);
+    else if (status == EXIT_WRONG_CALL)
+        log_note("usage: kdb COMMAND [OPTIONS] [ARGUMENTS]; see 'kdb --help'");
+    return status;
+}

@@ -42,6 +42,7 @@ test:
 # The long forms of the seeded tests.
 stress:
 	@$(PACKAGES_SH) install build demo test
+	@KDBFS_STRESS=1 $(MAKE) run-test_faults
 	@KDBFS_STRESS=1 $(MAKE) mount-test PYTEST_ARGS="-m stress -rP $(PYTEST_ARGS)"
 
 bench-scale: all kernels $(KEY_SCAN) check-fuse

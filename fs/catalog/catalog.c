@@ -46,7 +46,9 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
         return false;
     catalog->loading_mtime = clock_wall();
     catalog->system.unsettled = true;
-    if (!refresh_stacks(catalog, false, err) || !check_named_files(catalog, err))
+    /* Users' rows last: where two digests collide, writing must not change which came first. */
+    if (!refresh_stacks(catalog, false, err) || !user_sync(catalog, err) ||
+        !check_named_files(catalog, err))
         return false;
     catalog->loading_mtime = 0;
     if (catalog->stats.stores || catalog_is_writable(catalog) || config->userdb)

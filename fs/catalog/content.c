@@ -51,6 +51,14 @@ static bool is_listed(struct catalog *catalog, const struct row *row)
     return row->listed;
 }
 
+static void give_up(const struct row *row, struct error *err)
+{
+    if (err->cause != CAUSE_UNREADABLE)
+        error_set(err, EIO, "%s: damaged database (its index and its table disagree)",
+                  row->layer->path);
+    err->code = EIO;
+}
+
 /* A listed row with the same bytes, as after a package upgrade; with a reference. */
 static struct row *find_twin(struct catalog *catalog, struct row *row)
 {
@@ -82,8 +90,7 @@ static struct row *fetch_anywhere(struct catalog *catalog, struct row *row, stru
         row_unref(catalog, from);
         pthread_mutex_unlock(&catalog->lock);
         if (err->code == ESTALE && tries == STALE_TRIES && is_listed(catalog, row))
-            error_set(err, EIO, "%s: damaged database (its index and its table disagree)",
-                      row->layer->path);
+            give_up(row, err);
         if (err->code != ESTALE || tries == STALE_TRIES)
             return NULL;
         catalog_refresh(catalog, true);
@@ -131,8 +138,12 @@ bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
         GUARD(&catalog->lock);
         if (!row->listed)
             return false;
-        if (tries == STALE_TRIES)
-            row_set_facts(row, NULL);
+        if (tries < STALE_TRIES)
+            continue;
+        give_up(row, err);
+        if (!is_damage(err))
+            return false;
+        row_set_facts(row, NULL);
     }
     return true;
 }

@@ -76,8 +76,12 @@ static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durabl
                          struct error *err)
 {
     struct layer *layer = user_layer(edit->catalog, arch, err);
-    if (!layer || !store_begin(layer->store, durable, err))
+    if (!layer)
         return false;
+    if (!store_begin(layer->store, durable, err)) {
+        layer->retry |= err->code == EIO;
+        return false;
+    }
     /* Commits to a file that was deleted or replaced meanwhile would succeed, and be lost. */
     enum store_change change = store_check(layer->store);
     layer->needs_scan |= change == STORE_EDITED;
@@ -112,8 +116,9 @@ bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t dead
     unsigned mishaps = 0;
     for (int64_t pause = MILLISECOND / 8; !try_to_begin(edit, arch, durable, err);) {
         if (err->code != EBUSY && err->code != ESTALE) {
-            /* An `rm -rf` under way shows as any of these, until it is done. */
-            bool may_pass = err->code == ENOENT || err->code == EIO || err->code == EROFS;
+            /* An `rm -rf` under way can show as any of these, until it is done. */
+            bool may_pass = err->code == ENOENT || err->code == EIO || err->code == EROFS ||
+                            err->code == ENOMEM;
             if (!may_pass || ++mishaps == MISHAPS_MAX)
                 return false;
         } else if (has_waited_enough(arch, deadline)) {
@@ -251,6 +256,17 @@ static void warn_of_flaw(const struct step *step)
         snprintf(flaw, sizeof flaw, "built for %s, not %s", gpu, arch);
     log_warning("%s/%s/%s: %s; it is live as asked, and MIOpen will fail to load it", arch,
                 step->entry->parent->name, step->entry->name, flaw);
+}
+
+bool edit_was_uprooted(struct edit *edit)
+{
+    if (!edit->layer)
+        return false;
+    store_rollback(edit->layer->store);
+    enum store_change change = store_check(edit->layer->store);
+    edit->layer->needs_scan |= change == STORE_EDITED;
+    edit->layer->retry |= change == STORE_REPLACED;
+    return change == STORE_REPLACED;
 }
 
 bool edit_commit(struct edit *edit, struct error *err)

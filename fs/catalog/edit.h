@@ -55,6 +55,9 @@ bool edit_remove(struct edit *edit, struct entry *entry, struct error *err);
 
 bool edit_commit(struct edit *edit, struct error *err);
 
+/* After a failure: whether the database was deleted or replaced, so that a new edit may work. */
+bool edit_was_uprooted(struct edit *edit);
+
 /* Cannot fail. An entry that got a row keeps its `meta`, unless it was absent. */
 void edit_apply(struct edit *edit);
 

@@ -85,6 +85,9 @@ bool entry_make_folder(struct entry *entry, struct error *err)
 {
     if (entry->folder)
         return true;
+    /* A directory at a kernel's path would hide the kernel. */
+    if (entry->args && strcmp(entry->parent->name, ARGS_FOLDER) != 0)
+        return refuse(err, EINVAL);
     entry->folder = allocated(calloc(1, sizeof *entry->folder), err);
     if (entry->folder && entry->parent)
         entry->folder->arch = entry->parent->folder->arch;

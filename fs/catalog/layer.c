@@ -20,10 +20,10 @@ static struct store *open_user_store(struct catalog *catalog, struct layer *laye
     if (catalog->read_only)
         return source_open_store(file, err);
     struct store *store = store_open(file->real, STORE_WRITABLE, err);
-    if (store || (err->code != EACCES && err->code != EROFS && err->code != ENOSPC))
+    if (store || (err->cause != CAUSE_UNREADABLE && err->code != EROFS && err->code != ENOSPC))
         return store;
     layer_set_problem(layer, err);
-    layer->retry = err->code == ENOSPC;
+    layer->retry = err->code != EACCES && err->code != EROFS;
     return store_open(file->real, STORE_SHARED, err);
 }
 

@@ -51,7 +51,7 @@ struct layer *user_layer_of_file(const struct catalog *catalog, const struct sou
 {
     for (size_t i = 0; i < catalog->user.layers.count; i++) {
         struct layer *layer = catalog->user.layers.items[i];
-        if (stamp_same_file(&layer->stamp, &file->stamp) || strcmp(layer->real, file->real) == 0)
+        if (source_is_same_file(file, layer->real, &layer->stamp))
             return layer;
     }
     return NULL;
@@ -225,8 +225,12 @@ static struct layer *create_layer(struct catalog *catalog, const struct choice *
     }
     if (layer)
         return layer;
-    if (access(choice->path, F_OK) != 0 && errno == ENOENT && !catalog->user.unsettled)
-        return fail_null(err, EBUSY, "%s: it vanished as it was made", choice->path);
+    /* The listing leaves out an ordinary file only for lack of memory. */
+    struct stat status;
+    if (lstat(choice->path, &status) != 0)
+        return fail_null(err, ENOENT, "%s: it vanished as it was made", choice->path);
+    if (S_ISREG(status.st_mode) && status.st_nlink == 1)
+        return allocated(NULL, err);
     return fail_null(err, EIO, "%s: cannot be used as the user database", choice->path);
 }
 

@@ -14,19 +14,27 @@
 /* A reader that waits this long for a refresh may be what the refresh is waiting for. */
 #define REFRESH_WAIT (5 * SECOND)
 
+static bool is_in_userdb(const struct catalog *catalog, const struct source_file *file)
+{
+    const struct vector *files = catalog->userdb ? userdb_files(catalog->userdb) : NULL;
+    for (size_t i = 0; files && i < files->count; i++)
+        if (source_is_same_file(files->items[i], file->real, &file->stamp))
+            return true;
+    return false;
+}
+
 /* Syncs userdb, and lists the rest of SOURCE in `files` if `needed`, which it may also set. */
 static bool refresh_user(struct catalog *catalog, bool *needed, struct vector *files,
                          struct error *err)
 {
     GUARD(&catalog->write_lock);
-    bool synced = user_sync(catalog, err);
+    bool synced = catalog->loading_mtime || user_sync(catalog, err);
     stack_scan(catalog, &catalog->user);
     *needed |= catalog->user_reshaped;
     catalog->user_reshaped = false;
     const struct vector *all = source_files(catalog->source);
     for (size_t i = 0; i < all->count && synced && *needed; i++)
-        synced =
-            user_layer_of_file(catalog, all->items[i]) || vector_add(files, all->items[i], err);
+        synced = is_in_userdb(catalog, all->items[i]) || vector_add(files, all->items[i], err);
     return synced;
 }
 

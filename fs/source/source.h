@@ -16,6 +16,12 @@ struct source_file {
     bool named; /* given in SOURCE itself, not found in a directory */
 };
 
+static inline bool source_is_same_file(const struct source_file *file, const char *real,
+                                       const struct stamp *stamp)
+{
+    return stamp_same_file(&file->stamp, stamp) || strcmp(file->real, real) == 0;
+}
+
 /*
  * Takes a colon-separated list, or "auto", and lists it for the first time. Every part must exist.
  * Nothing at or under `mountpoint`, which is resolved or NULL, is ever listed or entered.

@@ -17,6 +17,7 @@
 
 /* Offsets of 32-bit words in the shared index of the log. */
 #define SHM_REGION_BYTES 32768
+#define SHM_FRAMES 4
 #define SHM_SALT 8
 #define SHM_BACKFILLED 24
 #define SHM_ATTEMPTED 32
@@ -52,7 +53,8 @@ read_checkpoint(const struct store *store)
         file->pMethods->xShmMap(file, 0, SHM_REGION_BYTES, 0, &region) != SQLITE_OK || !region)
         return (struct checkpoint){0};
     const volatile uint32_t *words = region;
-    struct checkpoint checkpoint = {words[SHM_SALT], words[SHM_BACKFILLED], true};
+    struct checkpoint checkpoint = {words[SHM_SALT], words[SHM_FRAMES], words[SHM_BACKFILLED],
+                                    true};
     checkpoint.finished = words[SHM_ATTEMPTED] == checkpoint.backfilled;
     return checkpoint;
 }
@@ -79,13 +81,24 @@ static bool observe(const struct store *store, struct sighting *now)
     return true;
 }
 
+static bool none_ran_between(struct checkpoint first, struct checkpoint second)
+{
+    return first.finished && second.finished && first.salt == second.salt &&
+           first.backfilled == second.backfilled;
+}
+
+/* Whether the file's bytes changed, and surely not by a checkpoint. In doubt, the log is kept. */
 static bool was_overwritten(const struct store *store, const struct sighting *now)
 {
     const struct sighting *before = &store->checked;
+    if (!before->sampled || !now->sampled || md5_equal(before->sample, now->sample))
+        return false;
     struct checkpoint after = read_checkpoint(store);
-    return before->sampled && now->sampled && !md5_equal(before->sample, now->sample) &&
-           before->checkpoint.finished && after.finished && before->checkpoint.salt == after.salt &&
-           before->checkpoint.backfilled == after.backfilled;
+    if (none_ran_between(before->checkpoint, after))
+        return true;
+    /* An empty log gets a new salt with its first frame. A checkpoint would be older than that. */
+    return before->stamp.wal_size == 0 && now->checkpoint.frames > 0 && after.backfilled == 0 &&
+           none_ran_between(now->checkpoint, after) && now->stamp.mtime > now->stamp.wal_mtime;
 }
 
 bool remove_beside(const struct store *store, const char *suffix, struct error *err)

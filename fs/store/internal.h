@@ -38,7 +38,7 @@ extern const struct format miopen_format;
 
 /* How far the log has been copied into the database. */
 struct checkpoint {
-    uint32_t salt, backfilled;
+    uint32_t salt, frames, backfilled;
     bool finished; /* false also if there is no log */
 };
 

@@ -107,6 +107,20 @@ const struct format *recognise_format(struct connection *connection, struct erro
     return NULL;
 }
 
+static bool fail_no_rowid(const char *table, struct error *err)
+{
+    return fail_because(err, CAUSE_NO_TABLE, EINVAL,
+                        "its %s table has no row ids; give a real kernel store", table);
+}
+
+static bool check_rowid(struct connection *connection, const char *table, struct error *err)
+{
+    AUTO_FREE char *sql = allocated(text_format("SELECT rowid FROM %s", table), err);
+    AUTO(sql_finalize)
+    sqlite3_stmt *statement = sql ? sql_prepare_once(connection, sql, err) : NULL;
+    return statement || (err->cause == CAUSE_DAMAGED && fail_no_rowid(table, err));
+}
+
 bool recognise_columns(struct connection *connection, const char *const *names, bool *found,
                        size_t count, struct error *err)
 {
@@ -124,8 +138,11 @@ bool recognise_columns(struct connection *connection, const char *const *names, 
             return fail_because(err, CAUSE_NO_TABLE, EINVAL,
                                 "its %s table has computed columns; give a real kernel store",
                                 table);
+        if (name.data && strcasecmp(name.data, "rowid") == 0)
+            return fail_no_rowid(table, err);
         for (size_t i = 0; name.data && i < count; i++)
             found[i] |= strcasecmp(name.data, names[i]) == 0;
     }
-    return result == SQLITE_DONE || sql_fail(connection, err);
+    return (result == SQLITE_DONE || sql_fail(connection, err)) &&
+           check_rowid(connection, table, err);
 }

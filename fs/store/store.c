@@ -145,6 +145,9 @@ static bool explain(const struct store *store, struct error *err)
         else if (err->code == ESTALE)
             error_set(err, EIO, "damaged database (its index and its table disagree)");
     }
+    /* A connection made during an `rm -rf` can get an empty log where its index has frames. */
+    if (store_is_live(store) && err->code == EIO && err->cause == CAUSE_UNREADABLE)
+        err->code = ESTALE;
     if (err->text[0])
         error_prefix(err, "%s", store->path);
     return false;

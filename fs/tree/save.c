@@ -1,6 +1,7 @@
 /* Stores an open file's changes as a row. */
 #include "tree/internal.h"
 
+#include "base/clock.h"
 #include "catalog/edit.h"
 #include "object/object.h"
 #include "store/writer.h"
@@ -15,6 +16,7 @@ struct snapshot {
     struct blob blob;
     enum flaw flaw;
     struct gpu_name gpu;
+    bool try_again;
 };
 
 static void snapshot_free(struct snapshot *snapshot)
@@ -108,8 +110,10 @@ static bool commit(struct tree *tree, struct node *node, struct snapshot *snapsh
     label.flaw = snapshot->flaw;
     label.gpu = snapshot->gpu;
     struct row *row = edit_put(&edit, node->entry, &snapshot->blob, &label, err);
-    if (!row || !edit_commit(&edit, err))
+    if (!row || !edit_commit(&edit, err)) {
+        snapshot->try_again = err->code == EIO && edit_was_uprooted(&edit);
         return false;
+    }
     *notices = publish(tree, node, &edit, row, snapshot->version);
     return true;
 }
@@ -162,9 +166,13 @@ static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *n
     }
     AUTO(unlock_if_taken)
     __attribute__((unused)) pthread_mutex_t *turn = large ? guard_lock(&tree->large_save) : NULL;
-    if (take_snapshot(tree, node, &snapshot, err) &&
-        commit(tree, node, &snapshot, durable, deadline, notices, err))
-        return true;
+    do {
+        snapshot_free(&snapshot);
+        snapshot.try_again = false;
+        if (take_snapshot(tree, node, &snapshot, err) &&
+            commit(tree, node, &snapshot, durable, deadline, notices, err))
+            return true;
+    } while (snapshot.try_again && clock_steady() < deadline);
     *notices = note_failure(tree, node, snapshot.version, err);
     return false;
 }

@@ -134,7 +134,7 @@ def test_code_for_another_arch_goes_live_with_a_warning(mnt, ukdb, samples):
     foreign = samples.code("naive_conv", "gfx1030")
     (mnt / samples.conv).write_bytes(foreign)
     assert load(samples.conv, ukdb) == foreign
-    assert mnt.log_lines("warning", "naive_conv", "arch")
+    assert mnt.log_lines("warning", "naive_conv", "built for gfx1030, not gfx942")
 
 
 @pytest.mark.parametrize("name", ["tuned", "bundle", "bundle_compressed"])

@@ -118,4 +118,5 @@ help:
 
 include tools/kdb/kdb.mk
 include tests/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
+include tests/standin/standin.mk
 -include $(OBJECTS:.o=.d)

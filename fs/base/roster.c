@@ -70,12 +70,25 @@ void roster_remove(struct roster *roster, const void *item)
         close_gaps(roster);
 }
 
+struct roster_walk roster_walk_after(const struct roster *roster, uint64_t serial)
+{
+    return (struct roster_walk){roster, serial ? first_above(roster, serial) : 0};
+}
+
+void *roster_next(struct roster_walk *walk)
+{
+    while (walk->next < walk->roster->count) {
+        union roster_slot slot = walk->roster->slots[walk->next++];
+        if (!is_gap(slot))
+            return slot.item;
+    }
+    return NULL;
+}
+
 void *roster_after(const struct roster *roster, uint64_t serial)
 {
-    for (uint32_t i = first_above(roster, serial); i < roster->count; i++)
-        if (!is_gap(roster->slots[i]))
-            return roster->slots[i].item;
-    return NULL;
+    struct roster_walk walk = roster_walk_after(roster, serial);
+    return roster_next(&walk);
 }
 
 void roster_free(struct roster *roster)

@@ -23,4 +23,13 @@ void roster_remove(struct roster *roster, const void *item);
 /* The first item whose serial number is above `serial`, or NULL. */
 void *roster_after(const struct roster *roster, uint64_t serial);
 
+/* Faster than roster_after for many items in a row. The roster must not change meanwhile. */
+struct roster_walk {
+    const struct roster *roster;
+    uint32_t next;
+};
+
+struct roster_walk roster_walk_after(const struct roster *roster, uint64_t serial);
+void *roster_next(struct roster_walk *walk);
+
 void roster_free(struct roster *roster);

@@ -44,6 +44,14 @@ void table_free(struct table *table, void (*release)(void *item))
     table->set.map = NULL;
 }
 
+void table_reserve(struct table *table, size_t more)
+{
+    /* The set grows when it is half full. A small addition is left to that doubling. */
+    size_t count = ck_hs_count(&table->set);
+    if (more > 2 * count)
+        ck_hs_grow(&table->set, 2 * (count + more) + 2);
+}
+
 static unsigned long hash_of(const struct table *table, const void *item)
 {
     return table->set.hf(item, table->set.seed);

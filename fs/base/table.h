@@ -26,6 +26,9 @@ bool table_init(struct table *table, table_hash_fn *hash, table_equal_fn *equal,
 /* Passes each item to `release`, if that is not NULL. A zeroed table may be freed. */
 void table_free(struct table *table, void (*release)(void *item));
 
+/* Makes room for `more` items at once, which is faster than growing. It may do nothing. */
+void table_reserve(struct table *table, size_t more);
+
 void *table_find(struct table *table, const void *item);
 
 /* No equal item may be there. */

@@ -29,10 +29,26 @@ static bool matches(const char *pattern, const char *source, size_t size)
         size_t same = 0;
         while (pattern[same] && pattern[same] == source[same])
             same++;
-        if (pattern[same] && !strchr("*?[", pattern[same]))
+        char next = pattern[same];
+        if (next && next != '*' && next != '?' && next != '[')
             return false;
     }
     return fnmatch(pattern, source, 0) == 0;
+}
+
+static const char *find_solver(const char *source, size_t size)
+{
+    /* Keys arrive sorted by name, and many share one. */
+    static _Thread_local struct stem last_source;
+    static _Thread_local const char *last_directory;
+    if (strcmp(last_source.text, source) == 0)
+        return last_directory;
+    memcpy(last_source.text, source, size + 1);
+    last_directory = NULL;
+    for (size_t i = 0; i < COUNT_OF(solvers) && !last_directory; i++)
+        if (matches(solvers[i].pattern, source, size))
+            last_directory = solvers[i].directory;
+    return last_directory;
 }
 
 const char *naming_solver(const char *stem, struct stem *scratch)
@@ -40,9 +56,9 @@ const char *naming_solver(const char *stem, struct stem *scratch)
     char *source = scratch->text;
     size_t size = strlen(stem) - span_ends(span_of(stem), "%");
     *(char *)mempcpy(source, stem, size) = '\0';
-    for (size_t i = 0; i < COUNT_OF(solvers); i++)
-        if (matches(solvers[i].pattern, source, size))
-            return solvers[i].directory;
+    const char *directory = find_solver(source, size);
+    if (directory)
+        return directory;
     source[strcspn(source, ".")] = '\0';
     return source[0] ? source : "%";
 }

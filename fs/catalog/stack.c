@@ -73,6 +73,11 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
         int64_t mtime = stamp_mtime(&layer->stamp);
         catalog->loading_mtime = mtime ? mtime : 1;
     }
+    size_t rows = store_estimate(layer->store);
+    pthread_mutex_lock(&catalog->lock);
+    table_reserve(&catalog->entries, rows);
+    table_reserve(&catalog->args, rows);
+    pthread_mutex_unlock(&catalog->lock);
     if (layer_scan(catalog, layer, err))
         return true;
     layer_set_problem(layer, err);

@@ -23,10 +23,10 @@ static struct row *live_row(const struct entry *entry)
 static uint32_t take_rows(struct image *image, const struct arch *arch)
 {
     uint32_t count = 0;
-    for (struct args *args = roster_after(&arch->args, 0); args;
-         args = roster_after(&arch->args, args->serial)) {
-        for (struct entry *entry = roster_after(&args->entries, 0); entry;
-             entry = roster_after(&args->entries, entry->serial)) {
+    struct roster_walk all_args = roster_walk_after(&arch->args, 0);
+    for (const struct args *args; (args = roster_next(&all_args));) {
+        struct roster_walk entries = roster_walk_after(&args->entries, 0);
+        for (const struct entry *entry; (entry = roster_next(&entries));) {
             struct row *row = live_row(entry);
             count += row != NULL;
             if (!row || !image->items)

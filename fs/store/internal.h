@@ -25,6 +25,7 @@ struct format {
     enum store_format id;
     const char *table; /* by which it is recognised */
     bool one_arch;
+    const char *last_id_sql;
     /* Checks the schema, and fills what else the store needs to know. */
     bool (*open)(struct connection *connection, struct error *err);
     bool (*scan)(struct connection *connection, store_visitor *visit, void *context,

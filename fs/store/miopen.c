@@ -190,6 +190,7 @@ const struct format miopen_format = {
     .id = STORE_MIOPEN,
     .table = "kern_db",
     .one_arch = true,
+    .last_id_sql = "SELECT max(rowid) FROM kern_db",
     .open = miopen_open,
     .scan = miopen_scan,
     .read = miopen_read,

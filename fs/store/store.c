@@ -166,6 +166,18 @@ bool store_scan(struct store *store, store_visitor *visit, void *context, struct
     return scanned || explain(store, err);
 }
 
+size_t store_estimate(struct store *store)
+{
+    struct error ignored;
+    AUTO(pool_return) struct connection *connection = pool_take(store, &ignored);
+    int64_t last_id;
+    /* Ids can be anything, so believe only what the file has room for. */
+    return connection && sql_number(connection, store->format->last_id_sql, &last_id, &ignored) &&
+                   last_id > 0 && last_id < store->opened.size / 256
+               ? (size_t)last_id
+               : 0;
+}
+
 static bool read_row(struct store *store, const struct store_key *key, bool with_bytes,
                      struct blob *blob, struct error *err)
 {

@@ -87,6 +87,9 @@ typedef bool store_visitor(void *context, const struct store_key *key, const str
  */
 bool store_scan(struct store *store, store_visitor *visit, void *context, struct error *err);
 
+/* About how many rows it has, or 0. It costs a page or two. */
+size_t store_estimate(struct store *store);
+
 /* These two fail with ESTALE if the row or the file is gone, and with EIO if it is damaged. */
 bool store_measure(struct store *store, const struct store_key *key, struct facts *facts,
                    struct error *err);

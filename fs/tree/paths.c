@@ -123,10 +123,10 @@ bool paths_list(struct tree *tree, struct node *directory, uint64_t after, struc
 {
     (void)err;
     GUARD(tree->lock);
-    const struct roster *children = &directory->entry->folder->children;
-    struct entry *entry = roster_after(children, after);
+    struct roster_walk walk = roster_walk_after(&directory->entry->folder->children, after);
+    struct entry *entry = roster_next(&walk);
     while (entry && paths_list_one(tree, directory->view, entry, entry->name, listing))
-        entry = roster_after(children, entry->serial);
+        entry = roster_next(&walk);
     return true;
 }
 

@@ -107,7 +107,8 @@ bool client_list(struct client *client, const char *path, size_t *count, struct 
     if (!find(client, path, &walk, err))
         return false;
     struct tally tally = {.listing = {.with_nodes = true, .add = count_name}};
-    tree_list(walk.tree, walk.last.node, &tally.listing);
+    if (!tree_list(walk.tree, walk.last.node, &tally.listing, err))
+        return false;
     for (size_t i = 0; i < tally.count; i++)
         if (tally.nodes[i])
             tree_forget(walk.tree, tally.nodes[i], 1);

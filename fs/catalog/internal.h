@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "base/table.h"
 #include "catalog/catalog.h"
 #include "source/userdb.h"
@@ -58,6 +59,7 @@ struct catalog {
     pthread_mutex_t lock;
     struct entry *root;
     struct table entries, args, names;
+    struct arena keys; /* all that is in `args` and `names` */
     struct vector archs;
     uint64_t next_serial;
     int64_t loading_mtime; /* while the catalog opens, that of the store being read; else 0 */

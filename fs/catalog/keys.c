@@ -40,16 +40,14 @@ bool keys_init(struct catalog *catalog, struct error *err)
 
 static void free_args(void *item)
 {
-    struct args *args = item;
-    roster_free(&args->entries);
-    free(args->text);
-    free(args);
+    roster_free(&((struct args *)item)->entries);
 }
 
 void keys_free(struct catalog *catalog)
 {
     table_free(&catalog->args, free_args);
-    table_free(&catalog->names, free);
+    table_free(&catalog->names, NULL);
+    arena_free(&catalog->keys);
     for (size_t i = 0; i < catalog->archs.count; i++)
         roster_free(&((struct arch *)catalog->archs.items[i])->args);
     vector_free_items(&catalog->archs);
@@ -83,14 +81,14 @@ static struct args *make_args(struct catalog *catalog, struct arch *arch, struct
     struct args *found = find_args(catalog, arch, md5, digits);
     if (found)
         return found;
-    AUTO_FREE struct args *args = allocated(malloc(sizeof *args), err);
+    struct args *args = arena_take(&catalog->keys, sizeof *args, err);
     if (!args)
         return NULL;
     *args = (struct args){catalog->next_serial++, arch, .md5 = md5, .digits = digits};
     if (!roster_add(&arch->args, args, err))
         return NULL;
     if (table_add(&catalog->args, args, err))
-        return STEAL(args);
+        return args;
     roster_remove(&arch->args, args);
     return NULL;
 }
@@ -137,7 +135,7 @@ struct args *keys_learn_args(struct catalog *catalog, struct arch *arch, struct 
         return fail_null(err, EINVAL, "two different args have the md5 %s", md5_format(md5).text);
     if (args->text)
         return args;
-    args->text = allocated(malloc(text.size + 1), err);
+    args->text = arena_take(&catalog->keys, text.size + 1, err);
     if (!args->text)
         return NULL;
     *(char *)mempcpy(args->text, text.data, text.size) = '\0';
@@ -160,12 +158,12 @@ const struct kernel_name *keys_learn_name(struct catalog *catalog, struct span n
     if (found)
         return found;
     size_t stem_size = strlen(stem.text) + 1;
-    AUTO_FREE struct kernel_name *known =
-        allocated(malloc(sizeof *known + stem_size + name.size), err);
+    struct kernel_name *known =
+        arena_take(&catalog->keys, sizeof *known + stem_size + name.size, err);
     if (!known)
         return NULL;
     char *strings = (char *)(known + 1);
     known->stem = memcpy(strings, stem.text, stem_size);
     known->text = (struct span){memcpy(strings + stem_size, name.data, name.size), name.size};
-    return table_add(&catalog->names, known, err) ? STEAL(known) : NULL;
+    return table_add(&catalog->names, known, err) ? known : NULL;
 }

@@ -148,6 +148,7 @@ bool driver_run(const struct options *options, struct error *err)
      */
     mallopt(M_ARENA_MAX, 2);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TOP_PAD, MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * MIB);
     struct catalog_config config = {
         .source = options->source,

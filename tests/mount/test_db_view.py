@@ -163,6 +163,31 @@ def test_a_kernel_that_vanishes_under_a_snapshot_is_a_miss(mount, store, samples
         assert_sound(db)
 
 
+@pytest.mark.parametrize("change", ["delete-rows", "replace-rows", "unlink", "rename-over"])
+@pytest.mark.parametrize("name", ["gfx942.kdb", "gfx942130.ukdb"])
+def test_a_half_read_snapshot_outlives_its_store(mount, tmp_path, samples, name, change):
+    # More than a snapshot keeps copies of, and of a size at which read-ahead stops inside rows.
+    kernels = [samples.conv.but(args=f" -DN={n:03}", code=noise(150_000, n)) for n in range(100)]
+    store = make_store(tmp_path / "db" / name, kernels, codec="raw")
+    make_store(store.with_name("gfx942e4.kdb"), [samples.spill])
+    mnt = mount(store.parent, cache_size="64K")
+    with connect(mnt / DATABASE, "ro") as db:
+        assert all(select(db, kernel) == raw_row(kernel.code) for kernel in kernels[::7])
+        if change == "unlink":
+            store.unlink()
+        elif change == "rename-over":
+            make_store(tmp_path / name, [samples.conv]).rename(store)
+        elif change == "replace-rows":
+            make_store(store, [kernel.but(code=b"new") for kernel in kernels])
+        else:
+            with connect(store) as writer:
+                writer.execute("DELETE FROM kern_db")
+        last = mnt / kernels[-1]
+        eventually(lambda: not last.exists() or last.stat().st_size == 3)
+        assert [k for k in kernels if select(db, k) not in (raw_row(k.code), raw_row(b""))] == []
+        assert_sound(db)
+
+
 @pytest.mark.parametrize("given", [False, True], ids=["source-directory", "sysdb-option"])
 def test_miopens_other_files_are_served_as_regular_files(mount, store, tmp_path, given):
     sysdb = tmp_path / "db" if given else store.parent

@@ -118,5 +118,6 @@ help:
 
 include tools/kdb/kdb.mk
 include tests/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
+include tools/preload/preload.mk
 include tests/standin/standin.mk
 -include $(OBJECTS:.o=.d)

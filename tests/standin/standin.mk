@@ -33,6 +33,9 @@ standin_cache = $(if $(call standin_has,$(1),stock),tests/standin/database.cpp -
 standins: $(STANDIN)/client $(STANDIN_VARIANTS:%=$(STANDIN)/%/lib/libMIOpen.so) \
 	$(STANDIN_VARIANTS:%=$(STANDIN)/%/bin/client)
 mount-test: standins
+# For the strict compilers: between them, these take nearly every branch of the preprocessor.
+objects: $(STANDIN)/client.o $(patsubst %,$(STANDIN)/%/lib/libMIOpen.so, \
+	stock-2026 file-cache embedded-4.0-oldabi embedded-6.1-cxx11)
 
 $(STANDIN)/%/lib/libMIOpen.so: $(filter-out %/client.cpp,$(wildcard tests/standin/*))
 	$(call step,CXX,$@)$(CXX) $(STANDIN_CXXFLAGS) $(call standin_flags,$*) -fPIC -shared -o $@.1 \

@@ -7,12 +7,14 @@ STRICT_COMPILERS ?= gcc clang-19
 
 find_sources = $(sort $(shell find fs tools tests -name '$(1)'))
 LINT_C := $(call find_sources,*.c)
-FORMATTED = $(LINT_C) $(call find_sources,*.h) $(call find_sources,*.cl)
+LINT_CXX := $(call find_sources,*.cpp)
+FORMATTED = $(LINT_C) $(LINT_CXX) $(foreach kind,h hpp cl,$(call find_sources,*.$(kind)))
 TIDY_RUNS := $(addprefix tidy/,$(LINT_C))
+TIDY_CXX_RUNS := $(addprefix tidy/,$(LINT_CXX))
 STRICT_RUNS := $(addprefix strict/,$(STRICT_COMPILERS))
 LINTS := lint-format lint-layers lint-python lint-shell lint-man lint-warnings lint-tidy
 
-.PHONY: format lint $(LINTS) $(TIDY_RUNS) $(STRICT_RUNS)
+.PHONY: format lint $(LINTS) $(TIDY_RUNS) $(TIDY_CXX_RUNS) $(STRICT_RUNS)
 
 format:
 	$(CLANG_FORMAT) -i $(FORMATTED)
@@ -39,8 +41,14 @@ lint-man:
 # A full, optimised compile: several of gcc's warnings come from its later passes.
 lint-warnings: $(STRICT_RUNS)
 $(STRICT_RUNS): strict/%:
-	@$(MAKE) CC=$* CFLAGS='-O2 -Werror' BUILD=$(BUILD)/strict-$* objects
+	@$(MAKE) CC=$* CXX=$(subst gcc,g++,$(subst clang,clang++,$*)) CFLAGS='-O2 -Werror' \
+		BUILD=$(BUILD)/strict-$* objects
 
-lint-tidy: $(TIDY_RUNS)
+lint-tidy: $(TIDY_RUNS) $(TIDY_CXX_RUNS)
 $(TIDY_RUNS): tidy/%: | check-libraries
 	@$(CLANG_TIDY) --quiet $* -- $(KDBFS_CFLAGS) -fno-caret-diagnostics
+
+tidy/tools/%.cpp: TIDY_CXXFLAGS = $(PRELOAD_CXXFLAGS)
+tidy/tests/%.cpp: TIDY_CXXFLAGS = $(STANDIN_CXXFLAGS) $(call standin_flags,stock) -DSAMPLE='""'
+$(TIDY_CXX_RUNS): tidy/%: | check-libraries
+	@$(CLANG_TIDY) --quiet $* -- $(TIDY_CXXFLAGS) -fno-caret-diagnostics

@@ -31,8 +31,6 @@ void file_detach(struct tree *tree, struct node *node)
         row_release(tree->catalog, node->row);
     spool_clear(&file->spool);
     free(STEAL(node->file));
-    if (view_follow(tree, node->view, node->entry))
-        node->view->announce(tree, node->entry, true);
     node_unref(tree, node, 1);
 }
 

@@ -196,10 +196,6 @@ bool listing_add(struct tree *tree, struct listing *listing, const char *name, s
 
 void notices_init(struct tree *tree);
 void notices_free(struct tree *tree);
-
-/* Brings a view's node in line with its entry. Returns whether the name leads elsewhere now. */
-bool view_follow(struct tree *tree, const struct view *view, const struct entry *entry);
-
 void notice_node(struct tree *tree, struct node *node);
 void notice_name(struct tree *tree, struct node *directory, const char *name);
 

@@ -48,14 +48,14 @@ void notice_name(struct tree *tree, struct node *directory, const char *name)
     enqueue(tree, directory, name);
 }
 
-bool view_follow(struct tree *tree, const struct view *view, const struct entry *entry)
+/* Returns whether the name now leads to another file than it did. */
+static bool view_follow(struct tree *tree, const struct view *view, const struct entry *entry)
 {
     struct node *node = node_at(view, entry, false);
     if (!node || node_is_computed(node))
         return false;
-    /* While it is open, a writer's file keeps the name, also where the view would not show it. */
-    if (entry->kind == ENTRY_FILE && node->file &&
-        (node_is_dirty(node) || node->row == entry->rows))
+    /* Unsaved changes keep the name: they are the newest. */
+    if (entry->kind == ENTRY_FILE && node_is_dirty(node))
         return false;
     struct row *row = view_row(view, entry);
     if (!row || !row_same_content(node->row, row)) {

@@ -213,9 +213,11 @@ static bool hold_name(struct tree *tree, const struct name *name, struct held *h
 bool tree_rename(struct tree *tree, const struct name *from, const struct name *to, bool replace,
                  struct error *err)
 {
+    if (!view_is_writable(to->directory->view))
+        return refuse(err, EROFS);
     /* A node belongs to one view, so `mv` has to copy between them. */
     if (from->directory->view != to->directory->view)
-        return refuse(err, view_is_writable(to->directory->view) ? EXDEV : EROFS);
+        return refuse(err, EXDEV);
     AUTO(held_release) struct held source = {.tree = tree};
     AUTO(held_release) struct held target = {.tree = tree};
     if (!hold_name(tree, from, &source, err) || !hold_name(tree, to, &target, err))

@@ -87,7 +87,9 @@ static uint64_t publish(struct tree *tree, struct node *node, struct edit *edit,
     node_set_row(tree, node, row);
     edit_apply(edit);
     node_keep_meta(node);
-    if (!listed)
+    /* Its own view needs telling too if the name changes hands, as when it hides cut-off bytes. */
+    tree->actor = NULL;
+    if (!listed || node->state != NODE_LISTED)
         node->view->announce(tree, node->entry, true);
     return change_end(tree, mark);
 }

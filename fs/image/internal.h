@@ -14,6 +14,9 @@
 /* At least four index entries fit on a page, so this is deep enough for any count. */
 #define LEVELS_MAX 20
 
+/* How many half-read rows are kept in memory. Read-ahead leaves one wherever it stops. */
+#define UNFINISHED_MAX 256
+
 struct item {
     struct row *row; /* with a reference */
     struct span name;
@@ -24,7 +27,7 @@ struct item {
     bool served;  /* a page of its object has gone out */
     bool missing; /* it reads as a miss */
     bool kept;    /* held for the image's life */
-    bool held;    /* held until its last page has gone out */
+    bool held;    /* among the image's unfinished rows */
 };
 
 /* One level of a b-tree, from the bottom up. */
@@ -41,6 +44,8 @@ struct image {
     struct item *items;
     uint32_t count;
     struct buffer names;
+    struct item *unfinished[UNFINISHED_MAX]; /* a ring, under the catalog's lock */
+    unsigned next_unfinished;
 
     struct level table[LEVELS_MAX]; /* the lowest is the rows' leaves */
     struct level index[LEVELS_MAX];

@@ -112,18 +112,35 @@ struct open_row {
     bool finished;
 };
 
+static void let_go(struct image *image, struct item *item)
+{
+    if (!item || !item->held)
+        return;
+    item->held = false;
+    row_release(image->catalog, item->row);
+}
+
+/* Once SQLite has a row's first pages, the rest must stay to be had, whatever befalls its store. */
+static void hold(struct image *image, struct item *item)
+{
+    if (item->held || item->kept)
+        return;
+    struct item **place = &image->unfinished[image->next_unfinished++ % UNFINISHED_MAX];
+    let_go(image, *place);
+    *place = item;
+    item->held = true;
+    row_hold(image->catalog, item->row);
+}
+
 static void close_row(struct open_row *open)
 {
     struct catalog *catalog = open->image->catalog;
     struct item *item = STEAL(open->item);
     if (!item)
         return;
-    /* Once SQLite has a row's first pages, the rest must stay to be had. */
     pthread_mutex_lock(catalog_lock(catalog));
-    bool hold = open->content && !open->finished && !item->kept && row_is_changeable(item->row);
-    if (hold != item->held)
-        (hold ? row_hold : row_release)(catalog, item->row);
-    item->held = hold;
+    (open->content && !open->finished ? hold : let_go)(open->image, item);
+    row_release(catalog, item->row);
     pthread_mutex_unlock(catalog_lock(catalog));
     content_release(catalog, STEAL(open->content), open->finished);
 }
@@ -141,6 +158,9 @@ static bool open_row(struct open_row *open, struct item *item, bool at_leaf, str
 {
     struct catalog *catalog = open->image->catalog;
     close_row(open);
+    pthread_mutex_lock(catalog_lock(catalog));
+    row_hold(catalog, item->row);
+    pthread_mutex_unlock(catalog_lock(catalog));
     open->content = row_load(catalog, item->row, err);
     open->item = item;
     bool loaded = open->content != NULL;

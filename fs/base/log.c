@@ -10,9 +10,12 @@
 #define LINE_MAX_BYTES 4096
 
 static atomic_bool in_background;
+static bool (*filter)(const char *text);
 
 static void print_line(int priority, const char *text)
 {
+    if (filter && !filter(text))
+        return;
     char line[LINE_MAX_BYTES];
     text_printable(line, sizeof line, span_of(text));
     if (in_background)
@@ -50,6 +53,11 @@ void log_error(const struct error *err)
 {
     if (err->text[0])
         print_line(LOG_ERR, err->text);
+}
+
+void log_filter(bool (*keep)(const char *text))
+{
+    filter = keep;
 }
 
 void log_to_syslog(void)

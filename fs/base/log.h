@@ -14,3 +14,6 @@ __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
 void log_error(const struct error *err);
 
 void log_to_syslog(void);
+
+/* From now on, prints only the lines that `keep` accepts. Call it before any thread starts. */
+void log_filter(bool (*keep)(const char *text));

@@ -9,7 +9,7 @@
 #include <pwd.h>
 #include <stdio.h>
 
-#define DB "/share/miopen/db"
+#define DB "/share/miopen/db/"
 #define ROCM_LAYOUTS "{,/miopen}" DB
 #define WHEEL_LAYOUTS "/lib{,64}/python3*/{site,dist}-packages/torch" DB
 
@@ -36,14 +36,13 @@ void places_free(struct places *places)
     free(STEAL(places->user));
 }
 
-/* The directory with the highest version that matches `pattern` under the literal `prefix`. */
-static char *find_under(struct span prefix, const char *pattern)
+char *places_match(struct span prefix, const char *pattern)
 {
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < prefix.size; i++)
         buffer_printf(&text, "%s%c", strchr("*?[]{},\\", prefix.data[i]) ? "\\" : "",
                       prefix.data[i]);
-    buffer_printf(&text, "%s/", pattern);
+    buffer_printf(&text, "%s", pattern);
     AUTO(globfree) glob_t matches = {0};
     if (text.failed || glob(text.data, GLOB_BRACE | GLOB_NOSORT, NULL, &matches) != 0)
         return NULL;
@@ -54,8 +53,7 @@ static char *find_under(struct span prefix, const char *pattern)
     return path_absolute(best);
 }
 
-/* Tries each directory of a colon-separated variable. */
-static char *find_by_variable(const char *name, const char *pattern)
+char *places_match_in(const char *name, const char *pattern)
 {
     const char *value = places_variable(name);
     char *found = NULL;
@@ -63,7 +61,7 @@ static char *find_by_variable(const char *name, const char *pattern)
         struct span prefix = span_split(&rest, ':');
         if (span_ends(prefix, "/bin") && strcmp(name, "PATH") == 0)
             prefix.size -= strlen("/bin");
-        found = prefix.size ? find_under(prefix, pattern) : NULL;
+        found = prefix.size ? places_match(prefix, pattern) : NULL;
     }
     return found;
 }
@@ -88,9 +86,9 @@ static char *find_installation(const char *root, const char *home)
     };
     char *found = NULL;
     for (size_t i = 0; i < COUNT_OF(searches) && !found; i++)
-        found = searches[i].variable ? find_by_variable(searches[i].variable, searches[i].pattern)
-                                     : find_under(span_of(root), searches[i].pattern);
-    return found || !home ? found : find_under(span_of(home), "/.local" WHEEL_LAYOUTS);
+        found = searches[i].variable ? places_match_in(searches[i].variable, searches[i].pattern)
+                                     : places_match(span_of(root), searches[i].pattern);
+    return found || !home ? found : places_match(span_of(home), "/.local" WHEEL_LAYOUTS);
 }
 
 /* The name of the installation's version directory, if its headers are installed. */

@@ -1,0 +1,13 @@
+/* Which file a command line runs, worked out without running it. The caller frees each result. */
+#pragma once
+
+#include <stdbool.h>
+
+/* As execvp finds it: absolute, with its links kept. NULL, with errno set, if it cannot be run. */
+char *program_find(const char *name);
+
+/* What runs in the end, past `env` and "#!" lines. `words` end with NULL. NULL if it is unknown. */
+char *program_interpreter(char *const *words);
+
+/* By its name alone: "python", "python3", "python3.12". */
+bool program_is_python(const char *path);

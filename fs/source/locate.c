@@ -33,7 +33,7 @@ static char *search_path(const char *list, const char *origin, const char *name)
                                                        : ".",
                                            (int)tail.size, tail.data, name);
         if (path && access(path, R_OK) == 0)
-            return path_absolute(path);
+            return realpath(path, NULL);
     }
     return NULL;
 }

@@ -82,42 +82,62 @@ static bool write_store(struct catalog *catalog, const struct vector *rows, cons
     return export && export_finish(export, err);
 }
 
-static bool refresh_store(struct catalog *catalog, const struct vector *rows, const char *path,
-                          struct error *err)
+static bool take_fingerprints(struct catalog *catalog, const struct vector *rows,
+                              struct marks *marks, struct error *err)
 {
-    AUTO_FREE char *record = allocated(text_format("%s.marks", path), err);
-    AUTO(marks_free) struct marks before = {0};
-    AUTO(marks_free) struct marks now = {0};
-    if (!record)
-        return false;
     for (size_t i = 0; i < rows->count; i++) {
         uint64_t fingerprint = 0;
         if (!live_fingerprint(catalog, rows->items[i], &fingerprint, err) && err->code != ESTALE)
             return false;
-        marks_add(&now, fingerprint);
+        marks_add(marks, fingerprint);
     }
-    marks_load(&before, record);
-    if (marks_equal(&before, &now) && access(path, R_OK) == 0)
-        return true;
-    unlink(record);
-    if (!write_store(catalog, rows, path, err))
-        return false;
-    marks_save(&now, record);
     return true;
 }
 
-/* The path of a store that has these rows. The caller frees it. */
+static bool is_recorded(struct marks *now, const char *record)
+{
+    AUTO(marks_free) struct marks before = {0};
+    marks_load(&before, record);
+    return marks_equal(&before, now);
+}
+
+/* Whether MIOpen can read each row as it is stored. Decoding them all would take minutes. */
+static bool has_no_quirk(struct catalog *catalog, const struct vector *rows)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        struct error ignored;
+        AUTO(blob_free) struct blob blob = {0};
+        if (!row_fetch(catalog, rows->items[i], &blob, &ignored) || blob.quirk)
+            return false;
+    }
+    return true;
+}
+
+/* The path of a store that has these rows, which are in their stores' order. The caller frees it.
+ */
 static char *find_store(const struct plan *plan, struct catalog *catalog, const struct arch *arch,
                         const struct vector *rows, struct error *err)
 {
-    const struct store *first = live_store(rows->items[0]);
-    if (first == live_store(rows->items[rows->count - 1]) && store_is_plain(first))
-        return allocated(strdup(store_path(first)), err);
+    AUTO(marks_free) struct marks now = {0};
     AUTO_FREE char *path = allocated(text_format("%s/%s.kdb", plan->files, arch->name), err);
-    return path && path_make_directories(plan->files, err) &&
-                   refresh_store(catalog, rows, path, err)
-               ? STEAL(path)
-               : NULL;
+    AUTO_FREE char *merged = allocated(text_format("%s/%s.merged", plan->files, arch->name), err);
+    AUTO_FREE char *linked = allocated(text_format("%s/%s.linked", plan->files, arch->name), err);
+    if (!path || !merged || !linked || !path_make_directories(plan->files, err) ||
+        !take_fingerprints(catalog, rows, &now, err))
+        return NULL;
+    if (is_recorded(&now, merged) && access(path, R_OK) == 0)
+        return STEAL(path);
+    const struct store *first = live_store(rows->items[0]);
+    if (first == live_store(rows->items[rows->count - 1]) && store_is_plain(first) &&
+        (is_recorded(&now, linked) || has_no_quirk(catalog, rows))) {
+        marks_save(&now, linked);
+        return allocated(strdup(store_path(first)), err);
+    }
+    unlink(merged);
+    if (!write_store(catalog, rows, path, err))
+        return NULL;
+    marks_save(&now, merged);
+    return STEAL(path);
 }
 
 static bool serve_arch(const struct plan *plan, struct catalog *catalog, const struct arch *arch,

@@ -154,8 +154,9 @@ def test_a_kernel_that_is_flushed_half_way_arrives_whole(mnt, ukdb, samples):
 
 
 def test_unfinished_bytes_with_nothing_beneath_are_a_miss(mnt, samples):
-    save_to_cache(mnt, samples.novel.but(code=samples.tuned[:1000]))
-    assert not cache_path(mnt, samples.novel).exists()
+    for _ in range(8):
+        save_to_cache(mnt, samples.novel.but(code=samples.tuned[:1000]))
+        assert not cache_path(mnt, samples.novel).exists()
     assert read_files(mnt / CACHE) == cache_tree_of(samples.system)
     save_to_cache(mnt, samples.novel)
     assert_both_show(mnt, [*samples.system, samples.novel])

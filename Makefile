@@ -16,7 +16,7 @@ override BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/$(SANITIZE_DIR)
 SANITIZE_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
 
-MODULES := fuse3 sqlite3 libzstd zlib libmd libelf ck
+MODULES := fuse3 sqlite3 libzstd zlib libmd libelf ck jansson msgpack
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wwrite-strings
 # -iquote keeps base/md5.h and its like from hiding a library's header.
@@ -104,6 +104,7 @@ make unit-test    the cmocka programs; run-test_NAME runs one
 make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
 make stress       the long forms of the seeded tests: crashes, damage, MIOpen beside the mount
 make fuzz         libFuzzer on each parser, for FUZZ_SECONDS each
+make standins     compile the stand-ins for MIOpen that the tests use
 make kernels      compile the sample kernels into $(KERNELS)
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make lint         every linter; `make format` rewrites the C sources

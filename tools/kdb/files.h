@@ -1,0 +1,62 @@
+/*
+ * SOURCE as the files that a mount of it would show. Opening changes and creates nothing, but for
+ * the unpacked copy of a compressed store. The list is fixed once open, and any thread may read it
+ * and load from it. The caller holds no lock.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "catalog/content.h"
+
+struct tree_file {
+    const char *path; /* "gfx942/Solver/source.digest.co" */
+    const char *arch;
+    struct row *row;  /* the one on top; those that it hides follow in `next` */
+    struct span name; /* kernel_name; no data if unknown, as for most plain files */
+    struct span args; /* kernel_args; likewise */
+};
+
+struct files {
+    const char *source; /* as typed; borrowed */
+    struct catalog *catalog;
+    struct vector list; /* `struct tree_file`, sorted by path */
+    struct arena arena;
+};
+
+#define AUTO_FILES AUTO(files_close)
+
+/* Fills the zeroed `files`, which the caller closes, after a failure too. */
+bool files_open(struct files *files, const char *source, struct error *err);
+void files_close(struct files *files);
+
+/* By its exact path, or NULL. */
+const struct tree_file *files_at(const struct files *files, const char *path);
+
+/*
+ * Whether a shell pattern, in which "*" also matches "/", matches whole parts of the file's path:
+ * "gfx942", "naive_conv*" and "Conv*Naive*" all pick out something.
+ */
+bool files_match(const struct tree_file *file, const char *glob);
+
+/*
+ * The one file that the user's PATH means: a path in the tree, the same with a mount point before
+ * it, or a glob that one file matches. The error lists several matches, or suggests the nearest.
+ */
+const struct tree_file *files_find(const struct files *files, const char *typed, struct error *err);
+
+/* Says that nothing matches `typed`, and suggests the nearest path or part of one. */
+bool files_fail_missing(const struct files *files, const char *typed, struct error *err);
+
+/* A file's decoded and checked bytes. Zeroed is empty. */
+struct loaded {
+    struct span bytes;
+    struct catalog *catalog;
+    struct content *content;
+};
+
+#define AUTO_LOADED AUTO(loaded_release)
+
+/* The error always has a text, which names the store and the kernel. */
+bool files_load(const struct files *files, const struct tree_file *file, struct loaded *loaded,
+                struct error *err);
+void loaded_release(struct loaded *loaded);

@@ -56,7 +56,7 @@ enum entry_kind {
     ENTRY_DIRECTORY
 };
 
-/* A row that is not under a kernel's real key: see catalog/note.h. Fixed. */
+/* A row that is not under one of MIOpen's keys: rocFFT's, or see catalog/note.h. Fixed. */
 struct note {
     struct label label;
     struct span name, args; /* its key in the store */
@@ -121,7 +121,8 @@ void entry_path(const struct entry *entry, struct buffer *path);
 enum row_state {
     ROW_LIVE,
     ROW_DRAFT,
-    ROW_PLAIN
+    ROW_PLAIN,
+    ROW_ROCFFT, /* "live" to users, as rocFFT would load it; read-only */
 };
 
 enum row_state row_state(const struct row *row);
@@ -132,6 +133,9 @@ void row_unref(struct catalog *catalog, struct row *row);
 
 /* Whether the row is in its arch's user database, which writes change. */
 bool row_is_user(const struct row *row);
+
+/* Whether a file is there that no write may change or hide. */
+bool entry_is_read_only(const struct entry *entry);
 
 /* Whether programs replace the rows of its store in place. Fixed. */
 bool row_is_changeable(const struct row *row);

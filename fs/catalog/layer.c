@@ -85,6 +85,7 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
         return NULL;
     }
     layer->store = user ? open_user_store(catalog, layer, file, err) : source_open_store(file, err);
+    layer->changeable |= layer->store && store_format(layer->store) == STORE_ROCFFT;
     if (layer->store && find_target(layer, err))
         return layer;
     store_close(STEAL(layer->store));

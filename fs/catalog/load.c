@@ -78,6 +78,35 @@ static bool place_note(struct load *load, const struct store_key *key, struct pl
     return place->entry != NULL;
 }
 
+static bool place_rocfft(struct load *load, const struct store_key *key, struct place *place,
+                         struct error *err)
+{
+    /* These names have no ".o", and are not to be marked for it. */
+    AUTO_BUFFER struct buffer name = {0};
+    buffer_add(&name, key->name);
+    buffer_add_text(&name, ".o");
+    struct file_name file = naming_file(stem_of(buffer_span(&name)).text,
+                                        md5_of_args(load->arch->name, key->args), DIGEST_DIGITS);
+    AUTO_FREE struct note *note = buffer_ok(&name, err) ? note_of_key(key, err) : NULL;
+    GUARD(&load->catalog->lock);
+    struct entry *directory =
+        note ? entry_make(load->catalog, load->arch->entry, "rocFFT", err) : NULL;
+    place->entry = directory ? entry_make(load->catalog, directory, file.text, err) : NULL;
+    entry_unref(load->catalog, directory);
+    place->note = place->entry ? STEAL(note) : NULL;
+    return place->entry != NULL;
+}
+
+static bool find_place(struct load *load, const struct store_key *key, struct place *place,
+                       struct error *err)
+{
+    if (!find_arch(load, key, err))
+        return false;
+    if (store_format(load->layer->store) == STORE_ROCFFT)
+        return place_rocfft(load, key, place, err);
+    return (span_starts(key->args, NOTE_PREFIX) ? place_note : place_kernel)(load, key, place, err);
+}
+
 static struct row *find_row(const struct load *load, const struct place *place, int64_t id)
 {
     for (struct row *row = place->entry->rows; row; row = row->next) {
@@ -152,9 +181,7 @@ static bool visit(void *context, const struct store_key *key, const struct facts
 {
     struct load *load = context;
     struct place place = {0};
-    if (!find_arch(load, key, err) ||
-        !(span_starts(key->args, NOTE_PREFIX) ? place_note : place_kernel)(load, key, &place,
-                                                                           err)) {
+    if (!find_place(load, key, &place, err)) {
         if (load->skipped++ == 0)
             load->why_skipped = *err;
         return err->code != ENOMEM;

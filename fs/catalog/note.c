@@ -84,6 +84,11 @@ static struct note *allocate(struct span name, struct span args, const struct la
     return note;
 }
 
+struct note *note_of_key(const struct store_key *key, struct error *err)
+{
+    return allocate(key->name, key->args, &(struct label){0}, err);
+}
+
 /* Left out if the row's key would pass the limit, and could then not be listed. */
 static void add_field(struct buffer *value, const char *key, struct span text)
 {

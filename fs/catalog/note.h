@@ -31,6 +31,9 @@ bool note_parse(const struct store_key *key, struct note_fields *fields, struct 
 /* Appends the kernel_name of the notes at `entry`. Needs no lock. */
 void note_name(const struct entry *entry, struct buffer *name);
 
+/* Just a stored key, with an empty label: for rows of other formats. Needs no lock. */
+struct note *note_of_key(const struct store_key *key, struct error *err);
+
 /* The rest need the catalog's lock. A note is one allocation, for free. */
 
 /* For a file that is about to be stored. */

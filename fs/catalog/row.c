@@ -56,7 +56,7 @@ void row_list(struct row *row)
     *link = row_ref(row);
     row->listed = true;
     LIST_INSERT_HEAD(&row->layer->rows, row, in_layer);
-    row->entry->parent->folder->has_kernels |= !row->note;
+    row->entry->parent->folder->has_kernels |= !row->note || row_state(row) == ROW_ROCFFT;
 }
 
 void row_unlist(struct catalog *catalog, struct row *row)
@@ -109,17 +109,24 @@ bool row_same_content(const struct row *a, const struct row *b)
 
 enum row_state row_state(const struct row *row)
 {
+    if (store_format(row->layer->store) == STORE_ROCFFT)
+        return ROW_ROCFFT;
     return !row->note ? ROW_LIVE : row->entry->args ? ROW_DRAFT : ROW_PLAIN;
 }
 
 const char *row_state_name(enum row_state state)
 {
-    return state == ROW_LIVE ? "live" : state == ROW_DRAFT ? "draft" : "plain";
+    return state == ROW_DRAFT ? "draft" : state == ROW_PLAIN ? "plain" : "live";
 }
 
 bool row_is_user(const struct row *row)
 {
     return row && row->layer->chosen;
+}
+
+bool entry_is_read_only(const struct entry *entry)
+{
+    return entry->rows && row_state(entry->rows) == ROW_ROCFFT;
 }
 
 bool row_is_changeable(const struct row *row)

@@ -35,6 +35,7 @@ struct format {
                  struct blob *blob, struct error *err);
 };
 
+extern const struct format rocfft_format;
 extern const struct format miopen_format;
 
 /* How far the log has been copied into the database. */

@@ -6,7 +6,7 @@
 #include <endian.h>
 #include <strings.h>
 
-static const struct format *const formats[] = {&miopen_format};
+static const struct format *const formats[] = {&miopen_format, &rocfft_format};
 
 static uint32_t header_word(const char *header, size_t offset)
 {

@@ -178,6 +178,13 @@ size_t store_estimate(struct store *store)
                : 0;
 }
 
+static bool was_written_in_place(const struct store *store)
+{
+    struct stamp now;
+    return !store_is_live(store) && stamp_take(store->path, &now) &&
+           stamp_same_file(&now, &store->opened) && !stamp_equal(&now, &store->opened);
+}
+
 static bool read_row(struct store *store, const struct store_key *key, bool with_bytes,
                      struct blob *blob, struct error *err)
 {
@@ -186,6 +193,9 @@ static bool read_row(struct store *store, const struct store_key *key, bool with
     struct connection *connection = lent ? scanning : taken;
     if (!connection || !store->format->read(connection, key, with_bytes, blob, err))
         return explain(store, err);
+    /* With no md5 to tell, bytes that were read during someone's write would pass for whole. */
+    if (!blob->facts.hashed && was_written_in_place(store))
+        return refuse(err, ESTALE);
     /* Nobody reads an empty file, so this damage has to be caught without decoding. */
     const struct facts *facts = &blob->facts;
     if (facts->size == 0 && facts->hashed && !md5_equal(facts->md5, md5_of(span_of(""))))

@@ -23,7 +23,8 @@ enum store_access {
 };
 
 enum store_format {
-    STORE_MIOPEN
+    STORE_MIOPEN,
+    STORE_ROCFFT
 };
 
 /* Names one row. The id alone does not: SQLite reuses it. */

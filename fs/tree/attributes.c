@@ -14,8 +14,7 @@
 /* What there is to say about a file, gathered under the lock. */
 struct subject {
     struct held held; /* the row, unless the file has unsaved changes */
-    struct buffer name;
-    struct span args;
+    struct buffer name, args;
     enum row_state state;
 };
 
@@ -23,6 +22,12 @@ static void subject_free(struct subject *subject)
 {
     held_release(&subject->held);
     buffer_free(&subject->name);
+    buffer_free(&subject->args);
+}
+
+static bool subject_ok(const struct subject *subject, struct error *err)
+{
+    return buffer_ok(&subject->name, err) && buffer_ok(&subject->args, err);
 }
 
 static void describe(struct tree *tree, const struct node *node, struct subject *subject)
@@ -32,11 +37,18 @@ static void describe(struct tree *tree, const struct node *node, struct subject 
     const struct note *note = node->row ? node->row->note : NULL;
     subject->held.row = node_is_dirty(node) ? NULL : row_ref(node->row);
     subject->state = node->row ? row_state(node->row) : entry->args ? ROW_DRAFT : ROW_PLAIN;
-    subject->args = args_text(entry->args);
-    if (!subject->args.data && node->file)
-        subject->args = args_text(node->file->args);
-    if (!subject->args.data && note)
-        subject->args = args_text(note->label.args);
+    if (note && subject->state == ROW_ROCFFT) {
+        buffer_add(&subject->name, note->name);
+        buffer_add(&subject->args, note->args);
+        return;
+    }
+    struct span args = args_text(entry->args);
+    if (!args.data && node->file)
+        args = args_text(node->file->args);
+    if (!args.data && note)
+        args = args_text(note->label.args);
+    if (args.data)
+        buffer_add(&subject->args, args);
     if (!entry_kernel_name(tree->catalog, entry, &subject->name) && note && note->label.name)
         buffer_add(&subject->name, note->label.name->text);
 }
@@ -113,7 +125,7 @@ static bool get(struct tree *tree, const struct subject *subject, enum attribute
     if (attribute == MD5 || attribute == CODEC)
         return (attribute == MD5 ? get_md5 : get_codec)(tree, row, value, err);
     if (attribute == NAME || attribute == ARGS_TEXT)
-        buffer_add(value, attribute == NAME ? buffer_span(&subject->name) : subject->args);
+        buffer_add(value, buffer_span(attribute == NAME ? &subject->name : &subject->args));
     else
         buffer_add_text(value,
                         attribute == STORE ? row_store_path(row) : row_state_name(subject->state));
@@ -149,7 +161,7 @@ bool tree_get_attribute(struct tree *tree, struct node *node, const char *name,
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
     describe(tree, node, &subject);
     enum attribute attribute = attribute_named(name);
-    if (!buffer_ok(&subject.name, err))
+    if (!subject_ok(&subject, err))
         return false;
     if (!has(tree, &subject, attribute))
         return refuse(err, ENODATA);
@@ -170,7 +182,7 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
         if (has(tree, &subject, attribute))
             buffer_add(names, (struct span){name, strlen(name) + 1});
     }
-    return buffer_ok(&subject.name, err) && buffer_ok(names, err);
+    return subject_ok(&subject, err) && buffer_ok(names, err);
 }
 
 /* Under the lock. */

@@ -208,7 +208,7 @@ static bool may_write(struct tree *tree, const struct node *node, struct error *
     const struct arch *arch;
     {
         GUARD(tree->lock);
-        if (!view_is_writable(node->view))
+        if (!view_is_writable(node->view) || entry_is_read_only(node->entry))
             return refuse(err, EROFS);
         /* The kernel looks the name up again, and the write goes to the file that has it now. */
         if (node->state == NODE_SUPERSEDED && !node->file)

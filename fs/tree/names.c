@@ -11,7 +11,13 @@ static bool is_writable(const struct tree *tree, const struct name *name, struct
 
 struct entry *name_place(struct tree *tree, const struct name *name, struct error *err)
 {
-    return is_writable(tree, name, err) ? name->directory->view->place(tree, name, err) : NULL;
+    struct entry *entry =
+        is_writable(tree, name, err) ? name->directory->view->place(tree, name, err) : NULL;
+    if (!entry || !entry_is_read_only(entry))
+        return entry;
+    entry_unref(tree->catalog, entry);
+    refuse(err, EROFS);
+    return NULL;
 }
 
 enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry)

@@ -99,7 +99,8 @@ void node_stat(const struct tree *tree, const struct node *node, struct stat *st
 {
     const struct entry *entry = node->entry;
     const struct meta *meta = node->is_directory ? &entry->meta : &node->meta;
-    mode_t mode = view_is_writable(node->view) ? meta->mode : meta->mode & 0555U;
+    mode_t mode = view_is_writable(node->view) && !entry_is_read_only(entry) ? meta->mode
+                                                                             : meta->mode & 0555U;
     /* One link tells `find` that the subdirectories have not been counted. */
     nlink_t links =
         node->is_directory && node->view == &main_view ? 2 + entry->folder->subfolders : 1;

@@ -12,6 +12,7 @@ from pathlib import Path
 LAYERS = ["base", "object", "store", "source", "catalog", "image", "tree", "mount"]
 ALLOWED = {f"fs/{layer}": LAYERS[:index + 1] for index, layer in enumerate(LAYERS)}
 ALLOWED["tools/kdb"] = [*LAYERS[:LAYERS.index("mount")], "kdb"]
+ALLOWED["tools/preload"] = ["base", "preload"]
 
 # Libraries that one folder alone knows.
 OWNERS = {
@@ -30,7 +31,7 @@ def objection(folder: str, header: str, quoted: bool) -> str | None:
     if not quoted:
         return None
     parts = header.split("/")
-    if len(parts) != 2 or parts[0] not in [*LAYERS, "kdb"]:
+    if len(parts) != 2 or parts[0] not in [*LAYERS, "kdb", "preload"]:
         return f'write "{header}" as "layer/name.h"'
     if parts[0] not in ALLOWED[folder]:
         return f"{folder} may not include {header}, which is in a higher layer"
@@ -38,7 +39,8 @@ def objection(folder: str, header: str, quoted: bool) -> str | None:
 
 
 def findings(top: Path) -> Iterator[str]:
-    for path in sorted([*top.glob("fs/**/*.[ch]"), *top.glob("tools/**/*.[ch]")]):
+    for path in sorted([*top.glob("fs/**/*.[ch]"), *top.glob("tools/**/*.[ch]"),
+                        *top.glob("tools/**/*.[ch]pp")]):
         name = path.relative_to(top)
         folder = name.parent.as_posix()
         if folder not in ALLOWED:

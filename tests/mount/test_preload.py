@@ -96,6 +96,9 @@ def test_it_needs_only_the_glibc_of_centos_7(client):
     assert set(re.findall(r"NEEDED +(\S+)", headers)) == {"libc.so.6", "libdl.so.2"}
     versions = re.findall(r" (GLIBC\S+)", headers)
     assert max(int(version.split(".")[1]) for version in versions) <= 17
+    # A version would tie them to libc, where they have been only since glibc 2.34.
+    imports = run("nm", "-D", "--undefined-only", client.preload).stdout
+    assert set(re.findall(r" dl[a-z]+\b(@?)", imports)) == {""}
 
 
 def test_a_program_without_miopen_is_undisturbed(client, tmp_path):

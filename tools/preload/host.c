@@ -11,16 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* glibc 2.34 gave these new versions, which an older container does not have. */
-#if defined(__GLIBC__) && defined(__x86_64__)
-#define FIRST_VERSION(name) __asm__(".symver " #name "," #name "@GLIBC_2.2.5")
-FIRST_VERSION(dladdr);
-FIRST_VERSION(dlclose);
-FIRST_VERSION(dlerror);
-FIRST_VERSION(dlopen);
-FIRST_VERSION(dlsym);
-#endif
-
 #define OPERATOR_NEW_NOTHROW "_ZnwmRKSt9nothrow_t"
 #define OPERATOR_DELETE "_ZdlPv"
 

@@ -74,7 +74,7 @@ class Vector
 {
     char *begin = nullptr;
     char *end = nullptr;
-    char *limit = nullptr;
+    [[maybe_unused]] char *limit = nullptr;
 
   public:
     static constexpr size_t header = 0;

@@ -26,10 +26,15 @@ $(BUILD)/pic/%.o: %.c | check-libraries
 $(BUILD)/pic/%.o: %.cpp
 	$(call step,CXX,$@)$(CXX) $(PRELOAD_CXXFLAGS) $(PRELOAD_FLAGS) -c -o $@ $<
 
-# Before glibc 2.34, dlopen is in libdl.
-$(PRELOAD): $(PRELOAD_OBJECTS)
+# glibc 2.34 moved these from libdl into libc, and an older loader refuses a symbol that is tied to
+# the wrong file. Linking against this empty libdl ties them to no file and no version.
+$(BUILD)/pic/libdl.so: tools/preload/preload.mk
+	$(call step,LINK,$@)printf 'void %s(void) {}\n' dladdr dlclose dlerror dlopen dlsym | \
+		$(CC) -shared -nostdlib -fPIC -Wl,-soname,libdl.so.2 -o $@ -x c -
+
+$(PRELOAD): $(PRELOAD_OBJECTS) $(BUILD)/pic/libdl.so
 	$(call step,LINK,$@)$(CC) $(filter-out -fsanitize%,$(LDFLAGS)) -shared -o $@ $^ -l:libmd.a \
-		-Wl,-z,defs,--gc-sections,--exclude-libs,ALL,--no-as-needed -l:libdl.so.2
+		-Wl,-z,defs,--gc-sections,--exclude-libs,ALL
 
 install-preload: $(PRELOAD)
 	install -D -m 644 $< "$(DESTDIR)$(LIBDIR)/kdbfs/$(notdir $<)"

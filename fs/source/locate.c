@@ -10,6 +10,7 @@
 /* auditwheel puts a hash after the dash. */
 #define LIBRARY "/libMIOpen{,-*}.so{,.[0-9]}"
 #define ROCM_LAYOUTS "{/lib,/lib64,/miopen/lib}" LIBRARY
+#define SYSTEM_LAYOUTS "/lib{,64,/*-linux-gnu}" LIBRARY
 #define LIBRARIES_MAX 256
 
 static bool is_miopen(const char *name)
@@ -54,7 +55,7 @@ static char *find_installed(void)
     static const char *const patterns[] = {
         "/opt/rocm" ROCM_LAYOUTS,
         "/opt/rocm-*" ROCM_LAYOUTS,
-        "/usr{/local,}/lib{,64,/*-linux-gnu}" LIBRARY,
+        "/usr{/local,}" SYSTEM_LAYOUTS,
     };
     char *found = places_match_in("LD_LIBRARY_PATH", LIBRARY);
     if (!found)

@@ -150,9 +150,15 @@ bool aside_check(const struct plan *plan, const char *path)
 {
     struct error err = {0};
     AUTO(check_free) struct check check = {0};
+    struct stamp before = {0}, after = {0};
+    stamp_take(path, &before);
     if (check_rows(plan, path, &check, &err) &&
         (!check.bad_count || move_rows(path, &check.bad, &err)))
         return true;
+    /* A database that another rank's MIOpen is writing can look cut off for a moment. */
+    if (err.cause == CAUSE_TRUNCATED && stamp_take(path, &after) &&
+        !stamp_same_database(&before, &after))
+        return false;
     if (is_ruined(&err))
         move_file(path, &err);
     else if (err.cause != CAUSE_EMPTY)

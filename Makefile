@@ -107,6 +107,7 @@ make fuzz         libFuzzer on each parser, for FUZZ_SECONDS each
 make standins     compile the stand-ins for MIOpen that the tests use
 make kernels      compile the sample kernels into $(KERNELS)
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
+make bench-loads  MIOpen's loads through .miopen/db and the preloaded library
 make lint         every linter; `make format` rewrites the C sources
 make clean        delete $(BUILD)
 

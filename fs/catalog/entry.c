@@ -273,7 +273,7 @@ static enum entry_kind kind_of(const struct entry *entry)
 
 static void count_in_parent(struct entry *entry, enum entry_kind was)
 {
-    struct folder *folder = entry->parent->folder;
+    struct entry_folder *folder = entry->parent->folder;
     folder->occupants += (uint32_t)((entry->kind != ENTRY_ABSENT) - (was != ENTRY_ABSENT));
     folder->subfolders += (uint32_t)((entry->kind == ENTRY_DIRECTORY) - (was == ENTRY_DIRECTORY));
 }

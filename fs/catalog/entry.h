@@ -22,7 +22,7 @@ struct meta {
     uint16_t mode; /* permission bits */
 };
 
-struct folder {
+struct entry_folder {
     struct arch *arch;      /* fixed; NULL for the root */
     struct roster children; /* absent ones too */
     uint32_t occupants;     /* children that are present, and for an arch its stores */
@@ -36,12 +36,12 @@ struct folder {
  * unsaved, else absent. An absent entry lasts as long as something refers to it.
  */
 struct entry {
-    uint64_t serial;       /* fixed */
-    struct entry *parent;  /* fixed */
-    struct args *args;     /* fixed; NULL unless this is a kernel's path */
-    struct folder *folder; /* NULL until it has been a directory */
-    struct row *rows;      /* highest precedence first */
-    struct node *nodes;    /* the tree's */
+    uint64_t serial;             /* fixed */
+    struct entry *parent;        /* fixed */
+    struct args *args;           /* fixed; NULL unless this is a kernel's path */
+    struct entry_folder *folder; /* NULL until it has been a directory */
+    struct row *rows;            /* highest precedence first */
+    struct node *nodes;          /* the tree's */
     struct meta meta;
     uint32_t references;
     uint16_t veils; /* the tree's */

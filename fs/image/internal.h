@@ -24,10 +24,11 @@ struct item {
     uint32_t key_slot; /* of its index entry's overflow pages */
 
     /* Under the catalog's lock. */
-    bool served;  /* a page of its object has gone out */
-    bool missing; /* it reads as a miss */
-    bool kept;    /* held for the image's life */
-    bool held;    /* among the image's unfinished rows */
+    uint32_t pages_out; /* since it was last read whole; read-ahead takes them in any order */
+    bool served;        /* a page of its object has gone out */
+    bool missing;       /* it reads as a miss */
+    bool kept;          /* held for the image's life */
+    bool held;          /* among the image's unfinished rows */
 };
 
 /* One level of a b-tree, from the bottom up. */

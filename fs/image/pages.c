@@ -109,7 +109,7 @@ struct open_row {
     struct content *content; /* NULL for a miss */
     struct md5_text hash;
     struct record record;
-    bool finished;
+    uint32_t pages;
 };
 
 static void let_go(struct image *image, struct item *item)
@@ -139,10 +139,14 @@ static void close_row(struct open_row *open)
     if (!item)
         return;
     pthread_mutex_lock(catalog_lock(catalog));
-    (open->content && !open->finished ? hold : let_go)(open->image, item);
+    item->pages_out += open->pages;
+    open->pages = 0;
+    bool finished = item->pages_out >= layout_row_pages(item);
+    item->pages_out = finished ? 0 : item->pages_out;
+    (open->content && !finished ? hold : let_go)(open->image, item);
     row_release(catalog, item->row);
     pthread_mutex_unlock(catalog_lock(catalog));
-    content_release(catalog, STEAL(open->content), open->finished);
+    content_release(catalog, STEAL(open->content), finished);
 }
 
 /* Whether the item reads as a miss. It stays one, so that its pages agree with each other. */
@@ -190,7 +194,7 @@ static bool write_row_page(struct open_row *open, uint32_t slot, uint8_t *bytes,
     uint32_t index = slot - item->slot;
     if (item != open->item && !open_row(open, item, index == 0, err))
         return false;
-    open->finished = index + 1 == layout_row_pages(item);
+    open->pages++;
     uint32_t next = page_of_slot(slot + 1);
     if (index > 0) {
         page_overflow(bytes, TABLE_LEAF, &open->record, index - 1, next);

@@ -65,6 +65,7 @@ static inline bool view_is_writable(const struct view *view)
 /* Under the lock. What a view has at an entry. */
 struct row *view_row(const struct view *view, const struct entry *entry);
 enum entry_kind view_kind(const struct view *view, const struct entry *entry);
+enum validity view_validity(const struct view *view, const struct entry *entry);
 
 #define VIEW_TAGS 8
 

@@ -107,7 +107,7 @@ bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int fl
         GUARD(tree->lock);
         if (name_kind(tree, name, held.entry) == ENTRY_ABSENT) {
             found->node = create_file(tree, name, held.entry, mode, err);
-            found->validity = held.entry->veils ? VALID_ONCE : VALID_UNTIL_NOTICE;
+            found->validity = view_validity(view, held.entry);
             if (found->node)
                 node_stat(tree, found->node, &found->stat);
             return found->node != NULL;

@@ -21,6 +21,13 @@ enum entry_kind view_kind(const struct view *view, const struct entry *entry)
     return lacks_file ? ENTRY_ABSENT : entry->kind;
 }
 
+enum validity view_validity(const struct view *view, const struct entry *entry)
+{
+    /* A rename carries a name's lifetime along, to where the view may not show this file at all. */
+    bool may_move_out_of_sight = view->shown_row && !entry->args && entry->kind == ENTRY_FILE;
+    return entry->veils || may_move_out_of_sight ? VALID_ONCE : VALID_UNTIL_NOTICE;
+}
+
 /* The entry's node, if it has one or can be given one of `size` bytes; else NULL. */
 static struct node *node_for(struct tree *tree, const struct view *view, struct entry *entry,
                              const uint32_t *size, struct error *err)
@@ -70,7 +77,7 @@ static bool find_once(struct tree *tree, const struct view *view, struct entry *
     if (!found->node)
         return false;
     node_stat(tree, found->node, &found->stat);
-    found->validity = entry->veils ? VALID_ONCE : VALID_UNTIL_NOTICE;
+    found->validity = view_validity(view, entry);
     return true;
 }
 
@@ -110,10 +117,11 @@ bool paths_list_one(struct tree *tree, const struct view *view, struct entry *en
     if (kind == ENTRY_ABSENT)
         return true;
     struct found found = found_outline(view, entry->meta.inode, kind == ENTRY_DIRECTORY);
+    found.validity = view_validity(view, entry);
     const struct row *row = view_row(view, entry);
     bool measured = row && row->measured && !view->measure;
     struct error ignored; /* The name is listed without its node then. */
-    if (listing->with_nodes && !entry->veils)
+    if (listing->with_nodes && found.validity == VALID_UNTIL_NOTICE)
         found.node = node_for(tree, view, entry, measured ? &row->facts.size : NULL, &ignored);
     return listing_add(tree, listing, name, &found, entry->serial);
 }

@@ -195,7 +195,7 @@ static bool write_all(int fd, struct span bytes)
 static bool set_args(int fd, struct span args)
 {
     return TEMP_FAILURE_RETRY(fsetxattr(fd, "user.kdb.args", args.data, args.size, 0)) == 0 ||
-           errno == E2BIG || errno == ENOTSUP;
+           errno == E2BIG || errno == ENOTSUP || errno == ENOSPC || errno == ERANGE;
 }
 
 /* The mount stores the bytes on close, so that is where a full disk shows. */

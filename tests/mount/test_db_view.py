@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from miopen import connect, layout, load, make_store, save
-from support import MIB, eventually, fails_with, noise, opened, read_files
+from support import MIB, eventually, fails_with, noise, opened, read_files, with_page_cache_kept
 from views import DATABASE, assert_holds, assert_sound, raw_row, save_to_cache, select
 
 
@@ -166,6 +166,11 @@ def test_a_kernel_that_vanishes_under_a_snapshot_is_a_miss(mount, store, samples
 @pytest.mark.parametrize("change", ["delete-rows", "replace-rows", "unlink", "rename-over"])
 @pytest.mark.parametrize("name", ["gfx942.kdb", "gfx942130.ukdb"])
 def test_a_half_read_snapshot_outlives_its_store(mount, tmp_path, samples, name, change):
+    with_page_cache_kept(lambda attempt: read_across_a_change(
+        mount, tmp_path / str(attempt), samples, name, change))
+
+
+def read_across_a_change(mount, tmp_path, samples, name, change):
     # More than a snapshot keeps copies of, and of a size at which read-ahead stops inside rows.
     kernels = [samples.conv.but(args=f" -DN={n:03}", code=noise(150_000, n)) for n in range(100)]
     store = make_store(tmp_path / "db" / name, kernels, codec="raw")

@@ -24,6 +24,7 @@ struct sink {
     char *data;
     size_t room;
     size_t used;
+    const ZSTD_DDict *dictionary; /* or NULL */
 };
 
 static pthread_once_t zstd_once = PTHREAD_ONCE_INIT;
@@ -132,7 +133,8 @@ static enum outcome decode_zstd(struct span input, struct sink *sink)
     size_t frame = ZSTD_findFrameCompressedSize(input.data, input.size);
     if (ZSTD_getErrorCode(frame) == ZSTD_error_srcSize_wrong)
         return CUT;
-    sink->used = ZSTD_decompressDCtx(context, sink->data, sink->room, input.data, input.size);
+    sink->used = ZSTD_decompress_usingDDict(context, sink->data, sink->room, input.data, input.size,
+                                            sink->dictionary);
     switch (ZSTD_getErrorCode(sink->used)) {
     case ZSTD_error_no_error:
         return DECODED;
@@ -163,6 +165,12 @@ static enum outcome decode(enum codec codec, struct span input, struct sink *sin
 bool codec_decode(enum codec codec, struct span input, size_t size, struct buffer *out,
                   struct error *err)
 {
+    return codec_decode_with(NULL, codec, input, size, out, err);
+}
+
+bool codec_decode_with(const ZSTD_DDict *dictionary, enum codec codec, struct span input,
+                       size_t size, struct buffer *out, struct error *err)
+{
     const char *name = codec_name(codec);
     if (size > OBJECT_MAX)
         return fail(err, EIO, "the %s data declares %zu bytes, past the limit of %zu MiB", name,
@@ -171,7 +179,8 @@ bool codec_decode(enum codec codec, struct span input, size_t size, struct buffe
      * The spare byte tells a longer stream from a cut one. A false size costs address space only:
      * no page is touched before the stream fills it.
      */
-    struct sink sink = {.data = buffer_reserve(out, size + 1), .room = size + 1};
+    struct sink sink = {
+        .data = buffer_reserve(out, size + 1), .room = size + 1, .dictionary = dictionary};
     enum outcome outcome = decode(codec, input, &sink);
     if (outcome == DECODED && sink.used == size) {
         buffer_resize(out, size);

@@ -23,5 +23,10 @@ enum codec codec_detect(struct span bytes);
 bool codec_decode(enum codec codec, struct span input, size_t size, struct buffer *out,
                   struct error *err);
 
+/* The same, with a ZSTD_DDict for zstd, or NULL. */
+struct ZSTD_DDict_s;
+bool codec_decode_with(const struct ZSTD_DDict_s *dictionary, enum codec codec, struct span input,
+                       size_t size, struct buffer *out, struct error *err);
+
 /* Compresses into the empty `out`, which stays empty where bzip2 saves nothing. */
 bool codec_bzip2(struct span input, struct buffer *out, struct error *err);

@@ -33,7 +33,7 @@ static bool check_named_files(const struct catalog *catalog, struct error *err)
     for (size_t i = 0; i < files->count; i++) {
         const struct source_file *file = files->items[i];
         const struct layer *layer = file->named ? user_layer_of_file(catalog, file) : NULL;
-        if (layer && !layer->store)
+        if (layer && !layer->store && !catalog->salvage)
             return fail(err, EINVAL, "%s", layer->problem ? layer->problem : file->path);
     }
     return true;
@@ -54,7 +54,7 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
     if (catalog->stats.stores || catalog_is_writable(catalog) || config->userdb)
         return true;
     return fail(err, ENOENT,
-                "%s: no kernel store there (.kdb, .ukdb, .kdb.bz2 or .kdb.zst); "
+                "%s: no kernel store there (.kdb, .ukdb, .kdbz, .kdb.bz2 or .kdb.zst); "
                 "name one, or start an empty cache with -o userdb=DIR",
                 config->source);
 }
@@ -66,6 +66,7 @@ struct catalog *catalog_open(const struct catalog_config *config, struct error *
         return NULL;
     *catalog = (struct catalog){
         .read_only = config->read_only,
+        .salvage = config->salvage,
         .cu = config->cu,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .write_lock = PTHREAD_MUTEX_INITIALIZER,

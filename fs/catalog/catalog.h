@@ -20,6 +20,7 @@ struct catalog_config {
     unsigned cu;            /* 0 if not given */
     size_t cache_size;
     bool read_only;
+    bool salvage; /* with `read_only`: take what can be read of a store that a mount would refuse */
 };
 
 /* Opens every store and reads its keys. Starts no thread, and must not be followed by a fork. */

@@ -115,8 +115,10 @@ static bool keep_copy(struct catalog *catalog, struct row *row, struct error *er
     if (!from)
         return err->code != ESTALE;
     GUARD(&catalog->lock);
-    bool same_format = store_format(from->layer->store) == store_format(row->layer->store);
-    struct content *content = row->cached || !same_format ? NULL : content_new(&blob, false, err);
+    /* The row's own store will decode the copy, and each pack has its own dictionary. */
+    enum store_format format = store_format(from->layer->store);
+    bool fits = from == row || (format != STORE_PACK && format == store_format(row->layer->store));
+    struct content *content = row->cached || !fits ? NULL : content_new(&blob, false, err);
     if (content)
         cache_put(&catalog->cache, row, content, true);
     content_unref(content);

@@ -52,7 +52,7 @@ struct cache {
 };
 
 struct catalog {
-    bool read_only;
+    bool read_only, salvage;
     unsigned cu;
     struct vector sysdb;
 
@@ -100,6 +100,8 @@ struct entry *entry_make_arch(struct catalog *catalog, struct arch *arch, struct
 /* An unlisted row with one reference. It takes `note`, also when it fails. */
 struct row *row_new(struct entry *entry, struct layer *layer, int64_t id, struct note *note,
                     struct error *err);
+
+bool row_outranks(const struct row *row, const struct row *other);
 
 /* The entry's list has a reference of its own. Follow these with rows_changed. */
 void row_list(struct row *row);

@@ -1,6 +1,7 @@
 /* Opening and dropping the store behind a layer. */
 #include "catalog/internal.h"
 
+#include "base/log.h"
 #include "base/path.h"
 #include "catalog/note.h"
 
@@ -25,6 +26,27 @@ static struct store *open_user_store(struct catalog *catalog, struct layer *laye
     layer_set_problem(layer, err);
     layer->retry = err->code != EACCES && err->code != EROFS;
     return store_open(file->real, STORE_SHARED, err);
+}
+
+/* Puts a store for salvage in the place of the layer's. `err` says why it has none, if so. */
+static void reopen_for_salvage(struct layer *layer, const struct error *err)
+{
+    bool refused = !layer->store;
+    if (refused && err->cause != CAUSE_TRUNCATED && err->cause != CAUSE_DAMAGED)
+        return;
+    /* A snapshot would not last beside a program that writes. */
+    if (!refused && store_is_live(layer->store))
+        return;
+    struct error ignored;
+    struct store *store = store_salvage(refused ? layer->real : store_path(layer->store), &ignored);
+    if (!store)
+        return;
+    store_close(layer->store);
+    layer->store = store;
+    if (refused) {
+        log_warning("%s", err->text);
+        layer_set_problem(layer, err);
+    }
 }
 
 struct clue {
@@ -85,6 +107,8 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
         return NULL;
     }
     layer->store = user ? open_user_store(catalog, layer, file, err) : source_open_store(file, err);
+    if (catalog->salvage)
+        reopen_for_salvage(layer, err);
     layer->changeable |= layer->store && store_format(layer->store) == STORE_ROCFFT;
     if (layer->store && find_target(layer, err))
         return layer;

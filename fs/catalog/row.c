@@ -34,7 +34,7 @@ void row_unref(struct catalog *catalog, struct row *row)
     free(row);
 }
 
-static bool outranks(const struct row *row, const struct row *other)
+bool row_outranks(const struct row *row, const struct row *other)
 {
     const struct layer *a = row->layer;
     const struct layer *b = other->layer;
@@ -50,7 +50,7 @@ static bool outranks(const struct row *row, const struct row *other)
 void row_list(struct row *row)
 {
     struct row **link = &row->entry->rows;
-    while (*link && !outranks(row, *link))
+    while (*link && !row_outranks(row, *link))
         link = &(*link)->next;
     row->next = *link;
     *link = row_ref(row);

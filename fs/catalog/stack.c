@@ -104,7 +104,8 @@ static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
         if (fill_layer(catalog, layer, err))
             return layer;
     }
-    *fatal = catalog->loading_mtime && ((slot->file->named && !stack->user) || err->code == ENOMEM);
+    *fatal = catalog->loading_mtime &&
+             ((slot->file->named && !stack->user && !catalog->salvage) || err->code == ENOMEM);
     if (layer && !*fatal)
         warn_of(layer, slot->old, err);
     bool keep_old = slot->old && slot->old->store && (!layer || (layer->retry && !layer->blank));

@@ -75,7 +75,9 @@ static const char *uri_query(const struct store *store)
 static void harden(const struct store *store, sqlite3 *db)
 {
     sqlite3_db_config(db, SQLITE_DBCONFIG_LOOKASIDE, NULL, 0, 0);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, !store->salvage, NULL);
+    /* Only so does SQLite read a file that is shorter than its header says. It stays read-only. */
+    sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, (int)store->salvage, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);

@@ -4,16 +4,21 @@
  */
 #pragma once
 
+#include "store/newfile.h"
 #include "store/store.h"
 
 struct export;
 
 /* Nothing happens to `path` itself until export_finish. */
 struct export *export_begin(const char *path, struct error *err);
+struct export *export_begin_as(const char *path, struct newfile_rights rights, struct error *err);
 
 /* The blob is bzip2 or raw, and hashed. A key that is there already is replaced. */
 bool export_add(struct export *export, struct span name, struct span args, const struct blob *blob,
                 struct error *err);
+
+/* Optional: see newfile_seal. */
+bool export_seal(struct export *export, struct error *err);
 
 /* Syncs the file, and puts it in the place of any other at the path. */
 bool export_finish(struct export *export, struct error *err);

@@ -33,10 +33,15 @@ struct format {
     /* Fills `blob`; its bytes and codec only if `with_bytes`. */
     bool (*read)(struct connection *connection, const struct store_key *key, bool with_bytes,
                  struct blob *blob, struct error *err);
+    /* These two may be NULL. The first stands in for codec_decode. */
+    bool (*decode)(const struct store *store, const struct blob *blob, struct buffer *object,
+                   struct error *err);
+    void (*close)(struct store *store);
 };
 
 extern const struct format rocfft_format;
 extern const struct format miopen_format;
+extern const struct format pack_format;
 
 /* How far the log has been copied into the database. */
 struct checkpoint {
@@ -59,6 +64,12 @@ struct store {
     struct stamp opened; /* the file as it was at store_open */
     bool has_hashes;     /* MIOpen's schema since mid-2020 */
     bool warned_of_keys; /* belongs to whoever scans */
+    bool salvage;
+
+    /* A pack's. The dictionary, which may be NULL, is fixed once loaded. */
+    pthread_mutex_t dictionary_lock;
+    struct ZSTD_DDict_s *dictionary;
+    bool dictionary_loaded;
 
     /* Under the pool's lock. */
     LIST_HEAD(, connection) idle;
@@ -121,6 +132,11 @@ bool sql_bytes(sqlite3_stmt *statement, int column, struct span *bytes, struct e
 void sql_bind_text(sqlite3_stmt *statement, int index, struct span text);
 void sql_bind_blob(sqlite3_stmt *statement, int index, struct span bytes);
 
+/* newfile_vfs.c */
+
+/* Opens a database, which must have no journal, on the caller's descriptor. As sqlite3_open. */
+int newfile_vfs_open(int fd, sqlite3 **db);
+
 /* follow.c */
 
 bool snapshot_is_current(const struct store *store);
@@ -146,7 +162,10 @@ bool scan_rows(struct connection *connection, const char *by_index, const char *
 
 /* recognise.c */
 
-/* Checks that the file is a whole SQLite database, or says what it is instead. */
+/*
+ * Checks that the file is a whole SQLite database, or says what it is instead. Sets the store's
+ * format if the header tells it.
+ */
 bool recognise_header(struct connection *connection, struct error *err);
 const struct format *recognise_format(struct connection *connection, struct error *err);
 

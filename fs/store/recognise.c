@@ -2,6 +2,7 @@
 #include "store/internal.h"
 
 #include "base/text.h"
+#include "store/schema.h"
 
 #include <endian.h>
 #include <strings.h>
@@ -45,6 +46,22 @@ static bool name_other_file(struct span head, struct error *err)
         "not an SQLite database; give a kernel store, such as a .kdb or .ukdb file");
 }
 
+/* Before any SQL runs: a later version may have other tables, or need a later SQLite. */
+static bool recognise_pack(struct store *store, const char *header, struct error *err)
+{
+    if (header_word(header, 68) != PACK_APPLICATION_ID)
+        return true;
+    uint32_t version = header_word(header, 60);
+    if (version > PACK_VERSION)
+        return fail_because(err, CAUSE_NEWER_FORMAT, EINVAL,
+                            "a pack of format version %u, and this release reads up to version %d; "
+                            "upgrade kdbfs, or have a newer `kdb merge` turn it into a .kdb",
+                            version, PACK_VERSION);
+    store->format = &pack_format;
+    return version > 0 ||
+           fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (it has no format version)");
+}
+
 bool recognise_header(struct connection *connection, struct error *err)
 {
     static const char magic[] = "SQLite format 3";
@@ -58,13 +75,13 @@ bool recognise_header(struct connection *connection, struct error *err)
         return fail_because(err, CAUSE_UNREADABLE, EIO, "cannot read its header; check the disk");
     if (memcmp(header, magic, span_head(head, sizeof magic).size) != 0)
         return name_other_file(head, err);
-    if (head.size < sizeof header ||
-        (!stamp->wal_size && declared_size(header) > (uint64_t)stamp->size))
+    if (head.size < sizeof header || (!stamp->wal_size && !connection->store->salvage &&
+                                      declared_size(header) > (uint64_t)stamp->size))
         return fail_because(err, CAUSE_TRUNCATED, EINVAL,
                             "truncated: the database ends early, after %lld bytes; "
                             "copy or download it again",
                             (long long)stamp->size);
-    return true;
+    return recognise_pack(connection->store, header, err);
 }
 
 const struct format *recognise_format(struct connection *connection, struct error *err)

@@ -69,11 +69,11 @@ bool scan_rows(struct connection *connection, const char *by_index, const char *
         return walk_by_id(&walk, by_id, err);
 
     AUTO(sql_finalize) sqlite3_stmt *statement = sql_prepare_once(connection, by_index, err);
-    if (!statement || walk_rows(&walk, statement, err))
-        return statement != NULL;
-    if (err->cause == CAUSE_DAMAGED) {
-        walk.rows_left = most_rows;
-        walk_by_id(&walk, by_id, err);
-    }
-    return false;
+    if (!statement)
+        return false;
+    bool whole = walk_rows(&walk, statement, err);
+    if (whole ? !connection->store->salvage : err->cause != CAUSE_DAMAGED)
+        return whole;
+    walk.rows_left = most_rows;
+    return walk_by_id(&walk, by_id, err) && whole;
 }

@@ -53,7 +53,8 @@ static bool recognise(struct connection *connection, struct error *err)
     struct store *store = connection->store;
     if (!recognise_header(connection, err) || !connection_start(connection, err))
         return false;
-    store->format = recognise_format(connection, err);
+    if (!store->format)
+        store->format = recognise_format(connection, err);
     return store->format && store->format->open(connection, err);
 }
 
@@ -74,12 +75,15 @@ static bool connect_first(struct store *store, struct error *err)
     return true;
 }
 
-static struct store *open_as(const char *path, enum store_access access, struct error *err)
+static struct store *open_as(const char *path, enum store_access access, bool salvage,
+                             struct error *err)
 {
     AUTO(cleanup_store) struct store *store = allocated(calloc(1, sizeof *store), err);
     if (!store)
         return NULL;
     store->access = access;
+    store->salvage = salvage;
+    pthread_mutex_init(&store->dictionary_lock, NULL);
     store->path = allocated(strdup(path), err);
     return store->path && check_file(store, err) && connect_first(store, err) ? STEAL(store) : NULL;
 }
@@ -90,9 +94,9 @@ struct store *store_open(const char *path, enum store_access access, struct erro
     /* Sharing would make the -wal and -shm files if no program had them open, and leave them. */
     if (access == STORE_WRITABLE ||
         (access == STORE_SHARED && has_sidecar(path, "-wal") && has_sidecar(path, "-shm")))
-        store = open_as(path, access, err);
+        store = open_as(path, access, false, err);
     if (!store && access != STORE_WRITABLE)
-        store = open_as(path, STORE_FROZEN, err);
+        store = open_as(path, STORE_FROZEN, false, err);
     if (store)
         return store;
     if (err->cause == CAUSE_DAMAGED)
@@ -101,11 +105,21 @@ struct store *store_open(const char *path, enum store_access access, struct erro
     return NULL;
 }
 
+struct store *store_salvage(const char *path, struct error *err)
+{
+    struct store *store = open_as(path, STORE_FROZEN, true, err);
+    if (!store)
+        error_prefix(err, "%s", path);
+    return store;
+}
+
 void store_close(struct store *store)
 {
     if (!store)
         return;
     pool_drain(store);
+    if (store->format && store->format->close)
+        store->format->close(store);
     free(store->path);
     free(store);
 }
@@ -222,7 +236,9 @@ bool store_fetch(struct store *store, const struct store_key *key, struct blob *
 bool store_decode(struct store *store, const struct blob *blob, struct buffer *object,
                   struct error *err)
 {
-    if (!codec_decode(blob->codec, buffer_span(&blob->bytes), blob->facts.size, object, err))
+    if (store->format->decode
+            ? !store->format->decode(store, blob, object, err)
+            : !codec_decode(blob->codec, buffer_span(&blob->bytes), blob->facts.size, object, err))
         return explain(store, err);
     if (blob->facts.hashed && !md5_equal(md5_of(buffer_span(object)), blob->facts.md5))
         return fail(err, EIO, "its bytes do not match their md5") || explain(store, err);

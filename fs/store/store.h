@@ -24,7 +24,8 @@ enum store_access {
 
 enum store_format {
     STORE_MIOPEN,
-    STORE_ROCFFT
+    STORE_ROCFFT,
+    STORE_PACK
 };
 
 /* Names one row. The id alone does not: SQLite reuses it. */
@@ -59,6 +60,13 @@ static inline void blob_free(struct blob *blob)
  * instead; a compressed store is CAUSE_COMPRESSED.
  */
 struct store *store_open(const char *path, enum store_access access, struct error *err);
+
+/*
+ * A snapshot for rescuing rows: it opens a truncated file too, and a scan trusts no index to be
+ * complete, so it visits most keys twice.
+ */
+struct store *store_salvage(const char *path, struct error *err);
+
 void store_close(struct store *store);
 
 static inline void cleanup_store(struct store **store)
@@ -97,7 +105,7 @@ bool store_measure(struct store *store, const struct store_key *key, struct fact
 bool store_fetch(struct store *store, const struct store_key *key, struct blob *blob,
                  struct error *err);
 
-/* Decodes into the empty `object` and checks its size and md5. */
+/* Decodes a blob of this store into the empty `object`, and checks its size and md5. */
 bool store_decode(struct store *store, const struct blob *blob, struct buffer *object,
                   struct error *err);
 

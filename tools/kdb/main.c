@@ -30,7 +30,7 @@ static int print_version(void)
     return EXIT_SUCCESS;
 }
 
-static const struct command *find_command(const char *name, struct error *err)
+static const struct command *command_named(const char *name, struct error *err)
 {
     struct nearest nearest = nearest_begin(span_of(name));
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -70,7 +70,7 @@ static int dispatch(char **words, const struct command **command, struct error *
     bool help = span_is(first, "help") || span_is(first, "--help") || span_is(first, "-h");
     if (help && !words[1])
         return print_help();
-    *command = find_command(words[help], err);
+    *command = command_named(words[help], err);
     if (!*command)
         return EXIT_WRONG_CALL;
     if (!help)

@@ -1,14 +1,12 @@
 /* Extended attributes: `user.kdb.*` on files, and `user.kdbfs.stats` on the root. */
 #include "tree/internal.h"
 
+#include "catalog/attribute.h"
 #include "catalog/edit.h"
 #include "catalog/note.h"
 
 #include <inttypes.h>
-#include <linux/limits.h>
 
-#define PREFIX "user.kdb."
-#define ARGS PREFIX "args"
 #define STATS "user.kdbfs.stats"
 
 /* What there is to say about a file, gathered under the lock. */
@@ -53,83 +51,11 @@ static void describe(struct tree *tree, const struct node *node, struct subject 
         buffer_add(&subject->name, note->label.name->text);
 }
 
-static bool get_md5(struct tree *tree, struct row *row, struct buffer *value, struct error *err)
+static struct attributed attributed(const struct subject *subject)
 {
-    struct md5 md5 = row->facts.md5;
-    if (!row->facts.hashed) {
-        struct content *content = row_load(tree->catalog, row, err);
-        if (!content)
-            return false;
-        md5 = md5_of(content_bytes(content));
-        content_release(tree->catalog, content, true);
-    }
-    buffer_add_text(value, md5_format(md5).text);
-    return true;
-}
-
-static bool get_codec(struct tree *tree, struct row *row, struct buffer *value, struct error *err)
-{
-    AUTO(blob_free) struct blob blob = {0};
-    if (!row_fetch(tree->catalog, row, &blob, err))
-        return false;
-    buffer_add_text(value, codec_name(blob.codec));
-    return true;
-}
-
-enum attribute {
-    NAME,
-    ARGS_TEXT,
-    MD5,
-    STORE,
-    CODEC,
-    STATE,
-    ATTRIBUTES
-};
-
-static const char *const attribute_names[ATTRIBUTES] = {
-    PREFIX "name", ARGS, PREFIX "md5", PREFIX "store", PREFIX "codec", PREFIX "state",
-};
-
-static enum attribute attribute_named(const char *name)
-{
-    enum attribute attribute = NAME;
-    while (attribute < ATTRIBUTES && strcmp(name, attribute_names[attribute]) != 0)
-        attribute++;
-    return attribute;
-}
-
-/* A value that is too long to be read does not exist, or `cp -a` and `getfattr -d` would fail. */
-static bool has(struct tree *tree, const struct subject *subject, enum attribute attribute)
-{
-    GUARD(tree->lock);
-    const struct row *row = subject->held.row;
-    switch (attribute) {
-    case NAME:
-        return subject->name.data && subject->name.size <= XATTR_SIZE_MAX;
-    case ARGS_TEXT:
-        return subject->args.data && subject->args.size <= XATTR_SIZE_MAX;
-    case MD5:
-    case CODEC:
-        return row && !row->damaged;
-    case STORE:
-        return row != NULL;
-    default:
-        return attribute == STATE;
-    }
-}
-
-static bool get(struct tree *tree, const struct subject *subject, enum attribute attribute,
-                struct buffer *value, struct error *err)
-{
-    struct row *row = subject->held.row;
-    if (attribute == MD5 || attribute == CODEC)
-        return (attribute == MD5 ? get_md5 : get_codec)(tree, row, value, err);
-    if (attribute == NAME || attribute == ARGS_TEXT)
-        buffer_add(value, buffer_span(attribute == NAME ? &subject->name : &subject->args));
-    else
-        buffer_add_text(value,
-                        attribute == STORE ? row_store_path(row) : row_state_name(subject->state));
-    return true;
+    struct span name = {subject->name.data, subject->name.size};
+    struct span args = {subject->args.data, subject->args.size};
+    return (struct attributed){subject->held.row, name, args, subject->state};
 }
 
 static void get_stats(struct tree *tree, struct buffer *value)
@@ -160,12 +86,13 @@ bool tree_get_attribute(struct tree *tree, struct node *node, const char *name,
         return refuse(err, ENODATA);
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
     describe(tree, node, &subject);
+    const struct attributed file = attributed(&subject);
     enum attribute attribute = attribute_named(name);
     if (!subject_ok(&subject, err))
         return false;
-    if (!has(tree, &subject, attribute))
+    if (!attribute_exists(tree->catalog, &file, attribute))
         return refuse(err, ENODATA);
-    return get(tree, &subject, attribute, value, err) && buffer_ok(value, err);
+    return attribute_get(tree->catalog, &file, attribute, value, err) && buffer_ok(value, err);
 }
 
 bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *names,
@@ -177,9 +104,10 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
         return buffer_ok(names, err);
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
     describe(tree, node, &subject);
-    for (enum attribute attribute = NAME; attribute < ATTRIBUTES; attribute++) {
-        const char *name = attribute_names[attribute];
-        if (has(tree, &subject, attribute))
+    const struct attributed file = attributed(&subject);
+    for (enum attribute attribute = ATTRIBUTE_NAME; attribute < ATTRIBUTES; attribute++) {
+        const char *name = attribute_name(attribute);
+        if (attribute_exists(tree->catalog, &file, attribute))
             buffer_add(names, (struct span){name, strlen(name) + 1});
     }
     return subject_ok(&subject, err) && buffer_ok(names, err);
@@ -253,11 +181,11 @@ static bool set_args(struct tree *tree, struct node *node, struct span text, str
 bool tree_set_attribute(struct tree *tree, struct node *node, const char *name,
                         const struct span *value, struct error *err)
 {
-    if (!span_starts(span_of(name), PREFIX) && strcmp(name, STATS) != 0)
+    if (!span_starts(span_of(name), ATTRIBUTE_PREFIX) && strcmp(name, STATS) != 0)
         return refuse(err, value || !span_starts(span_of(name), "user.") ? ENOTSUP : ENODATA);
     if (!view_is_writable(node->view) || !catalog_is_writable(tree->catalog))
         return refuse(err, EROFS);
     /* The others describe the row, and are accepted so that `cp -a` and `rsync -X` succeed. */
-    return !value || node->is_directory || strcmp(name, ARGS) != 0 ||
+    return !value || node->is_directory || attribute_named(name) != ATTRIBUTE_ARGS ||
            set_args(tree, node, *value, err);
 }

@@ -1,8 +1,10 @@
 #include "kdb/files.h"
 
 #include "base/nearest.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 
 #define MATCHES_SHOWN 3
 
@@ -29,7 +31,10 @@ static bool add_file(struct files *files, const struct entry *entry, struct erro
                                .args = args_text(entry->args)};
     if (!file->args.data && note)
         file->args = args_text(note->label.args);
-    if (entry_kernel_name(files->catalog, entry, &name) || name.failed) {
+    if (note && row_state(file->row) == ROW_ROCFFT) {
+        file->name = note->name;
+        file->args = note->args;
+    } else if (entry_kernel_name(files->catalog, entry, &name) || name.failed) {
         file->name = keep(files, &name, err);
         if (!file->name.data)
             return false;
@@ -149,10 +154,25 @@ bool files_fail_missing(const struct files *files, const char *typed, struct err
     return false;
 }
 
+/* Listings write bytes that are unfit for a terminal as \xNN, and people paste that. */
+static const struct tree_file *find_as_printed(const struct files *files, const char *typed)
+{
+    char printed[PATH_MAX];
+    for (size_t i = 0; i < files->list.count; i++) {
+        const struct tree_file *file = files->list.items[i];
+        text_printable(printed, sizeof printed, span_of(file->path));
+        if (strcmp(printed, typed) == 0)
+            return file;
+    }
+    return NULL;
+}
+
 const struct tree_file *files_find(const struct files *files, const char *typed, struct error *err)
 {
     for (const char *tail = typed; tail; tail = next_part(tail)) {
         const struct tree_file *file = files_at(files, tail);
+        if (!file && strstr(tail, "\\x"))
+            file = find_as_printed(files, tail);
         if (file)
             return file;
     }
@@ -173,6 +193,20 @@ const struct tree_file *files_find(const struct files *files, const char *typed,
     error_remedy(err, "name one, such as %s, %s%s%s", found[0]->path, found[1]->path,
                  count > 2 ? ", " : "", count > 2 ? found[2]->path : "");
     return NULL;
+}
+
+bool files_select(const struct files *files, const char *glob, struct vector *chosen,
+                  struct error *err)
+{
+    for (size_t i = 0; i < files->list.count; i++) {
+        struct tree_file *file = files->list.items[i];
+        if ((!glob || files_match(file, glob)) && !vector_add(chosen, file, err))
+            return false;
+    }
+    if (!glob || chosen->count)
+        return true;
+    const struct tree_file *file = files_find(files, glob, err);
+    return file && vector_add(chosen, (void *)file, err);
 }
 
 bool files_load(const struct files *files, const struct tree_file *file, struct loaded *loaded,

@@ -44,6 +44,10 @@ bool files_match(const struct tree_file *file, const char *glob);
  */
 const struct tree_file *files_find(const struct files *files, const char *typed, struct error *err);
 
+/* Adds the files that match `glob`, or all if it is NULL, or else the one that files_find gives. */
+bool files_select(const struct files *files, const char *glob, struct vector *chosen,
+                  struct error *err);
+
 /* Says that nothing matches `typed`, and suggests the nearest path or part of one. */
 bool files_fail_missing(const struct files *files, const char *typed, struct error *err);
 

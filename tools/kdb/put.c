@@ -6,7 +6,7 @@
 #include "catalog/note.h"
 #include "kdb/command.h"
 #include "kdb/output.h"
-#include "source/userdb.h"
+#include "source/target.h"
 #include "store/writer.h"
 
 #include <fcntl.h>
@@ -138,7 +138,7 @@ static bool encode(struct request *request, struct error *err)
     return blob_encode(&request->object, &request->blob, err);
 }
 
-/* USERDB is the whole SOURCE too, and a SOURCE must exist. */
+/* USERDB is the SOURCE too. That must be usable, so its directory stands in for a new file. */
 static struct catalog *open_catalog(const struct request *request, struct error *err)
 {
     AUTO_FREE char *path = path_absolute(request->userdb);
@@ -146,11 +146,13 @@ static struct catalog *open_catalog(const struct request *request, struct error 
         error_set_errno(err, "%s", request->userdb);
         return NULL;
     }
-    if (access(path, F_OK) != 0 &&
-        !(request->only_file ? userdb_create : path_make_directories)(path, err))
+    struct stat status;
+    bool is_new = request->only_file && (stat(path, &status) != 0 || status.st_size == 0);
+    AUTO_FREE char *top = allocated(is_new ? path_directory(path) : strdup(path), err);
+    if (!top || (access(top, F_OK) != 0 && !path_make_directories(top, err)))
         return NULL;
     AUTO_BUFFER struct buffer source = {0};
-    for (struct span rest = span_of(path); rest.data;) {
+    for (struct span rest = span_of(top); rest.data;) {
         buffer_add(&source, span_split(&rest, ':'));
         buffer_add_text(&source, rest.data ? "\\:" : "");
     }
@@ -183,7 +185,10 @@ static bool store_at(struct catalog *catalog, struct entry *entry, struct reques
         return false;
     GUARD(catalog_lock(catalog));
     edit_apply(&edit);
-    log_note("stored in %s", row_store_path(row));
+    struct target named;
+    bool counted = target_from_file_name(row_store_path(row), &named) && named.cu;
+    log_note("stored in %s%s", row_store_path(row),
+             counted || request->only_file ? "" : "; give --cu N for a name that MIOpen reads");
     return true;
 }
 

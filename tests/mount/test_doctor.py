@@ -1,0 +1,451 @@
+"""kdb doctor: each fault is named, its printed cure is run, and MIOpen then has its kernel."""
+
+import bz2
+import shutil
+import subprocess
+
+import pytest
+import zstandard
+
+from clinic import Clinic
+from miopen import connect, make_store
+from sandbox import ROOT, STRANGER, USER
+from support import noise, run
+from test_users import STATFS
+
+LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"5e" * 32 + b"\nsize 2080768\n"
+DVC = b"outs:\n- md5: " + b"5e" * 16 + b"\n  size: 2080768\n  path: gfx942.kdb.bz2\n"
+WARNING = ("MIOpen(HIP): Warning [SQLiteBase] Missing system database file: {} Performance may "
+           "degrade. Please follow instructions to install: "
+           "https://github.com/ROCm/MIOpen#installing-miopen-kernels-package")
+WHEEL = "embedded-5.4-oldabi"
+
+
+@pytest.fixture
+def clinic(sandbox, kdbfs, samples):
+    clinic = Clinic(sandbox, kdbfs.parent, samples)
+    clinic.gpu()
+    return clinic
+
+
+@pytest.fixture
+def good(clinic, samples):
+    """A sound store that lies where no MIOpen looks."""
+    return make_store(clinic.box.top / "good.kdb", samples.system)
+
+
+def notes(report):
+    return {note["kind"]: note for note in report["notes"]}
+
+
+def tuning(path):
+    with connect(path, "rwc") as db:
+        db.executescript("CREATE TABLE config(id); CREATE TABLE perf_db(id)")
+
+
+def allow_preloading(clinic):
+    clinic.env["ASAN_OPTIONS"] = f"verify_asan_link_order=0:log_path={clinic.box.top}/reports/r"
+
+
+def test_a_sound_installation_has_no_finding(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    make_store(clinic.cache / "gfx942130.ukdb", [samples.novel])
+    report = clinic.doctor()
+    assert report["findings"] == []
+    assert report["expected"] == [{"arch": "gfx942", "cu": 304}]
+    assert "3 kernels" in notes(report)["system-store"]["text"]
+    assert notes(report)["user-database"]["subject"] == f"{clinic.cache}/gfx942130.ukdb"
+    assert clinic.run("kdb", "doctor").stdout.endswith("No problem found.\n")
+    assert clinic.job() == "loads"
+
+
+# "Missing system database file", though the file is there
+
+
+def test_an_embedded_build_comes_first_and_kdb_run_cures_it(clinic):
+    library = clinic.wheel(WHEEL)
+    (clinic.db / "gfx942.kdb").write_bytes(LFS)
+    shutil.copy(clinic.build / "standin/client", clinic.bin)
+    clinic.script("jobs", f"client {library} gfx942 304 3\nkdb doctor >/dev/null")
+    clinic.env["SHELL"] = clinic.bin / "jobs"
+    allow_preloading(clinic)
+    finding = clinic.finding("embedded")
+    assert finding["subject"] == str(library)
+    assert [clinic.run("bash", "-c", finding["cure"]).stdout for _ in range(2)] == [
+        "compiles=3\n", "compiles=0\n"
+    ]
+
+
+def test_an_embedded_build_must_not_have_the_system_path(clinic):
+    clinic.wheel(WHEEL)
+    clinic.env["MIOPEN_SYSTEM_DB_PATH"] = clinic.db
+    clinic.paste(clinic.doctor()["findings"][1]["cure"])
+    clinic.finding("embedded")
+
+
+@pytest.mark.parametrize("variant, kinds, verdict", [
+    (WHEEL, ["embedded"], "can-attach"),
+    ("hidden", ["embedded-hidden"], "cannot-attach"),
+    ("stock", [], "can-attach"),
+    ("stock-2026", [], "cannot-attach"),
+])
+def test_a_library_is_told_whether_preloading_can_attach(clinic, samples, variant, kinds, verdict):
+    library = clinic.install(variant, clinic.home / "other")
+    make_store(clinic.home / "other/share/miopen/db/gfx942130.kdb", samples.system)
+    for arguments in ([library], ["--miopen", library]):
+        report = clinic.doctor(*arguments)
+        assert [finding["kind"] for finding in report["findings"]] == kinds
+        assert "miopen::LoadBinary" in notes(report)[verdict]["text"]
+
+
+@pytest.mark.parametrize("tool, name, pointer", [
+    ("git", "gfx942.kdb", LFS), ("git", "gfx942.kdb.bz2", LFS), ("dvc", "gfx942.kdb.bz2.dvc", DVC),
+], ids=["lfs", "lfs-bz2", "dvc"])
+def test_a_pointer_is_pulled(clinic, good, tool, name, pointer):
+    (clinic.rocm / f".{tool}").mkdir()
+    (clinic.db / name).write_bytes(pointer)
+    accept = 'test "$1 $3 $4" = "-C lfs pull"; cd "$2"' if tool == "git" else 'test "$*" = pull'
+    fetch = "bzip2" if ".bz2" in name else "cat"
+    clinic.script(tool, f"{accept}\n{fetch} <{good} >{name.removesuffix('.dvc')}")
+    assert "pointer" in clinic.cures("pointer")
+
+
+def package(clinic, good):
+    clinic.script("sudo", 'exec "$@"')
+    clinic.script("apt-get", 'test "$*" = "install --reinstall miopen-hip-gfx942kdb"\n'
+                             f"cp {good} /opt/rocm/share/miopen/db/gfx942.kdb")
+
+
+@pytest.mark.parametrize("kind, content, symptom", [
+    ("pointer", LFS, "compiles"),
+    ("too-small", b"", "compiles"),
+    ("too-small", b"404: Not Found\n", "compiles"),
+    ("not-a-store", noise(4096), "file is not a database"),
+], ids=["copied-pointer", "empty", "short", "noise"])
+def test_a_useless_file_is_kept_aside_for_the_package(clinic, good, kind, content, symptom):
+    (clinic.db / "gfx942130.kdb").write_bytes(content)
+    package(clinic, good)
+    clinic.cures(kind, symptom=symptom)
+    assert (clinic.db / "gfx942130.kdb.old").read_bytes() == content
+
+
+def test_a_pointer_to_an_archive_is_named_outside_its_repository_too(clinic, good):
+    (clinic.db / "gfx942.kdb.bz2").write_bytes(LFS)
+    package(clinic, good)
+    assert "gfx942.kdb.bz2 is a Git LFS pointer" in clinic.cures("no-store")
+
+
+def test_a_file_that_cannot_be_opened_gets_its_mode_back(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system).chmod(0)
+    assert "Permission denied" in clinic.cures("unreadable")
+
+
+def test_a_directory_that_cannot_be_entered_gets_its_mode_back(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    clinic.db.chmod(0)
+    clinic.paste(clinic.finding("unreadable")["cure"])
+    assert clinic.doctor()["findings"] == []
+    assert clinic.job() == "loads"
+
+
+def test_another_users_unreadable_store_takes_sudo(clinic, samples):
+    store = make_store(clinic.db / "gfx942130.kdb", samples.system)
+    store.chmod(0o600)
+    clinic.settle()
+    clinic.box.give(ROOT, store)
+    sudo, command = clinic.finding("unreadable")["cure"].split(" ", 1)
+    assert sudo == "sudo"
+    clinic.root("sh", "-c", command)
+    assert clinic.doctor()["findings"] == []
+    assert clinic.job() == "loads"
+
+
+def test_a_link_to_nothing_is_replaced(clinic, good):
+    (clinic.db / "gfx942.kdb").symlink_to("gone")
+    package(clinic, good)
+    clinic.cures("broken-link")
+
+
+# A slow start with no warning
+
+
+def test_with_no_store_for_this_gpu_the_package_is_installed(clinic, samples, good):
+    make_store(clinic.db / "gfx90a.kdb", [samples.kernel("spill", "gfx90a")])
+    package(clinic, good)
+    assert "gfx942, 304 CUs" in clinic.cures("no-store")
+
+
+@pytest.mark.parametrize("kind, name, words", [
+    ("other-cu", "gfx942e4.kdb", "228 CUs"), ("other-name", "GFX942 (1).kdb", "another name"),
+])
+def test_a_store_under_another_name_is_linked(clinic, samples, kind, name, words):
+    make_store(clinic.db / name, samples.system)
+    assert words in clinic.cures(kind)
+
+
+@pytest.mark.parametrize("extension, pack", [("bz2", bz2.compress), ("zst", zstandard.compress)])
+def test_a_store_that_is_only_there_compressed_is_unpacked(clinic, good, extension, pack):
+    (clinic.db / f"gfx942.kdb.{extension}").write_bytes(pack(good.read_bytes()))
+    clinic.cures("only-compressed")
+
+
+def test_a_wheel_gets_a_link_to_rocms_store(clinic, samples):
+    clinic.wheel("stock")
+    make_store(clinic.db / "gfx942.kdb", samples.system)
+    assert "/opt/rocm/share/miopen/db/gfx942.kdb" in clinic.cures("elsewhere")
+
+
+def test_a_disabled_cache_is_switched_on(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    clinic.env["MIOPEN_DISABLE_CACHE"] = "1"
+    clinic.paste(clinic.finding("cache-disabled")["cure"])
+    assert clinic.doctor()["findings"] == []
+
+
+# "no such table", "file is not a database", "unable to open database file"
+
+
+def test_a_renamed_tuning_database_gives_way_to_the_store_that_it_hides(clinic, samples):
+    tuning(clinic.db / "gfx942130.kdb")
+    before = (clinic.db / "gfx942130.kdb").read_bytes()
+    make_store(clinic.db / "gfx942.kdb", samples.system)
+    assert "no such table: kern_db" in clinic.cures("tuning", symptom="kern_db")
+    assert (clinic.db / "gfx942130.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("name, kind, symptom", [
+    ("gfx942.kdbz", "only-compressed", "compiles"), ("gfx942.kdb", "pack", "kern_db"),
+])
+def test_a_pack_is_turned_back_into_a_store(clinic, good, name, kind, symptom):
+    clinic.run("kdb", "pack", good, "-o", clinic.home / "gfx942.kdbz")
+    clinic.run("mv", clinic.home / "gfx942.kdbz", clinic.db / name)
+    clinic.cures(kind, symptom=symptom)
+
+
+def test_a_renamed_archive_is_unpacked_in_place(clinic, good):
+    (clinic.db / "gfx942.kdb").write_bytes(bz2.compress(good.read_bytes()))
+    assert "bzip2" in clinic.cures("compressed", symptom="file is not a database")
+
+
+def test_a_wal_store_in_roots_directory_is_cured_without_root(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system, wal=True)
+    (clinic.db / "gfx942.tn.model").write_text("model")
+    assert "wal-for-others" in notes(clinic.doctor())
+    clinic.box.give(ROOT, clinic.rocm)
+    assert "unable to open database file" in clinic.cures("wal", symptom="throws")
+    assert clinic.run("sh", "-c", 'cat "$MIOPEN_SYSTEM_DB_PATH"/*.model').stdout == "model"
+
+
+def test_the_schema_of_early_2020_is_rewritten(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system, schema="early-2020")
+    clinic.cures("old-schema", symptom="only the columns")
+
+
+# The store is found, yet everything compiles
+
+
+def with_target_id(kernels):
+    return [kernel.but(args=kernel.args + ":xnack-") for kernel in kernels]
+
+
+def test_keys_that_end_in_a_target_id_are_rewritten(clinic, samples):
+    make_store(clinic.db / "gfx942.kdb", with_target_id(samples.system))
+    assert "3 of its 3 keys" in clinic.cures("target-id")
+
+
+def test_a_store_with_no_kernels_is_replaced(clinic, good):
+    make_store(clinic.db / "gfx942.kdb")
+    package(clinic, good)
+    clinic.cures("no-kernels")
+
+
+def test_another_gpus_store_under_this_name_is_replaced(clinic, samples, good):
+    make_store(clinic.db / "gfx942.kdb", [samples.kernel("spill", "gfx90a")])
+    package(clinic, good)
+    assert "gfx90a" in clinic.cures("other-arch")
+
+
+@pytest.mark.parametrize("name", [
+    "it's a \"$(touch x)\" `y` \\ a:b *! é", "line\nbreak \x1b[31m' \udcff",
+], ids=["punctuation", "control"])
+def test_a_printed_cure_can_be_pasted_whatever_the_name(clinic, samples, name):
+    clinic.env["MIOPEN_SYSTEM_DB_PATH"] = clinic.home / name
+    make_store(clinic.home / name / "gfx942.kdb", with_target_id(samples.system))
+    clinic.finding("target-id")
+    text = clinic.run("kdb", "doctor", check=False).stdout
+    assert "\x1b" not in text
+    (cure,) = [line[9:] for line in text.splitlines() if line.startswith("   cure: ")]
+    clinic.paste(cure)
+    assert clinic.doctor()["findings"] == []
+    assert clinic.job() == "loads"
+
+
+# "malformed", "locking protocol", "permission denied"
+
+
+@pytest.fixture
+def cached(clinic, samples):
+    """A user database that alone has the job's kernel, beside a sound system store."""
+    make_store(clinic.db / "gfx942130.kdb", [samples.transpose])
+    return make_store(clinic.cache / "gfx942130.ukdb", [samples.conv])
+
+
+def test_a_cache_on_nfs_moves_to_a_local_disk(clinic, cached):
+    # Only the cache is on the server: the rest of the machine reports its own type.
+    source = STATFS.replace("return disguise(", 'return !strstr(path, "/.cache") ? '
+                            "(int)syscall(SYS_statfs, path, out) : disguise(")
+    run("cc", "-shared", "-fPIC", "-DMAGIC=0x6969", "-include", "string.h", "-xc", "-",
+        "-o", clinic.bin / "nfs.so", input=source)
+    clinic.env.update(LD_PRELOAD=clinic.bin / "nfs.so", MIOPEN_CUSTOM_CACHE_DIR=clinic.cache)
+    allow_preloading(clinic)
+    assert "NFS" in clinic.cures("cache-network")
+
+
+@pytest.mark.parametrize("name, kind", [("gfx942130.ukdb", "cache-damaged"),
+                                        ("gfx942130.kdb", "damaged")])
+def test_a_malformed_database_is_salvaged(clinic, samples, cached, name, kind):
+    path = (clinic.cache if name.endswith(".ukdb") else clinic.db) / name
+    if path != cached:
+        cached.unlink()
+    make_store(path, [samples.conv, samples.spill.but(code=noise(40000))])
+    with open(path, "r+b") as file:
+        file.seek(-5 * 4096, 2)
+        file.write(b"\xff" * 4096)
+    clinic.cures(kind, symptom="malformed")
+
+
+def test_a_user_database_that_is_no_database_is_set_aside(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    clinic.cache.mkdir(parents=True)
+    (clinic.cache / "gfx942130.ukdb").write_bytes(noise(8192))
+    clinic.cures("cache-damaged", symptom="not a database")
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["directory", "file"])
+def test_another_users_cache_is_copied(clinic, cached, whole):
+    clinic.settle()
+    clinic.box.give(STRANGER, clinic.cache if whole else cached)
+    assert str(STRANGER) in clinic.cures("cache-owner", symptom="throws")
+
+
+def test_ones_own_cache_gets_its_mode_back(clinic, cached):
+    clinic.cache.chmod(0o555)
+    clinic.cures("cache-mode", symptom="throws")
+
+
+def test_a_read_only_home_in_a_container_is_left_behind(clinic, cached):
+    clinic.settle()
+    clinic.root("mount", "--bind", "-o", "ro", clinic.home, clinic.home)
+    clinic.cures("cache-read-only", symptom="throws")
+
+
+def test_a_file_in_the_caches_place_is_left_alone(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    (clinic.home / ".cache").touch()
+    clinic.cures("cache-blocked", symptom="Not a directory")
+
+
+def test_a_home_that_does_not_exist_is_done_without(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    clinic.env["HOME"] = "/nonexistent"
+    clinic.cures("no-home", symptom="Permission denied")
+
+
+# Hours of warm-up in every cluster job
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_the_ranks_caches_are_merged_before_they_are_wiped(clinic, samples, has_store):
+    if has_store:
+        make_store(clinic.db / "gfx942.kdb", [samples.transpose])
+    for rank, kernel in enumerate([samples.conv, samples.novel]):
+        make_store(clinic.temporary / f"job 7/rank:{rank}/gfx942130.ukdb", [kernel])
+    assert "2 user databases" in clinic.cures("rank-caches")
+    clinic.run("rm", "-r", clinic.temporary / "job 7")
+    assert clinic.job(samples.novel) == "loads"
+    assert clinic.job(samples.transpose) == ("loads" if has_store else "compiles")
+
+
+def test_other_peoples_files_in_tmp_are_never_merged(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    foreign = make_store(clinic.temporary / "rank0/gfx942130.ukdb", [samples.novel])
+    clinic.finding("rank-caches")
+    clinic.box.give(STRANGER, foreign)
+    assert clinic.doctor()["findings"] == []
+    clinic.box.give(USER, foreign)
+
+
+# What to expect, and SOURCE
+
+
+def test_expect_decodes_a_name_a_path_or_the_whole_warning(clinic):
+    path = clinic.home / 'my "db"/gfx90878.kdb'
+    in_quotes = '"{}"'.format(str(path).replace('"', '\\"'))
+    for text, directory in [
+        (path.name, "/opt/rocm/share/miopen/db"),
+        (WARNING.format(path.name), "/opt/rocm/share/miopen/db"),
+        (path, path.parent),
+        (WARNING.format(path), path.parent),
+        (WARNING.format(in_quotes) + "\r\n", path.parent),
+        (f"Unable to read system database file:{path} Performance may degrade", path.parent),
+    ]:
+        report = clinic.doctor("--expect", text)
+        assert notes(report)["expected"]["text"] == "is for gfx908, 120 CUs"
+        assert [found["subject"] for found in report["findings"]] == [f"{directory}/{path.name}"]
+
+
+def test_a_warning_shows_that_this_miopen_does_not_fall_back(clinic, samples):
+    make_store(clinic.db / "gfx942.kdb", samples.system)
+    assert clinic.doctor("--expect", "gfx942130.kdb")["findings"] == []
+    arguments = ["--expect", WARNING.format("gfx942130.kdb")]
+    clinic.paste(clinic.finding("no-fallback", *arguments)["cure"])
+    assert clinic.doctor(*arguments)["findings"] == []
+    assert clinic.run("cmp", clinic.db / "gfx942130.kdb", clinic.db / "gfx942.kdb")
+
+
+def test_an_rdna_gpu_is_expected_by_its_workgroup_processors(clinic):
+    clinic.gpu(110000, 192, 2)
+    assert clinic.finding("no-store")["subject"].endswith("/gfx1100_48.kdb")
+
+
+def test_with_no_gpu_every_store_is_examined(clinic, samples, good):
+    shutil.rmtree(clinic.box.top / "sys/class")
+    make_store(clinic.db / "gfx90a.kdb", [samples.kernel("spill", "gfx90a")])
+    (clinic.db / "gfx942.kdb.bz2").write_bytes(bz2.compress(good.read_bytes()))
+    clinic.cures("only-compressed")
+
+
+def test_source_may_be_a_list_of_files_and_directories(clinic, samples, good, cached):
+    archive = clinic.home / "a:b.kdb.bz2"
+    archive.write_bytes(bz2.compress(good.read_bytes()))
+    source = "{}:{}:{}".format(clinic.db, clinic.cache.parent, str(archive).replace(":", "\\:"))
+    clinic.paste(clinic.finding("compressed", source)["cure"])
+    report = clinic.doctor(source)
+    assert report["findings"] == []
+    assert notes(report)["user-database"]["subject"] == str(cached)
+    assert (clinic.home / "a:b.kdb").read_bytes() == good.read_bytes()
+
+
+def test_a_database_in_use_is_read_with_its_log(clinic, samples, cached):
+    with connect(cached) as db:
+        db.execute("UPDATE kern_db SET kernel_args = 'kdbfs:x'")
+        assert "0 kernels" in notes(clinic.doctor())["user-database"]["text"]
+
+
+def test_wrong_input_is_refused_by_name(kdbfs, environment, store):
+    for arguments, status, words in [
+        (["--expect", "miopen.kdb"], 2, "names no GPU"),
+        ([store.with_name("gfx924.kdb")], 1, "did you mean"),
+        (["/bin/sh"], 1, "not MIOpen's library"),
+        (["--miopen", store], 1, "not a program or a shared library"),
+    ]:
+        result = run(kdbfs.with_name("kdb"), "doctor", *arguments, env=environment, check=False)
+        assert (result.returncode, result.stdout) == (status, "")
+        assert words in result.stderr
+
+
+def test_a_reader_that_leaves_is_no_error(kdbfs, environment, store):
+    with subprocess.Popen([kdbfs.with_name("kdb"), "doctor", store], env=environment,
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as doctor:
+        doctor.stdout.close()
+        assert doctor.stderr.read() == b""

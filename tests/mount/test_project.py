@@ -52,7 +52,10 @@ def test_install_and_uninstall_follow_prefix_and_destdir(make, tmp_path):
     place = [f"DESTDIR={stage}", "PREFIX=/opt/k"]
 
     output = make("install", *place).stdout
-    assert list_files(stage) == ["opt/k/bin/kdbfs", "opt/k/share/man/man8/kdbfs.8"]
+    assert list_files(stage / "opt/k") == [
+        "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-preload.so",
+        "share/bash-completion/completions/kdb", "share/man/man1/kdb.1", "share/man/man8/kdbfs.8"]
+    assert os.listdir(stage) == ["opt"]
     assert "kdbfs" in run(stage / "opt/k/bin/kdbfs", "--version").stdout
     assert "mount -t fuse./opt/k/bin/kdbfs" in output
 

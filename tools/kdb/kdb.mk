@@ -1,6 +1,7 @@
 # The kdb command. Its own headers are included as "kdb/name.h".
 
 KDBFS_CFLAGS += -iquote tools
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 
 .PHONY: install-kdb uninstall-kdb
 
@@ -13,6 +14,9 @@ $(BUILD)/kdb: $(call objects,$(wildcard tools/kdb/*.c)) $(BUILD)/libcore.a
 
 install-kdb: $(BUILD)/kdb
 	install -D -m 755 $< "$(DESTDIR)$(BINDIR)/kdb"
+	install -D -m 644 docs/kdb.1 "$(DESTDIR)$(MANDIR)/man1/kdb.1"
+	install -D -m 644 tools/kdb/kdb.bash "$(DESTDIR)$(COMPLETIONDIR)/kdb"
 
 uninstall-kdb:
-	$(RM) "$(DESTDIR)$(BINDIR)/kdb"
+	$(RM) "$(DESTDIR)$(BINDIR)/kdb" "$(DESTDIR)$(MANDIR)/man1/kdb.1" \
+		"$(DESTDIR)$(COMPLETIONDIR)/kdb"

@@ -32,7 +32,7 @@ lint-python:
 	mypy --cache-dir=$(BUILD)/mypy $(wildcard tools/*/*.py tests/bench/*.py)
 
 lint-shell:
-	shellcheck .ci/run $(call find_sources,*.sh)
+	shellcheck .ci/run $(call find_sources,*.sh) $(call find_sources,*.bash)
 
 # The style level is left out: it depends on which other manuals this machine has.
 lint-man:

@@ -1,0 +1,112 @@
+"""kdb(1) and the bash completion agree with kdb's own --help."""
+
+import os
+import pty
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from kdb_command import kdb_fixture  # noqa: F401
+from miopen import make_store
+from support import COMMAND_SECONDS, run
+
+TOP = Path(__file__).resolve().parents[2]
+COMPLETION = TOP / "tools/kdb/kdb.bash"
+
+
+def commands(kdb):
+    return re.findall(r"^  ([a-z]+)  ", kdb("--help").stdout, re.M)
+
+
+def options(kdb, command):
+    table = kdb(command, "--help").stdout.split("\nOptions:\n")[1].split("\nExample:\n")[0]
+    return {form for pair in re.findall(r"^  (?:(-\w),)? +(--[\w-]+)", table, re.M)
+            for form in pair if form}
+
+
+@pytest.fixture
+def shell_environment(kdb):
+    return {**kdb.env, "PATH": f"{kdb.program.parent}:{kdb.env['PATH']}"}
+
+
+@pytest.fixture
+def offers(shell_environment, tmp_path):
+    def complete(line):
+        script = ('. "$0"; COMP_LINE=$1 COMP_POINT=${#1}; _kdb kdb "${1##*[ :=]}";'
+                  'for reply in "${COMPREPLY[@]}"; do echo "$reply"; done')
+        result = run("bash", "-uc", script, COMPLETION, line, env=shell_environment, cwd=tmp_path)
+        assert result.stderr == ""
+        return result.stdout.splitlines()
+
+    return complete
+
+
+def test_the_manual_has_just_the_commands_and_options_that_exist(kdb):
+    page = (TOP / "docs/kdb.1").read_text().split(".Sh COMMANDS\n")[1].split("\n.Sh ")[0]
+    documented = {
+        section.split()[0]: {"-" + form for item in re.findall(r"^\.It Fl (.*)", section, re.M)
+                             for form in item.split(" Ar ")[0].split(" , ")}
+        for section in page.split(".Ss ")[1:]
+    }
+    assert documented == {name: options(kdb, name) - {"-h", "--help"} for name in commands(kdb)}
+
+
+def test_every_commands_help_has_an_example_of_it(kdb):
+    assert len(commands(kdb)) > 10
+    for name in commands(kdb):
+        assert f"kdb {name}" in kdb(name, "--help").stdout.split("\nExample:\n")[1]
+
+
+def test_commands_and_their_options_are_completed(kdb, offers):
+    assert offers("kdb ") == offers("kdb help ") == commands(kdb)
+    assert offers("NO_COLOR=1 kdb ve") == ["verify"]
+    assert offers("kdb find auto --sy") == ["--symbol"]
+    for name in commands(kdb):
+        assert set(offers(f"kdb {name} -")) == options(kdb, name)
+
+
+def test_tree_paths_are_completed_level_by_level(offers, store, samples):
+    assert offers(f"kdb cat {store} ") == ["gfx942/"]
+    assert offers(f"kdb ls -l {store} gfx942/C") == ["gfx942/ConvDirectNaiveConv/"]
+    assert offers(f"kdb info --json {store} {samples.conv.path[:-5]}") == [samples.conv.path]
+    assert offers(f"kdb extract {store} out gfx942/T") == ["gfx942/Transpose/"]
+
+
+def test_a_source_may_be_a_list_quoted_or_under_home(offers, store, environment, samples):
+    make_store(Path(environment["HOME"], "my kernels/gfx90a.kdb"),
+               [samples.kernel("spill", "gfx90a")])
+    for source in (r"~/my\ kernels", '"$HOME/my kernels"', "${HOME}'/my kernels'"):
+        assert offers(f"kdb dis {source}:{store} gfx9") == ["gfx90a/", "gfx942/"]
+
+
+def test_files_and_values_are_left_to_bash(offers, store):
+    for line in ("kdb cat ", f"kdb diff {store} ", f"kdb extract {store} ", "kdb cat gone.kdb ",
+                 f"kdb find {store} --args -", "kdb run -- ls --", "kdb run ls --", "kdb nosuch "):
+        assert offers(line) == []
+    assert "kdbfs" in offers("kdb run --tag a -- kdb")
+
+
+def test_completing_runs_nothing_from_the_line(offers, tmp_path):
+    assert offers("kdb cat '$(touch ran)' ") == offers('kdb cat "$(touch ran)`touch ran`" ') == []
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("typed", ["\t\t\t", "gfx942/a:\t\t", "'gfx942/x/\t", '"gfx942/x/\t'])
+def test_tab_in_a_real_bash_reaches_an_oddly_named_kernel(shell_environment, tmp_path, samples,
+                                                          typed):
+    solver = "x." if "/x/" in typed else ""
+    kernel = samples.conv.but(name=solver + "a:b $(touch ran)`touch ran`'\"\\!x*.cl.o")
+    make_store(tmp_path / "gfx942.kdb", [kernel])
+    keys = (f". {shlex.quote(str(COMPLETION))}\n"
+            f"kdb ca\tgfx942.k\t{typed} > out.co\nexit\n")
+    ours, theirs = pty.openpty()
+    with open(ours, "wb", buffering=0) as keyboard, open(theirs, "rb") as terminal:
+        keyboard.write(keys.encode())
+        subprocess.run(["bash", "--norc", "-i"], stdin=terminal, cwd=tmp_path, check=True,
+                       env={**shell_environment, "TERM": "dumb", "INPUTRC": os.devnull},
+                       timeout=COMMAND_SECONDS, start_new_session=True)
+    assert (tmp_path / "out.co").read_bytes() == kernel.code
+    assert not (tmp_path / "ran").exists()

@@ -32,7 +32,8 @@ static struct store *open_user_store(struct catalog *catalog, struct layer *laye
 static void reopen_for_salvage(struct layer *layer, const struct error *err)
 {
     bool refused = !layer->store;
-    if (refused && err->cause != CAUSE_TRUNCATED && err->cause != CAUSE_DAMAGED)
+    if (refused && err->cause != CAUSE_TRUNCATED && err->cause != CAUSE_DAMAGED &&
+        err->cause != CAUSE_NOT_SQLITE)
         return;
     /* A snapshot would not last beside a program that writes. */
     if (!refused && store_is_live(layer->store))

@@ -44,8 +44,10 @@ bool sound_read(struct catalog *catalog, struct row *row, bool salvage, struct s
         return true;
     if (!salvage || err->code != EIO)
         return false;
-    buffer_add(&sound->losses, (struct span){err->text, strlen(err->text) + 1});
     struct row *next = row_beneath(catalog, row);
+    /* Salvage can list one row twice, and it is lost only if both fail. */
+    if (!next || next->layer != row->layer || row->id < STORE_CARVED_ID)
+        buffer_add(&sound->losses, (struct span){err->text, strlen(err->text) + 1});
     bool read = !next || sound_read(catalog, next, salvage, sound, err);
     GUARD(&catalog->lock);
     row_unref(catalog, next);

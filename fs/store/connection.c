@@ -237,7 +237,7 @@ struct connection *pool_take(struct store *store, struct error *err)
     if (connection)
         return connection;
     connection = connection_new(store, err);
-    if (connection && connection_start(connection, err))
+    if (connection && (store->shapeless || connection_start(connection, err)))
         return connection;
     connection_destroy(connection);
     return wait_for_one(store);

@@ -47,6 +47,18 @@ bool export_add(struct export *export, struct span name, struct span args, const
     return newfile_step(export->file, insert, err);
 }
 
+bool export_count(struct export *export, size_t *count, struct error *err)
+{
+    sqlite3_stmt *query = newfile_prepare(export->file, "SELECT count(*) FROM kern_db", err);
+    if (!query)
+        return false;
+    if (sqlite3_step(query) != SQLITE_ROW)
+        return fail(err, EIO, "%s: cannot write it: it does not read back",
+                    newfile_path(export->file));
+    *count = (size_t)sqlite3_column_int64(query, 0);
+    return newfile_step(export->file, query, err);
+}
+
 bool export_seal(struct export *export, struct error *err)
 {
     return newfile_seal(export->file, err);

@@ -17,6 +17,9 @@ struct export *export_begin_as(const char *path, struct newfile_rights rights, s
 bool export_add(struct export *export, struct span name, struct span args, const struct blob *blob,
                 struct error *err);
 
+/* How many keys it has. */
+bool export_count(struct export *export, size_t *count, struct error *err);
+
 /* Optional: see newfile_seal. */
 bool export_seal(struct export *export, struct error *err);
 

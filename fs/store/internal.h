@@ -65,6 +65,7 @@ struct store {
     bool has_hashes;     /* MIOpen's schema since mid-2020 */
     bool warned_of_keys; /* belongs to whoever scans */
     bool salvage;
+    bool shapeless; /* salvage found no header or no schema, so no SQL can run */
 
     /* A pack's. The dictionary, which may be NULL, is fixed once loaded. */
     pthread_mutex_t dictionary_lock;
@@ -131,6 +132,14 @@ bool sql_bytes(sqlite3_stmt *statement, int column, struct span *bytes, struct e
 /* Binds without copying. */
 void sql_bind_text(sqlite3_stmt *statement, int index, struct span text);
 void sql_bind_blob(sqlite3_stmt *statement, int index, struct span bytes);
+
+/* carve.c */
+
+/* Their ids are STORE_CARVED_ID or more, so these rows hide any that SQL finds. */
+bool carve_scan(struct connection *connection, store_visitor *visit, void *context,
+                struct error *err);
+bool carve_read(struct connection *connection, int64_t id, bool with_bytes, struct blob *blob,
+                struct error *err);
 
 /* newfile_vfs.c */
 

@@ -105,7 +105,7 @@ static bool has_long_keys(struct connection *connection, int64_t inline_max)
            length > inline_max;
 }
 
-static bool miopen_scan(struct connection *connection, store_visitor *visit, void *context,
+static bool scan_by_sql(struct connection *connection, store_visitor *visit, void *context,
                         struct error *err)
 {
 #define KEYS_SQL "SELECT rowid, kernel_name, kernel_args FROM kern_db"
@@ -122,6 +122,23 @@ static bool miopen_scan(struct connection *connection, store_visitor *visit, voi
                     connection->store->path, scan.keyless, KEY_MAX / MIB);
     connection->store->warned_of_keys |= scan.keyless > 0;
     return scanned;
+}
+
+static bool miopen_scan(struct connection *connection, store_visitor *visit, void *context,
+                        struct error *err)
+{
+    const struct store *store = connection->store;
+    if (store->shapeless)
+        return carve_scan(connection, visit, context, err);
+    if (scan_by_sql(connection, visit, context, err))
+        return true;
+    /* With a log, the file's own pages may be out of date. */
+    if (store->salvage && err->cause == CAUSE_DAMAGED && !store->opened.wal_size) {
+        struct error damage = *err;
+        if (carve_scan(connection, visit, context, err))
+            *err = damage;
+    }
+    return false;
 }
 
 static bool read_hash(sqlite3_stmt *statement, struct blob *blob, struct error *err)
@@ -178,6 +195,8 @@ static bool read_bytes(sqlite3_stmt *statement, struct blob *blob, struct error 
 static bool miopen_read(struct connection *connection, const struct store_key *key, bool with_bytes,
                         struct blob *blob, struct error *err)
 {
+    if (connection->store->salvage && key->id >= STORE_CARVED_ID)
+        return carve_read(connection, key->id, with_bytes, blob, err);
     bool has_hashes = connection->store->has_hashes;
     AUTO(sql_reset)
     sqlite3_stmt *statement = sql_prepare(connection, row_sql[has_hashes][with_bytes], err);

@@ -58,11 +58,21 @@ static bool recognise(struct connection *connection, struct error *err)
     return store->format && store->format->open(connection, err);
 }
 
+/* Rows may outlast the first page, and carve.c knows MIOpen's by their shape. */
+static bool assume_miopen(struct store *store, const struct error *err)
+{
+    store->shapeless = store->salvage && store->format != &pack_format && !store->opened.wal_size &&
+                       (err->cause == CAUSE_NOT_SQLITE || err->cause == CAUSE_DAMAGED);
+    if (store->shapeless)
+        store->format = &miopen_format;
+    return store->shapeless;
+}
+
 static bool connect_first(struct store *store, struct error *err)
 {
     pool_enter(store);
     store->own = connection_new(store, err);
-    if (!store->own || !recognise(store->own, err))
+    if (!store->own || !(recognise(store->own, err) || assume_miopen(store, err)))
         return false;
     if (!store_is_live(store)) {
         pool_add(STEAL(store->own));

@@ -62,9 +62,11 @@ static inline void blob_free(struct blob *blob)
 struct store *store_open(const char *path, enum store_access access, struct error *err);
 
 /*
- * A snapshot for rescuing rows: it opens a truncated file too, and a scan trusts no index to be
- * complete, so it visits most keys twice.
+ * A snapshot for rescuing rows: it opens a truncated file too, or one that has lost its first page.
+ * A scan looks for rows in every way it can, and so visits a key several times, under other ids
+ * too.
  */
+#define STORE_CARVED_ID (INT64_C(1) << 62) /* the least of those */
 struct store *store_salvage(const char *path, struct error *err);
 
 void store_close(struct store *store);

@@ -2,6 +2,7 @@
 
 import bz2
 import os
+import random
 
 import pytest
 
@@ -210,3 +211,17 @@ def test_salvage_follows_large_rows_over_their_pages(kdb, out, tmp_path):
     source.write_bytes(zero_pages(bytearray(source.read_bytes()), [1, 2]))
     kdb("merge", source, "--salvage", "-o", out)
     assert live_rows(out) == contents(kernels)
+
+
+def test_salvage_of_scrambled_pages_gives_no_wrong_bytes(kdb, out, tmp_path):
+    kernels = [Kernel("k.o", f" -DN={n}", noise(n * 211, n)) for n in range(1, 40)]
+    source = make_store(tmp_path / "gfx942.kdb", kernels)
+    whole, rng = source.read_bytes(), random.Random(3)
+    for _ in range(15):
+        data = zero_pages(bytearray(whole), [2])
+        for page in rng.sample(pages_of_kind(data, 13), 4):
+            for reach in (24, 24, PAGE):
+                data[(page - 1) * PAGE + rng.randrange(reach)] = rng.randrange(256)
+        source.write_bytes(data)
+        kdb("merge", source, "--salvage", "--raw", "-o", out)
+        assert set(live_rows(out).values()) <= {kernel.code for kernel in kernels}

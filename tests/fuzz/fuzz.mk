@@ -44,6 +44,9 @@ $(FUZZ_LONG): fuzz-%: $(FUZZ)/fuzz_% fuzz-seeds-%
 $(FUZZ_QUICK): fuzz-quick-%: $(FUZZ)/fuzz_% fuzz-seeds-%
 	@$(RM) -r $(FUZZ)/quick/$* && $(call fuzz_run,$(FUZZ)/quick/$*,-seed=1 -runs=$(FUZZ_RUNS))
 
+# Each of its runs opens a database and decodes every row, twice.
+fuzz-quick-pack: FUZZ_RUNS = 500
+
 fuzz: $(FUZZ_LONG)
 fuzz-quick: $(FUZZ_QUICK)
 

@@ -44,10 +44,15 @@ def bundles(objects: dict[Path, bytes]) -> list[bytes]:
     ]
 
 
+def stores() -> list[bytes]:
+    data = Path(__file__).resolve().parents[1] / "data"
+    return [(data / name).read_bytes() for name in ("version-1.kdbz", "gfx942130.ukdb")]
+
+
 def main(target: str, kernels: Path, directory: Path) -> None:
     objects = {path: path.read_bytes() for path in sorted(kernels.glob("*/*.co"))}
     special = {"names": names(objects), "note": notes(objects), "options": options(),
-               "bundle": bundles(objects)}
+               "bundle": bundles(objects), "pack": stores()}
     directory.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(special.get(target, list(objects.values()))):
         (directory / str(number)).write_bytes(seed)

@@ -1,0 +1,38 @@
+/* The input is a file. It is listed and read as a store, and then as one to salvage. */
+#include "fuzz.h"
+
+#include "base/bounds.h"
+#include "store/store.h"
+
+static bool read_row(void *store, const struct store_key *key, const struct facts *facts,
+                     struct error *err)
+{
+    (void)facts;
+    AUTO(blob_free) struct blob blob = {0};
+    AUTO_BUFFER struct buffer object = {0};
+    REQUIRE(key->name.size <= KEY_MAX && key->args.size <= KEY_MAX);
+    if (store_fetch(store, key, &blob, err) && blob.facts.size <= MIB &&
+        store_decode(store, &blob, &object, err)) {
+        REQUIRE(object.size == blob.facts.size);
+        REQUIRE(!blob.facts.hashed || md5_equal(md5_of(buffer_span(&object)), blob.facts.md5));
+    }
+    return true;
+}
+
+static void read_all(struct store *store, struct error *err)
+{
+    REQUIRE((store && store_scan(store, read_row, store, err)) || err->text[0]);
+    store_close(store);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char path[] = P_tmpdir "/kdbfs-fuzz-XXXXXX";
+    AUTO_CLOSE int fd = mkstemp(path);
+    REQUIRE(fd >= 0 && write(fd, data, size) == (ssize_t)size);
+    struct error err = {0};
+    read_all(store_open(path, STORE_FROZEN, &err), &err);
+    read_all(store_salvage(path, &err), &err);
+    unlink(path);
+    return 0;
+}

@@ -52,9 +52,14 @@ void progress_advance(struct progress *progress, uint64_t amount)
     pthread_mutex_unlock(&progress->drawing);
 }
 
-void progress_end(struct progress *progress)
+void progress_erase(const struct progress *progress)
 {
     if (progress->visible)
         fputs("\r\033[K", stderr);
+}
+
+void progress_end(struct progress *progress)
+{
+    progress_erase(progress);
     pthread_mutex_destroy(&progress->drawing);
 }

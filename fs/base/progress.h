@@ -20,5 +20,8 @@ void progress_begin(struct progress *progress, const char *label, uint64_t total
 /* From any thread. Redraws ten times a second at most. */
 void progress_advance(struct progress *progress, uint64_t amount);
 
+/* Clears the line for a message. The bar comes back at its next redraw. */
+void progress_erase(const struct progress *progress);
+
 /* After the last advance has returned. */
 void progress_end(struct progress *progress);

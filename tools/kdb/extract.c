@@ -137,6 +137,7 @@ static bool collect(void *context, struct parallel_item *item, struct error *err
         if (err->code != EINVAL && err->code != ENAMETOOLONG && err->code != EILSEQ)
             return false;
     }
+    progress_erase(&extraction->progress);
     log_warning("%s", copy->problem ? copy->problem : err->text);
     extraction->skipped++;
     return true;

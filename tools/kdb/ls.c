@@ -162,6 +162,7 @@ static bool collect(void *context, struct parallel_item *item, struct error *err
     const struct summary *summary = item->result;
     progress_advance(&survey->progress, 1);
     if (!summary->loaded) {
+        progress_erase(&survey->progress);
         log_warning("%s", summary->problem);
         survey->found_damage = true;
     }

@@ -1,27 +1,21 @@
-# Unit tests, mount tests and benchmarks.
+# Unit tests and mount tests.
 
 PYTEST_WORKERS ?= 3
 PYTEST_ARGS ?=
-BENCH_ARGS ?=
 
 # Each test_*.c is one program; the other files beside them are linked into all of them.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
 	$(wildcard fs/mount/options.c))
-KEY_SCAN := $(BUILD)/tests/bench/key_scan
-LOAD_CLIENT := $(BUILD)/tests/bench/load_client
 
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libcore.a
 	$(LINK) -lcmocka
 
 include tests/unit/faults/faults.mk
 
-$(KEY_SCAN) $(LOAD_CLIENT): %: %.o
-	$(LINK)
-
 # `make unit-test` runs them all; `make run-test_NAME` runs one.
 UNIT_RUNS := $(patsubst $(BUILD)/tests/unit/%,run-%,$(UNIT_TESTS))
-.PHONY: $(UNIT_RUNS) unit-test mount-test test stress bench-scale bench-loads
+.PHONY: $(UNIT_RUNS) unit-test mount-test test stress
 
 $(UNIT_RUNS): run-%: $(BUILD)/tests/unit/% kernels
 	$(RUN_ENV) $<
@@ -46,13 +40,5 @@ stress:
 	@KDBFS_STRESS=1 $(MAKE) run-test_faults
 	@KDBFS_STRESS=1 $(MAKE) mount-test PYTEST_ARGS="-m stress -rP $(PYTEST_ARGS)"
 
-bench-scale: all kernels $(KEY_SCAN) check-fuse
-	$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tests/bench/scale.py $(BENCH_ARGS)
-
-bench-loads: export KDBFS_BENCH_STORE := $(value KDB)
-bench-loads: all kernels $(LOAD_CLIENT) $(BUILD)/standin/embedded-5.4-cxx11/lib/libMIOpen.so \
-		check-fuse
-	$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tests/bench/loads.py $(BENCH_ARGS) \
-		$${KDBFS_BENCH_STORE:+-- "$$KDBFS_BENCH_STORE"}
-
+include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk

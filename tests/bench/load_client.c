@@ -1,21 +1,23 @@
 /*
- * Loads every kernel of STORE once, as MIOpen would, and prints the seconds that a load took.
+ * Loads or saves every kernel of STORE once, as MIOpen would, and prints the seconds for each.
  * It uses none of the product's code, and fails unless each load gives the right bytes.
  *
  *   load_client STORE once DATABASE         one connection, as before ROCm 6.2
  *   load_client STORE reopen DATABASE       a connection for each load, as since
  *   load_client STORE library LIB ARCH      through a stand-in for an embedded MIOpen
+ *   load_client STORE keys                  from STORE itself, with no check but MIOpen's md5
+ *   load_client STORE save DATABASE         into a user database that exists
  */
+#include "client.h"
+
 #include <bzlib.h>
 #include <dlfcn.h>
-#include <err.h>
 #include <md5.h>
 #include <sqlite3.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 struct bytes {
     char *data;
@@ -37,13 +39,6 @@ struct request {
     size_t code_size;
 };
 
-static void *checked(void *memory)
-{
-    if (!memory)
-        errx(1, "out of memory");
-    return memory;
-}
-
 static sqlite3_stmt *prepare(sqlite3 *db, const char *sql)
 {
     sqlite3_stmt *statement = NULL;
@@ -52,10 +47,10 @@ static sqlite3_stmt *prepare(sqlite3 *db, const char *sql)
     return statement;
 }
 
-static sqlite3 *open_store(const char *path)
+static sqlite3 *open_store(const char *path, int flags)
 {
     sqlite3 *db = NULL;
-    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK)
+    if (sqlite3_open_v2(path, &db, flags, NULL) != SQLITE_OK)
         errx(1, "%s: %s", path, sqlite3_errmsg(db));
     sqlite3_stmt *columns = prepare(db, "PRAGMA table_info(kern_db)");
     while (sqlite3_step(columns) == SQLITE_ROW)
@@ -90,9 +85,9 @@ static struct bytes decode(sqlite3_stmt *row)
 }
 
 /* In the order of their hashes, which is neither the table's nor the index's. */
-static size_t read_kernels(const char *path, struct kernel **kernels)
+static size_t read_kernels(const char *path, bool with_code, struct kernel **kernels)
 {
-    sqlite3 *db = open_store(path);
+    sqlite3 *db = open_store(path, SQLITE_OPEN_READONLY);
     sqlite3_stmt *rows = prepare(db, "SELECT kernel_blob, kernel_hash, uncompressed_size, "
                                      "kernel_name, kernel_args FROM kern_db "
                                      "WHERE kernel_name GLOB '*.o' ORDER BY kernel_hash");
@@ -100,9 +95,9 @@ static size_t read_kernels(const char *path, struct kernel **kernels)
     for (; sqlite3_step(rows) == SQLITE_ROW; count++) {
         const char *name = text(rows, 3);
         *kernels = checked(reallocarray(*kernels, count + 1, sizeof **kernels));
-        (*kernels)[count] =
-            (struct kernel){checked(strdup(name)), checked(strndup(name, strlen(name) - 2)),
-                            checked(strdup(text(rows, 4))), decode(rows)};
+        (*kernels)[count] = (struct kernel){
+            checked(strdup(name)), checked(strndup(name, strlen(name) - 2)),
+            checked(strdup(text(rows, 4))), with_code ? decode(rows) : (struct bytes){0}};
     }
     if (sqlite3_finalize(rows) != SQLITE_OK || count == 0)
         errx(1, "%s: cannot read any kernels", path);
@@ -119,17 +114,11 @@ static void load(sqlite3 *db, const struct kernel *kernel)
     if (sqlite3_step(row) != SQLITE_ROW)
         errx(1, "%s: a miss", kernel->name);
     struct bytes code = decode(row);
-    if (code.size != kernel->code.size || memcmp(code.data, kernel->code.data, code.size) != 0)
+    if (kernel->code.data &&
+        (code.size != kernel->code.size || memcmp(code.data, kernel->code.data, code.size) != 0))
         errx(1, "%s: the wrong bytes", kernel->name);
     free(code.data);
     sqlite3_finalize(row);
-}
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
 static double time_database(const char *path, bool reopen, const struct kernel *kernels,
@@ -137,13 +126,45 @@ static double time_database(const char *path, bool reopen, const struct kernel *
 {
     double start = now();
     for (size_t i = 0; i < count;) {
-        sqlite3 *db = open_store(path);
+        sqlite3 *db = open_store(path, SQLITE_OPEN_READONLY);
         do
             load(db, &kernels[i++]);
         while (!reopen && i < count);
         sqlite3_close(db);
     }
     return now() - start;
+}
+
+/* The statement is a transaction of its own. */
+static void save(sqlite3 *db, const struct kernel *kernel)
+{
+    struct bytes code = kernel->code, blob = {checked(malloc(code.size)), code.size};
+    char hash[MD5_DIGEST_STRING_LENGTH];
+    MD5Data((const uint8_t *)code.data, code.size, hash);
+    bool smaller =
+        BZ2_bzBuffToBuffCompress(blob.data, &blob.size, code.data, code.size, 9, 0, 30) == BZ_OK;
+    struct bytes stored = smaller ? blob : code;
+    sqlite3_stmt *row = prepare(db, "INSERT OR REPLACE INTO kern_db VALUES(NULL, ?, ?, ?, ?, ?)");
+    sqlite3_bind_text(row, 1, kernel->name, -1, SQLITE_STATIC);
+    sqlite3_bind_text(row, 2, kernel->args, -1, SQLITE_STATIC);
+    sqlite3_bind_blob(row, 3, stored.data, (int)stored.size, SQLITE_STATIC);
+    sqlite3_bind_text(row, 4, hash, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(row, 5, smaller ? code.size : 0);
+    if (sqlite3_step(row) != SQLITE_DONE)
+        errx(1, "%s: %s", kernel->name, sqlite3_errmsg(db));
+    sqlite3_finalize(row);
+    free(blob.data);
+}
+
+static double time_saves(const char *path, const struct kernel *kernels, size_t count)
+{
+    double start = now();
+    sqlite3 *db = open_store(path, SQLITE_OPEN_READWRITE);
+    for (size_t i = 0; i < count; i++)
+        save(db, &kernels[i]);
+    double seconds = now() - start;
+    sqlite3_close(db);
+    return seconds;
 }
 
 static double time_library(const char *path, const char *arch, const struct kernel *kernels,
@@ -167,12 +188,15 @@ int main(int argc, char **argv)
 {
     bool library = argc == 5 && strcmp(argv[2], "library") == 0;
     bool reopen = argc == 4 && strcmp(argv[2], "reopen") == 0;
-    if (!library && !reopen && (argc != 4 || strcmp(argv[2], "once") != 0))
-        errx(2, "usage: load_client STORE once|reopen DATABASE, or STORE library LIB ARCH");
+    bool keys = argc == 3 && strcmp(argv[2], "keys") == 0;
+    bool saving = argc == 4 && strcmp(argv[2], "save") == 0;
+    if (!library && !reopen && !keys && !saving && (argc != 4 || strcmp(argv[2], "once") != 0))
+        errx(2, "usage: load_client STORE keys | once|reopen|save DATABASE | library LIB ARCH");
     static struct kernel *kernels; /* They last as long as the process. */
-    size_t count = read_kernels(argv[1], &kernels);
-    double seconds = library ? time_library(argv[3], argv[4], kernels, count)
-                             : time_database(argv[3], reopen, kernels, count);
+    size_t count = read_kernels(argv[1], !keys, &kernels);
+    double seconds = library  ? time_library(argv[3], argv[4], kernels, count)
+                     : saving ? time_saves(argv[3], kernels, count)
+                              : time_database(argv[keys ? 1 : 3], reopen, kernels, count);
     printf("%.9f\n", seconds / (double)count);
     return 0;
 }

@@ -1,9 +1,7 @@
 """What one of MIOpen's loads costs through the mount, beside a load from the store itself."""
 
-import argparse
 import os
 import shutil
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 import miopen
 import report
 import stores
+from clients import time_miopen
 from mounting import BUILD, mounted
 from stores import Shape
 
@@ -34,16 +33,11 @@ def raw_copy(store: Path, copy: Path) -> list[int]:
     return [len(kernel.code) for kernel in kernels]
 
 
-def time_load(raw: Path, *route: str | Path, **variables: str) -> float:
-    command = [BUILD / "tests/bench/load_client", raw, *route]
-    return float(subprocess.check_output(command, env={**os.environ, **variables}))
-
-
 def measure(store: Path, raw: Path, rounds: int) -> dict[str, report.Timing]:
     with mounted(store, f"userdb={raw.parent / 'user'},cu=304") as mount:
         (arch,) = os.listdir(mount.root)
         database = mount.root / f".miopen/db/{arch}130.kdb"
-        load = partial(time_load, raw)
+        load = partial(time_miopen, raw)
         contenders = {
             STORE: partial(load, "once", store),
             "a raw copy of the store": partial(load, "once", raw),
@@ -62,8 +56,7 @@ def table_row(route: str, timing: report.Timing, baseline: float) -> dict[str, s
     ratio, limit = timing.median / baseline, TARGETS.get(route)
     return {
         "through": route,
-        # A Timing prints in thousandths.
-        "µs": str(report.Timing([seconds * 1e3 for seconds in timing.seconds])),
+        "µs": timing.text("µs"),
         "ratio": f"{ratio:.2f}",
         "limit": f"{limit}" if limit else "",
         "target": report.verdict(ratio, limit) if limit else "",
@@ -71,10 +64,9 @@ def table_row(route: str, timing: report.Timing, baseline: float) -> dict[str, s
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench-loads BENCH_ARGS=...", description=__doc__)
+    parser = report.option_parser("bench-loads", __doc__, rounds=15)
     parser.add_argument("store", nargs="?", type=Path, help="a .kdb; by default one is generated")
     parser.add_argument("--kernels", type=int, default=500, help="rows in the generated store")
-    parser.add_argument("--rounds", type=int, default=15, help="runs of each contender")
     options = parser.parse_args()
     if options.store and not options.store.is_file():
         parser.error(f"{options.store}: no such file")
@@ -86,12 +78,10 @@ def main() -> None:
         raw = Path(directory, "raw", "copy.kdb")
         sizes = raw_copy(store, raw)
         times = measure(store, raw, options.rounds)
-    filesystem = subprocess.check_output(["findmnt", "-fno", "FSTYPE", "-T", BUILD], text=True)
-    print(f"{report.machine()}, {filesystem.strip()}")
-    report.print_table(
+    report.publish(options, "loads-given" if options.store else "loads", [report.Table(
         f"One warm load, of {len(sizes)} kernels with a mean of {sum(sizes) // len(sizes)} bytes: "
         f"median (range) of {options.rounds}",
-        [table_row(route, timing, times[STORE].median) for route, timing in times.items()])
+        [table_row(route, timing, times[STORE].median) for route, timing in times.items()])])
 
 
 if __name__ == "__main__":

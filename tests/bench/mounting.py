@@ -1,4 +1,4 @@
-"""Mounts kdbfs for a benchmark, the way a user does, and observes the driver's process."""
+"""Mounts kdbfs or a peer for a benchmark, the way a user does, and observes the driver's process."""
 
 import os
 import re
@@ -6,11 +6,12 @@ import select
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path(os.environ.get("KDBFS_BUILD", "build")).absolute()
+DRIVER = BUILD / "kdbfs"
 EXIT_TIMEOUT = 30
 
 
@@ -44,9 +45,9 @@ class Mount:
 
 
 @contextmanager
-def mounted(source: Path, options: str) -> Iterator[Mount]:
+def serving(program: str, source: str, *options: str) -> Iterator[Mount]:
     root = Path(tempfile.mkdtemp(prefix="kdbfs-bench-"))
-    command = [str(BUILD / "kdbfs"), str(source).replace(":", r"\:"), str(root), "-o", options]
+    command = [program, source, str(root), *options]
     try:
         subprocess.run(command, check=True)
         mount = Mount(root, command)
@@ -56,3 +57,7 @@ def mounted(source: Path, options: str) -> Iterator[Mount]:
             mount.unmount()
     finally:
         root.rmdir()
+
+
+def mounted(source: Path, options: str, driver: Path = DRIVER) -> AbstractContextManager[Mount]:
+    return serving(str(driver), str(source).replace(":", r"\:"), "-o", options)

@@ -1,6 +1,5 @@
 """How the time to mount and list, and the driver's memory, hold up on a large store."""
 
-import argparse
 import os
 import subprocess
 import tempfile
@@ -13,7 +12,8 @@ from pathlib import Path
 import miopen
 import report
 import stores
-from mounting import BUILD, Mount, mounted
+from clients import PROGRAMS, require
+from mounting import Mount, mounted
 from stores import Shape
 
 MIB = 1 << 20
@@ -22,11 +22,6 @@ CACHE_SIZE = 64 * MIB
 MEMORY_ALLOWANCE = 64 * MIB
 TIME_FACTOR = 1.5
 TIME_ALLOWANCE = 0.1
-
-
-def require(holds: bool, fault: str) -> None:
-    if not holds:
-        raise SystemExit(f"scale: {fault}")
 
 
 @contextmanager
@@ -38,7 +33,7 @@ def writable_mount(store: Path) -> Iterator[Mount]:
 
 def time_key_scan(store: Path, shape: Shape, route: str) -> float:
     start = time.perf_counter()
-    output = subprocess.check_output([BUILD / "tests/bench/key_scan", route, store])
+    output = subprocess.check_output([PROGRAMS / "key_scan", route, store])
     seconds = time.perf_counter() - start
     require(int(output.split()[0]) == shape.kernels, f"the {route} scan missed keys")
     return seconds
@@ -65,7 +60,7 @@ def listing_row(store: Path, shape: Shape, rounds: int, cache: str,
     return {
         "args": f"{shape.args_bytes} B",
         "store": f"{store.stat().st_size / 1e6:.0f} MB, {cache}",
-        **{name: str(timing) for name, timing in times.items()},
+        **{name: timing.text("ms") for name, timing in times.items()},
         "kdbfs / scan": f"{times['kdbfs'].median / scan:.2f}",
         "limit": f"{limit * 1e3:.0f}",
         "target": report.verdict(times["kdbfs"].median, limit),
@@ -103,24 +98,24 @@ def memory_row(store: Path, shape: Shape) -> dict[str, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench-scale BENCH_ARGS=...", description=__doc__)
+    parser = report.option_parser("bench-scale", __doc__, rounds=7)
     parser.add_argument("--kernels", type=int, default=30_000, help="rows in each store")
     parser.add_argument("--megabytes", type=int, default=600, help="size of each store")
-    parser.add_argument("--rounds", type=int, default=7, help="runs of each contender")
     parser.add_argument("--only", choices=["listing", "memory"], help="measure just this")
     options = parser.parse_args()
 
     shapes = [Shape(options.kernels, size, options.megabytes * 10**6) for size in ARGS_SIZES]
     cases = [(stores.generated(shape), shape) for shape in shapes]
-    print(report.machine(), flush=True)
+    tables = []
     if options.only != "memory":
-        report.print_table(
+        tables.append(report.Table(
             f"Mount and list {options.kernels} names: ms, median (range) of {options.rounds}",
             [listing_row(store, shape, options.rounds, cache, prepare) for store, shape in cases
-             for cache, prepare in [("warm", stores.warm), ("cold", stores.evict)]])
+             for cache, prepare in [("warm", stores.warm), ("cold", stores.evict)]]))
     if options.only != "listing":
-        report.print_table("The driver's memory after reading every kernel: MiB",
-                           [memory_row(store, shape) for store, shape in cases])
+        tables.append(report.Table("The driver's memory after reading every kernel: MiB",
+                                   [memory_row(store, shape) for store, shape in cases]))
+    report.publish(options, "scale", tables)
 
 
 if __name__ == "__main__":

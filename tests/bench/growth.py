@@ -89,9 +89,10 @@ def scaling(session: Session) -> report.Table:
     listings = session.race({str(crowd): partial(run, crowd) for crowd in crowds})
 
     def medians(name: str) -> list[float]:
-        return [listings[name].median, *map(statistics.median, (reads[name], peaks[name]))]
+        return [listings[name].median, statistics.median(reads[name]),
+                statistics.median(peaks[name])]
 
-    rows = []
+    rows: list[dict[str, str]] = []
     for name, listing in listings.items():
         growth = [figure / base for figure, base in zip(medians(name), medians(str(crowds[0])))]
         rows.append({

@@ -26,8 +26,8 @@ from mounting import BUILD, mounted
 # As many kernels as AMD's gfx942.kdb has, and what `likeness` gives for that store.
 SAMPLE = 323
 AMD = {"store": "AMD's `gfx942.kdb`", "kernels": "323", "mean bytes": "18913",
-       "name length": "110", "bzip2": "28%", "zstd": "25%", "with a dictionary": "11%",
-       "squashfs": "14%"}
+       "name length": "110", "bzip2": "28%", "zstd": "26%", "with a dictionary": "11%",
+       "squashfs": "10%"}
 
 
 def kept(path: Path, make: Callable[[Path], object]) -> Path:
@@ -69,8 +69,8 @@ class Inputs:
 
     @cached_property
     def store(self) -> Path:
-        given = self.given
-        if given:
+        if self.given:
+            given: Path = self.given
             return kept(self.directory / "store" / given.name,
                         lambda path: shutil.copyfile(given, path))
         return kept(self.directory / "store" / f"{stores.ARCH}.kdb",

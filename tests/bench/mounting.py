@@ -1,4 +1,4 @@
-"""Mounts kdbfs or a peer for a benchmark, the way a user does, and observes the driver's process."""
+"""Mounts kdbfs or a peer for a benchmark, as a user does, and observes the driver's process."""
 
 import os
 import re

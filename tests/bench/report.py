@@ -25,8 +25,8 @@ class Timing:
         return statistics.median(self.seconds)
 
     def text(self, unit: str) -> str:
-        median, low, high = (pick(self.seconds) * PER_SECOND[unit]
-                             for pick in (statistics.median, min, max))
+        median, low, high = (seconds * PER_SECOND[unit]
+                             for seconds in (self.median, min(self.seconds), max(self.seconds)))
         digits = 1 if median < 20 else 0
         return f"{median:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
 
@@ -97,8 +97,8 @@ def machine() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     filesystem = subprocess.check_output(["findmnt", "-fno", "FSTYPE", "-T", BUILD], text=True)
     return (f"{models[0] if models else platform.machine()}, "
-            f"{len(os.sched_getaffinity(0))} cores, {memory / 2**30:.0f} GiB, {filesystem.strip()}, "
-            f"Linux {platform.release()}, SQLite {sqlite3.sqlite_version}, "
+            f"{len(os.sched_getaffinity(0))} cores, {memory / 2**30:.0f} GiB, "
+            f"{filesystem.strip()}, Linux {platform.release()}, SQLite {sqlite3.sqlite_version}, "
             f"load average {os.getloadavg()[0]:.1f}")
 
 

@@ -13,7 +13,7 @@ from mounting import BUILD
 from stores import ARCH
 
 # Part of the name of the inputs' directory. Raise it with any change to what is generated.
-VERSION = 1
+VERSION = 2
 DIRECTIONS = ["fwd", "bwd", "wrw"]
 PRECISIONS = ["fp16", "fp32"]
 ARGS = [f" -Wa,-defsym,METADATA_LAYOUT_VERSION=5 -Wa,-defsym,coherent_store={n % 2}"
@@ -22,7 +22,7 @@ ARGS = [f" -Wa,-defsym,METADATA_LAYOUT_VERSION=5 -Wa,-defsym,coherent_store={n %
 LARGE_EVERY = 160
 LARGE_BYTES = 411_000
 # The share of a program that is new instructions, not a repeat of earlier ones.
-NOVELTY = 0.3
+NOVELTY = 0.13
 # Bytes of program for each changed operand.
 BYTES_PER_CHANGE = {False: 26, True: 130}
 

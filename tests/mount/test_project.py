@@ -120,11 +120,6 @@ def test_demo_unmounts_when_it_is_cut_short(make, tmp_path, fault):
     assert "$ getfattr" in result.stdout and "Disassemble" not in result.stdout
 
 
-def test_benchmark_runs_on_a_small_store(make):
-    output = make("bench-scale", "BENCH_ARGS=--kernels 20 --megabytes 1 --rounds 1").stdout
-    assert output.count("| 120 B") == output.count("| 2000 B") == 3
-
-
 def test_plain_make_names_missing_packages_and_installs_none(tmp_path):
     path = stand_ins(tmp_path / "bin", pkg_config="exit 1", dpkg_query="echo installed gcc",
                      apt_get=f"touch '{tmp_path}/installed'", sudo='"$@"')

@@ -1,6 +1,8 @@
 #include "base/thread.h"
 
+#include <sched.h>
 #include <signal.h>
+#include <unistd.h>
 
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context,
                   struct error *err)
@@ -16,4 +18,12 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *contex
         return fail_errno(err, "cannot start a thread");
     pthread_setname_np(*thread, name);
     return true;
+}
+
+unsigned thread_count_cores(void)
+{
+    cpu_set_t cores;
+    long count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 1 ? (unsigned)count : 1;
 }

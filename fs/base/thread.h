@@ -8,3 +8,6 @@
  */
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context,
                   struct error *err);
+
+/* How many cores this process may run on. */
+unsigned thread_count_cores(void);

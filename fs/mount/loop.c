@@ -1,0 +1,260 @@
+#include "mount/loop.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/thread.h"
+#include "tree/tree.h"
+
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+/* Writers may each wait 30 s for a lock, and must never use up the threads that readers need. */
+#define THREADS_MAX 1024
+#define IDLE_THREADS_MAX 8
+
+/* Room for the request's headers. */
+#define BUFFER_BYTES (LOOP_WRITE_MAX + 4096)
+
+/* Enough for a program to wake up, use an answer and ask again. */
+#define SPIN_TIME (60 * MILLISECOND / 1000)
+#define SPIN_PENALTY_MAX 256U
+
+struct worker {
+    struct loop *loop;
+    pthread_t thread;
+    char buffer[BUFFER_BYTES];
+};
+
+struct loop {
+    struct fuse_session *session;
+    int device;
+    int events;       /* epoll: the device, while there is no reader, and `stop` */
+    int stop, ended;  /* eventfds, for the workers and for loop_wait */
+    atomic_int error; /* of the device, or 0 */
+    atomic_bool stopping;
+
+    atomic_bool has_reader;
+    bool may_spin;                  /* fixed */
+    unsigned spin_penalty, no_spin; /* the reader's */
+
+    pthread_mutex_t lock;
+    pthread_cond_t worker_left;
+    unsigned workers, idle;
+    struct worker *leaver; /* has ended, and is joined by the next to end */
+};
+
+static void *work(void *context);
+
+/* Under the lock. The new worker counts as idle. */
+static bool add_worker(struct loop *loop, struct error *err)
+{
+    AUTO_FREE struct worker *worker = allocated(malloc(sizeof *worker), err);
+    if (!worker)
+        return false;
+    worker->loop = loop;
+    if (!thread_start(&worker->thread, "serve", work, worker, err))
+        return false;
+    loop->workers++;
+    loop->idle++;
+    return STEAL(worker) != NULL;
+}
+
+static void join_worker(struct worker *worker)
+{
+    if (worker)
+        pthread_join(worker->thread, NULL);
+    free(worker);
+}
+
+static void watch_device(struct loop *loop, bool watch)
+{
+    struct epoll_event event = {.events = (watch ? EPOLLIN : 0) | EPOLLONESHOT};
+    epoll_ctl(loop->events, EPOLL_CTL_MOD, loop->device, &event);
+}
+
+static bool become_reader(struct loop *loop)
+{
+    if (atomic_exchange(&loop->has_reader, true))
+        return false;
+    watch_device(loop, false);
+    return true;
+}
+
+static void step_down(struct loop *loop)
+{
+    loop->has_reader = false;
+    watch_device(loop, true);
+}
+
+/* The size of the next request, 0 if there is none yet, or -1 at the end. */
+static ssize_t read_request(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+    ssize_t size = loop->stopping ? -1 : read(loop->device, worker->buffer, BUFFER_BYTES);
+    /* ENOENT: the request was interrupted just now. */
+    if (size >= 0 || loop->stopping)
+        return size;
+    if (errno == EAGAIN || errno == EINTR || errno == ENOENT)
+        return 0;
+    loop->error = errno == ENODEV ? 0 : errno;
+    eventfd_write(loop->ended, 1);
+    return -1;
+}
+
+/* Each spin in vain doubles the number of waits that do without one. */
+static ssize_t await_request(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+    ssize_t size = read_request(worker);
+    if (size != 0 || !loop->may_spin)
+        return size;
+    if (loop->no_spin) {
+        loop->no_spin--;
+        return 0;
+    }
+    for (int64_t end = clock_steady() + SPIN_TIME; size == 0 && clock_steady() < end;)
+        size = read_request(worker);
+    if (size == 0 && loop->spin_penalty < SPIN_PENALTY_MAX)
+        loop->spin_penalty = 2 * loop->spin_penalty + 1;
+    loop->spin_penalty = size == 0 ? loop->spin_penalty : loop->spin_penalty / 2;
+    loop->no_spin = size == 0 ? loop->spin_penalty / 2 : 0;
+    return size;
+}
+
+/* Whether it never waits for anything, and nobody waits for it. Another is often right behind. */
+static bool is_cleanup(const char *request)
+{
+    struct fuse_in_header header;
+    struct fuse_release_in release;
+    memcpy(&header, request, sizeof header);
+    memcpy(&release, request + sizeof header, sizeof release);
+    return header.opcode == FUSE_FORGET || header.opcode == FUSE_BATCH_FORGET ||
+           (header.opcode == FUSE_RELEASE && !tree_is_writer((int)release.fh));
+}
+
+/* Serves for as long as requests keep coming and no other thread takes over. */
+static void read_and_run(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+    while (true) {
+        ssize_t size = await_request(worker);
+        if (size < 0)
+            return;
+        bool stays = size > 0 && is_cleanup(worker->buffer);
+        if (!stays)
+            step_down(loop);
+        if (size == 0)
+            return;
+        fuse_session_process_buf(loop->session,
+                                 &(struct fuse_buf){.size = (size_t)size, .mem = worker->buffer});
+        if (!stays && !become_reader(loop))
+            return;
+    }
+}
+
+/* So that someone is always waiting for the device while this thread is busy. */
+static void leave_idle(struct loop *loop)
+{
+    GUARD(&loop->lock);
+    struct error ignored; /* Requests then wait for a thread that there is. */
+    if (--loop->idle == 0 && loop->workers < THREADS_MAX && !loop->stopping)
+        add_worker(loop, &ignored);
+}
+
+static bool rejoin_idle(struct loop *loop)
+{
+    GUARD(&loop->lock);
+    bool stays = loop->idle < IDLE_THREADS_MAX && !loop->stopping;
+    loop->idle += stays;
+    return stays;
+}
+
+static void *work(void *context)
+{
+    struct worker *worker = context;
+    struct loop *loop = worker->loop;
+    do {
+        epoll_wait(loop->events, &(struct epoll_event){0}, 1, -1);
+        leave_idle(loop);
+        if (!atomic_exchange(&loop->has_reader, true))
+            read_and_run(worker);
+    } while (rejoin_idle(loop));
+
+    pthread_mutex_lock(&loop->lock);
+    struct worker *earlier = loop->leaver;
+    loop->leaver = worker;
+    loop->workers--;
+    pthread_cond_signal(&loop->worker_left);
+    pthread_mutex_unlock(&loop->lock);
+    join_worker(earlier);
+    return NULL;
+}
+
+static bool set_up(struct loop *loop, struct error *err)
+{
+    loop->events = epoll_create1(EPOLL_CLOEXEC);
+    loop->stop = eventfd(0, EFD_CLOEXEC);
+    loop->ended = eventfd(0, EFD_CLOEXEC);
+    if (loop->events < 0 || loop->stop < 0 || loop->ended < 0 ||
+        fcntl(loop->device, F_SETFL, O_NONBLOCK) != 0 ||
+        epoll_ctl(loop->events, EPOLL_CTL_ADD, loop->stop,
+                  &(struct epoll_event){.events = EPOLLIN}) != 0 ||
+        epoll_ctl(loop->events, EPOLL_CTL_ADD, loop->device,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLONESHOT}) != 0)
+        return fail_errno(err, "cannot wait for requests");
+    GUARD(&loop->lock);
+    return add_worker(loop, err);
+}
+
+struct loop *loop_start(struct fuse_session *session, struct error *err)
+{
+    struct loop *loop = allocated(malloc(sizeof *loop), err);
+    if (!loop)
+        return NULL;
+    *loop = (struct loop){
+        .session = session,
+        .device = fuse_session_fd(session),
+        .may_spin = thread_count_cores() > 1,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .worker_left = PTHREAD_COND_INITIALIZER,
+    };
+    if (set_up(loop, err))
+        return loop;
+    loop_stop(loop);
+    return NULL;
+}
+
+bool loop_wait(struct loop *loop, struct error *err)
+{
+    /* Signals get in only during the wait, so none can slip between it and the check. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    struct pollfd ended = {.fd = loop->ended, .events = POLLIN};
+    while (!fuse_session_exited(loop->session) && ppoll(&ended, 1, NULL, &before) <= 0)
+        continue;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = loop->error;
+    return errno == 0 || fail_errno(err, "the connection to the kernel failed");
+}
+
+void loop_stop(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    loop->stopping = true;
+    eventfd_write(loop->stop, 1);
+    while (loop->workers)
+        pthread_cond_wait(&loop->worker_left, &loop->lock);
+    pthread_mutex_unlock(&loop->lock);
+    join_worker(loop->leaver);
+    cleanup_close(&loop->events);
+    cleanup_close(&loop->stop);
+    cleanup_close(&loop->ended);
+    free(loop);
+}

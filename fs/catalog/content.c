@@ -211,9 +211,9 @@ static void report(struct row *row, struct error *err)
         err->code = EIO;
 }
 
-struct content *row_load(struct catalog *catalog, struct row *row, struct error *err)
+/* Under the lock, which it lets go of meanwhile. */
+static struct content *load(struct catalog *catalog, struct row *row, struct error *err)
 {
-    GUARD(&catalog->lock);
     while (row->loading)
         pthread_cond_wait(&catalog->cache.loaded, &catalog->lock);
     struct content *cached = row->cached;
@@ -233,13 +233,29 @@ struct content *row_load(struct catalog *catalog, struct row *row, struct error 
     pthread_cond_broadcast(&catalog->cache.loaded);
 
     content_unref(cached);
-    if (!content) {
-        report(row, err);
+    if (!content)
         return NULL;
-    }
     catalog->stats.decodes++;
     cache_put(&catalog->cache, row, content, false);
     return content;
+}
+
+struct content *row_load(struct catalog *catalog, struct row *row, struct error *err)
+{
+    GUARD(&catalog->lock);
+    struct content *content = load(catalog, row, err);
+    if (!content)
+        report(row, err);
+    return content;
+}
+
+struct content *row_load_ahead(struct catalog *catalog, struct row *row, size_t size_max)
+{
+    struct error ignored;
+    if (!measure(catalog, row, &ignored) || row->facts.size > size_max)
+        return NULL;
+    GUARD(&catalog->lock);
+    return load(catalog, row, &ignored);
 }
 
 struct span content_bytes(const struct content *content)

@@ -18,6 +18,10 @@ bool row_prepare(struct catalog *catalog, struct row *row, struct error *err);
  */
 struct content *row_load(struct catalog *catalog, struct row *row, struct error *err);
 
+/* For a guess: NULL if the object is larger than `size_max` or cannot be had, and nothing is said.
+ */
+struct content *row_load_ahead(struct catalog *catalog, struct row *row, size_t size_max);
+
 struct span content_bytes(const struct content *content);
 
 /* `spent` says that the bytes will probably not be asked for again. NULL is allowed. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "mount/loop.h"
 
 #include <stdio.h>
 
@@ -73,6 +74,7 @@ static void on_init(void *data, struct fuse_conn_info *connection)
     service->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
     /* The tree decides for each name whether its attributes come along. */
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_HANDLE_KILLPRIV);
+    connection->max_write = LOOP_WRITE_MAX;
     connection->time_gran = 1;
     service->ready(service->ready_context);
 }

@@ -4,13 +4,14 @@
 #include "tree/tree.h"
 
 #include <fuse_lowlevel.h>
+#include <stdatomic.h>
 
 /* The session's user data. */
 struct service {
     struct tree *tree;
     void (*ready)(void *context);
     void *ready_context;
-    bool skips_open, skips_opendir; /* set as the kernel first speaks */
+    atomic_bool skips_open, skips_opendir; /* set as the kernel first speaks */
 };
 
 extern const struct fuse_lowlevel_ops request_handlers;

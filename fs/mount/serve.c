@@ -1,13 +1,8 @@
 #include "mount/serve.h"
 
 #include "base/thread.h"
+#include "mount/loop.h"
 #include "mount/requests.h"
-
-#include <poll.h>
-
-/* Writers may each wait 30 s for a lock, and must never use up the threads that readers need. */
-#define THREADS_MAX 1024
-#define IDLE_THREADS_MAX 8
 
 struct server {
     struct service service;
@@ -48,41 +43,34 @@ static void *send_notices(void *context)
     return NULL;
 }
 
-/* A notice can be stuck behind a request that holds its directory, so requests are still served. */
-static void join_notifier(struct server *server, pthread_t notifier)
+static bool push(void *context, struct node *node, struct span bytes)
 {
-    tree_stop_notices(server->service.tree);
-    struct fuse_buf request = {0};
-    struct pollfd device = {.fd = fuse_session_fd(server->session), .events = POLLIN};
-    while (pthread_tryjoin_np(notifier, NULL) == EBUSY) {
-        fuse_session_reset(server->session);
-        if (poll(&device, 1, 1) > 0 && device.revents == POLLIN &&
-            fuse_session_receive_buf(server->session, &request) > 0)
-            fuse_session_process_buf(server->session, &request);
-    }
-    free(request.mem);
-}
-
-static void free_config(struct fuse_loop_config *const *config)
-{
-    fuse_loop_cfg_destroy(*config);
+    struct server *server = context;
+    struct fuse_bufvec data = FUSE_BUFVEC_INIT(bytes.size);
+    data.buf[0].mem = (void *)bytes.data;
+    return fuse_lowlevel_notify_store(server->session, request_node_id(&server->service, node), 0,
+                                      &data, FUSE_BUF_NO_SPLICE) == 0;
 }
 
 bool server_run(struct server *server, void (*ready)(void *context), void *context,
                 struct error *err)
 {
+    struct tree *tree = server->service.tree;
     server->service.ready = ready;
     server->service.ready_context = context;
-    AUTO(free_config) struct fuse_loop_config *config = allocated(fuse_loop_cfg_create(), err);
     pthread_t notifier;
-    if (!config || !thread_start(&notifier, "notify", send_notices, server, err))
+    if (!thread_start(&notifier, "notify", send_notices, server, err))
         return false;
-    fuse_loop_cfg_set_max_threads(config, THREADS_MAX);
-    fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS_MAX);
-    int result = fuse_session_loop_mt(server->session, config);
-    join_notifier(server, notifier);
-    errno = -result;
-    return result >= 0 || fail_errno(err, "the connection to the kernel failed");
+    struct loop *loop =
+        tree_start_reading_ahead(tree, push, server, err) ? loop_start(server->session, err) : NULL;
+    bool served = loop && loop_wait(loop, err);
+    /* These can be stuck in the kernel behind a request, so requests are served until they end. */
+    tree_stop_reading_ahead(tree);
+    tree_stop_notices(tree);
+    pthread_join(notifier, NULL);
+    if (loop)
+        loop_stop(loop);
+    return served;
 }
 
 void server_free(struct server *server)

@@ -1,6 +1,7 @@
 /* Extended attributes: `user.kdb.*` on files, and `user.kdbfs.stats` on the root. */
 #include "tree/internal.h"
 
+#include "base/text.h"
 #include "catalog/attribute.h"
 #include "catalog/edit.h"
 #include "catalog/note.h"
@@ -58,15 +59,40 @@ static struct attributed attributed(const struct subject *subject)
     return (struct attributed){subject->held.row, name, args, subject->state};
 }
 
+/* The process's resident memory, or 0 without /proc. */
+static uint64_t resident_bytes(void)
+{
+    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_read_at(&line, fd, 0, 256);
+    struct span rest = buffer_span(&line);
+    span_split(&rest, ' ');
+    uint64_t pages;
+    return text_number(span_split(&rest, ' '), 10, UINT32_MAX, &pages)
+               ? pages * (uint64_t)getpagesize()
+               : 0;
+}
+
 static void get_stats(struct tree *tree, struct buffer *value)
 {
     struct catalog_stats stats = catalog_stats(tree->catalog);
+    uint64_t resident = resident_bytes();
+    GUARD(tree->lock);
     const struct {
         const char *name;
         uint64_t number;
     } lines[] = {
-        {"kernels", stats.kernels}, {"stores", stats.stores},   {"hits", stats.hits},
-        {"decodes", stats.decodes}, {"commits", stats.commits}, {"cache_bytes", stats.cache_bytes},
+        {"kernels", stats.kernels},
+        {"stores", stats.stores},
+        {"hits", stats.hits},
+        {"decodes", stats.decodes},
+        {"commits", stats.commits},
+        {"prefetches", tree->prefetched},
+        {"prefetches_used", tree->prefetched_used},
+        {"prefetches_wasted", tree->prefetched_wasted},
+        {"pushes", tree->pushed},
+        {"cache_bytes", stats.cache_bytes},
+        {"memory_bytes", resident},
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         buffer_printf(value, "%s %" PRIu64 "\n", lines[i].name, lines[i].number);

@@ -115,6 +115,8 @@ bool tree_read(struct tree *tree, struct node *node, uint64_t offset, size_t siz
             open.node = file_borrow(node);
         if (node_is_computed(node))
             compute = node->view->computed->read;
+        else if (offset == 0 && !open.node)
+            ahead_note_read(tree, node);
     }
     if (!open.node && !compute)
         return read_row(tree, node, offset, size, reading, err);
@@ -227,6 +229,8 @@ bool tree_open(struct tree *tree, struct node *node, int flags, struct error *er
         GUARD(tree->lock);
         if (!file_attach(tree, node, err))
             return false;
+        while (node->being_pushed && tree_is_writer(flags))
+            pthread_cond_wait(&tree->push_ended, tree->lock);
         held.row = node->file->spooled ? NULL : row_ref(node->row);
     }
     if (flags & O_TRUNC ? resize(tree, node, 0, err)

@@ -88,6 +88,7 @@ struct node {
     bool is_directory;  /* fixed */
     bool denied_a_name; /* a lasting "no such name" was given here */
     bool has_notice;
+    bool being_pushed; /* nobody may write meanwhile, or the old bytes would land on the new */
 };
 
 /* What an open file has on top of its node. */
@@ -113,6 +114,10 @@ struct tree {
     struct spool_budget budget;
     pthread_mutex_t large_save;
     pthread_mutex_t making_image; /* taken before any other */
+
+    struct ahead *ahead; /* or NULL */
+    pthread_cond_t push_ended;
+    uint64_t prefetched, prefetched_used, prefetched_wasted, pushed;
 
     TAILQ_HEAD(veil_list, veil) veils; /* oldest first */
 
@@ -206,6 +211,11 @@ uint64_t change_end(struct tree *tree, uint64_t mark);
 
 /* Without any lock. Takes change_end's result, and waits a moment until other views show it. */
 void notices_await(struct tree *tree, uint64_t count);
+
+/* ahead.c; under the lock */
+
+/* A program reads the start of a file. */
+void ahead_note_read(struct tree *tree, const struct node *node);
 
 /* veil.c; under the lock */
 

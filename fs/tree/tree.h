@@ -126,6 +126,14 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
 bool tree_set_attribute(struct tree *tree, struct node *node, const char *name,
                         const struct span *value, struct error *err);
 
+/* Offers a file's bytes before they are asked for. It runs with no lock held, and may wait. */
+typedef bool tree_pusher(void *context, struct node *node, struct span bytes);
+
+/* Between these two, threads decode ahead of programs that read a directory's files in order. */
+bool tree_start_reading_ahead(struct tree *tree, tree_pusher *push, void *context,
+                              struct error *err);
+void tree_stop_reading_ahead(struct tree *tree);
+
 /* Says that what was answered about `name` in a directory, or if NULL about the node, is void. */
 typedef void tree_listener(void *context, struct node *node, const char *name);
 

@@ -1,0 +1,233 @@
+/*
+ * Decodes ahead of a program that reads a directory's files in order, on the other cores, and
+ * pushes the bytes into the kernel's page cache so that the program need not ask for them.
+ *
+ * Such reads never reach us, so every so often a file is decoded but not pushed. When it is asked
+ * for, the reader has come that far, and the window moves on.
+ */
+#include "tree/internal.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+#include <sys/resource.h>
+
+#define WALKS 4
+#define WORKERS_MAX 8
+#define WINDOW_MIN 4U
+#define WINDOW_MAX 64U
+#define FILE_MAX MIB /* Larger files are left to the kernel's own read-ahead. */
+
+/* A walk that moves on to the next directory within this time keeps its pace. */
+#define WALK_PAUSE (100 * MILLISECOND)
+
+/* One reader's way through one directory. Places are the entries' serial numbers. */
+struct walk {
+    struct entry *directory; /* with a reference; NULL if the walk is unused */
+    uint64_t read;           /* the last file that the reader asked for */
+    uint64_t taken;          /* the last one that a worker took */
+    unsigned ahead;          /* how many were taken after `read` */
+    unsigned window;         /* how many may be; 0 until the reader is seen to go in order */
+    unsigned since_marker;
+    int64_t read_at;
+};
+
+struct ahead {
+    struct tree *tree;
+    tree_pusher *push;
+    void *context;
+    pthread_t workers[WORKERS_MAX];
+    unsigned worker_count;
+    pthread_cond_t has_work;
+    bool stopping;
+    struct walk walks[WALKS];
+};
+
+static struct entry *next_file(const struct walk *walk, uint64_t after)
+{
+    struct roster_walk children = roster_walk_after(&walk->directory->folder->children, after);
+    struct entry *entry = roster_next(&children);
+    while (entry && !view_row(&main_view, entry))
+        entry = roster_next(&children);
+    return entry;
+}
+
+static struct entry *take_job(struct ahead *ahead, struct walk **owner, bool *is_marker)
+{
+    for (struct walk *walk = ahead->walks; walk < ahead->walks + WALKS; walk++) {
+        struct entry *entry = walk->ahead < walk->window ? next_file(walk, walk->taken) : NULL;
+        if (!entry)
+            continue;
+        walk->taken = entry->serial;
+        walk->ahead++;
+        /* The last file is one too, to learn that the reader finished. */
+        *is_marker = ++walk->since_marker >= walk->window / 2 || !next_file(walk, entry->serial);
+        walk->since_marker = *is_marker ? 0 : walk->since_marker;
+        *owner = walk;
+        ahead->tree->prefetched++;
+        return entry;
+    }
+    return NULL;
+}
+
+/* The node to push to, unless the kernel has none, a writer may have, or the reader is there. */
+static struct node *claim_node(const struct walk *walk, const struct row *row)
+{
+    const struct entry *entry = row->entry;
+    struct node *node = node_at(&main_view, entry, false);
+    if (!node || node->row != row || node->file || node->being_pushed ||
+        walk->directory != entry->parent || entry->serial <= walk->read)
+        return NULL;
+    node->being_pushed = true;
+    return node_ref(node);
+}
+
+static void prefetch(struct ahead *ahead, const struct walk *walk, struct row *row, bool is_marker)
+{
+    struct tree *tree = ahead->tree;
+    struct content *content = row_load_ahead(tree->catalog, row, FILE_MAX);
+    if (!content)
+        return;
+    pthread_mutex_lock(tree->lock);
+    struct node *node = is_marker ? NULL : claim_node(walk, row);
+    pthread_mutex_unlock(tree->lock);
+    bool pushed = node && ahead->push(ahead->context, node, content_bytes(content));
+    content_release(tree->catalog, content, pushed);
+    if (!node)
+        return;
+    GUARD(tree->lock);
+    node->being_pushed = false;
+    tree->pushed += pushed;
+    pthread_cond_broadcast(&tree->push_ended);
+    node_unref(tree, node, 1);
+}
+
+static void *work(void *context)
+{
+    struct ahead *ahead = context;
+    struct tree *tree = ahead->tree;
+    /* A guess must give way to the threads that answer requests, and to the reader itself. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + 5);
+    GUARD(tree->lock);
+    while (!ahead->stopping) {
+        struct walk *walk;
+        bool is_marker;
+        const struct entry *entry = take_job(ahead, &walk, &is_marker);
+        if (!entry) {
+            pthread_cond_wait(&ahead->has_work, tree->lock);
+            continue;
+        }
+        struct row *row = row_ref(entry->rows);
+        pthread_mutex_unlock(tree->lock);
+        prefetch(ahead, walk, row, is_marker);
+        pthread_mutex_lock(tree->lock);
+        row_unref(tree->catalog, row);
+    }
+    return NULL;
+}
+
+static void wake_workers(struct ahead *ahead)
+{
+    struct error ignored; /* Fewer threads, or none, only make it slower. */
+    if (ahead->worker_count == 0) {
+        unsigned cores = thread_count_cores();
+        while (ahead->worker_count < cores && ahead->worker_count < WORKERS_MAX &&
+               thread_start(&ahead->workers[ahead->worker_count], "ahead", work, ahead, &ignored))
+            ahead->worker_count++;
+    }
+    pthread_cond_broadcast(&ahead->has_work);
+}
+
+static void restart(struct tree *tree, struct walk *walk, struct entry *directory)
+{
+    tree->prefetched_wasted += walk->ahead;
+    struct entry *old = walk->directory;
+    *walk = (struct walk){.directory = directory ? entry_ref(directory) : NULL};
+    entry_unref(tree->catalog, old);
+}
+
+/* The directory's walk, or else the one that was used longest ago, made over to it. */
+static struct walk *walk_in(struct ahead *ahead, struct entry *directory)
+{
+    struct walk *oldest = ahead->walks;
+    struct walk *newest = ahead->walks;
+    for (struct walk *walk = ahead->walks; walk < ahead->walks + WALKS; walk++) {
+        if (walk->directory == directory)
+            return walk;
+        oldest = walk->read_at < oldest->read_at ? walk : oldest;
+        newest = walk->read_at > newest->read_at ? walk : newest;
+    }
+    bool finished = newest->window && !next_file(newest, newest->read);
+    unsigned window =
+        finished && clock_steady() - newest->read_at < WALK_PAUSE ? newest->window : 0;
+    restart(ahead->tree, oldest, directory);
+    oldest->window = window;
+    return oldest;
+}
+
+/* How many files on from the last read it is, or 0 if that is not within what was expected. */
+static unsigned steps_to(const struct walk *walk, const struct entry *target)
+{
+    const struct entry *entry = next_file(walk, walk->read);
+    for (unsigned steps = 1; entry && steps <= walk->ahead + 1; steps++) {
+        if (entry == target)
+            return steps;
+        entry = next_file(walk, entry->serial);
+    }
+    return 0;
+}
+
+void ahead_note_read(struct tree *tree, const struct node *node)
+{
+    struct ahead *ahead = tree->ahead;
+    if (!ahead || ahead->stopping || node->view != &main_view)
+        return;
+    const struct entry *entry = node->entry;
+    struct walk *walk = walk_in(ahead, entry->parent);
+    if (entry->serial == walk->read)
+        return;
+    unsigned steps = steps_to(walk, entry);
+    if (steps == 0)
+        restart(tree, walk, entry->parent);
+    else if (walk->read) /* One file alone says nothing about order. */
+        walk->window = !walk->window ? WINDOW_MIN
+                                     : (walk->window < WINDOW_MAX ? 2 * walk->window : WINDOW_MAX);
+    unsigned used = steps < walk->ahead ? steps : walk->ahead;
+    tree->prefetched_used += used;
+    walk->ahead -= used;
+    walk->read = entry->serial;
+    walk->taken = walk->taken > walk->read ? walk->taken : walk->read;
+    walk->read_at = clock_steady();
+    if (walk->window)
+        wake_workers(ahead);
+}
+
+bool tree_start_reading_ahead(struct tree *tree, tree_pusher *push, void *context,
+                              struct error *err)
+{
+    struct ahead *ahead = allocated(malloc(sizeof *ahead), err);
+    if (!ahead)
+        return false;
+    *ahead = (struct ahead){tree, push, context, .has_work = PTHREAD_COND_INITIALIZER};
+    GUARD(tree->lock);
+    tree->ahead = ahead;
+    return true;
+}
+
+void tree_stop_reading_ahead(struct tree *tree)
+{
+    pthread_mutex_lock(tree->lock);
+    AUTO_FREE struct ahead *ahead = STEAL(tree->ahead);
+    if (ahead) {
+        ahead->stopping = true;
+        pthread_cond_broadcast(&ahead->has_work);
+    }
+    pthread_mutex_unlock(tree->lock);
+    if (!ahead)
+        return;
+    for (unsigned i = 0; i < ahead->worker_count; i++)
+        pthread_join(ahead->workers[i], NULL);
+    GUARD(tree->lock);
+    for (size_t i = 0; i < WALKS; i++)
+        restart(tree, &ahead->walks[i], NULL);
+}

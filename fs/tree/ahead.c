@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-#include <sys/resource.h>
+#include <sched.h>
 
 #define WALKS 4
 #define WORKERS_MAX 8
@@ -106,8 +106,8 @@ static void *work(void *context)
 {
     struct ahead *ahead = context;
     struct tree *tree = ahead->tree;
-    /* A guess must give way to the threads that answer requests, and to the reader itself. */
-    setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + 5);
+    /* It must not take the core from a reader as it wakes. Not nice(2): readers wait for it too. */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     GUARD(tree->lock);
     while (!ahead->stopping) {
         struct walk *walk;

@@ -102,11 +102,14 @@ static char **read_list(const char *path)
         err(1, "%s", path);
     for (size_t count = 0;; count++) {
         lines = checked(reallocarray(lines, count + 1, sizeof *lines));
-        if (fscanf(file, "%m[^\n]\n", &lines[count]) != 1) {
+        lines[count] = NULL;
+        if (getline(&lines[count], &(size_t){0}, file) < 0) {
+            free(lines[count]);
             lines[count] = NULL;
             fclose(file);
             return lines;
         }
+        lines[count][strcspn(lines[count], "\n")] = '\0';
     }
 }
 

@@ -124,8 +124,8 @@ static bool add_change(struct grid *grid, const struct tree_file *file, struct e
 {
     const struct row *replaced = replaced_row(file);
     AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, replaced ? "replaces %s" : "draft: %s",
-                  replaced ? path_base(row_store_path(replaced)) : draft_reason(file));
+    const char *detail = replaced ? path_base(row_store_path(replaced)) : draft_reason(file);
+    buffer_printf(&text, "%s%s", replaced ? "replaces " : "draft: ", detail ? detail : "");
     grid_text(grid, replaced ? COLOUR_GREEN : COLOUR_YELLOW, buffer_span(&text));
     return buffer_ok(&text, err);
 }

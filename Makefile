@@ -98,16 +98,22 @@ define HELP
 make              build $(BUILD)/kdbfs; installs nothing
 make deps         install the Debian packages that the build needs
 make install      install under PREFIX ($(PREFIX)) and DESTDIR; also: uninstall
+make deb          build the Debian package in $(BUILD)
+make dist         pack the last commit as $(TARBALL)
 make demo         mount, read and write a sample store, or yours with KDB=file
 make test         install what the tests need, then run unit-test and mount-test
 make unit-test    the cmocka programs; run-test_NAME runs one
 make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
+make package-test install the package and a clone in a sandbox, and use each
+make cluster-test the shared cache on SeaweedFS, which it installs, starts and stops
 make stress       the long forms of the seeded tests: crashes, damage, MIOpen beside the mount
 make fuzz         libFuzzer on each parser, for FUZZ_SECONDS each
 make standins     compile the stand-ins for MIOpen that the tests use
 make kernels      compile the sample kernels into $(KERNELS)
+make bench        compare with ext4, squashfuse and MIOpen's own way; takes KDB and BENCH_ARGS
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make bench-loads  MIOpen's loads through .miopen/db and the preloaded library
+make bench-docs   run every benchmark, and write the figures into $(BENCH_PAGE)
 make lint         every linter; `make format` rewrites the C sources
 make clean        delete $(BUILD)
 
@@ -122,4 +128,5 @@ include tools/kdb/kdb.mk
 include tests/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
 include tools/preload/preload.mk
 include tests/standin/standin.mk
+include tools/package/package.mk
 -include $(OBJECTS:.o=.d)

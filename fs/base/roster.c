@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
-/* A removed item leaves its serial number, tagged with the bit that no pointer has. */
-union roster_slot {
-    uint64_t gap;
-    void *item;
-};
+static union roster_slot slot_at(const struct roster *roster, uint32_t index)
+{
+    return roster->count == 1 ? roster->only : roster->slots[index];
+}
 
 static bool is_gap(union roster_slot slot)
 {
@@ -24,7 +23,7 @@ static uint32_t first_above(const struct roster *roster, uint64_t serial)
     uint32_t high = roster->count;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        if (serial_of(roster->slots[middle]) > serial)
+        if (serial_of(slot_at(roster, middle)) > serial)
             high = middle;
         else
             low = middle + 1;
@@ -34,37 +33,51 @@ static uint32_t first_above(const struct roster *roster, uint64_t serial)
 
 bool roster_add(struct roster *roster, void *item, struct error *err)
 {
+    union roster_slot slot = {0};
+    slot.item = item;
+    if (roster->count == 0) {
+        *roster = (struct roster){.only = slot, .count = 1};
+        return true;
+    }
     /* The capacity is at least the next power of two, so it needs no field. */
     if ((roster->count & (roster->count - 1)) == 0) {
-        size_t capacity = roster->count ? 2 * (size_t)roster->count : 1;
-        union roster_slot *slots = reallocarray(roster->slots, capacity, sizeof *slots);
+        union roster_slot first = slot_at(roster, 0);
+        union roster_slot *slots = reallocarray(roster->count == 1 ? NULL : roster->slots,
+                                                2 * (size_t)roster->count, sizeof *slots);
         if (!slots)
             return fail_memory(err);
+        slots[0] = first;
         roster->slots = slots;
     }
-    roster->slots[roster->count] = (union roster_slot){0};
-    roster->slots[roster->count++].item = item;
+    roster->slots[roster->count++] = slot;
     return true;
 }
 
 static void close_gaps(struct roster *roster)
 {
+    union roster_slot *slots = roster->slots;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < roster->count; i++)
-        if (!is_gap(roster->slots[i]))
-            roster->slots[kept++] = roster->slots[i];
+        if (!is_gap(slots[i]))
+            slots[kept++] = slots[i];
     roster->count = kept;
     roster->gaps = 0;
-    if (kept == 0)
-        roster_free(roster);
+    if (kept > 1)
+        return;
+    roster->only = kept ? slots[0] : (union roster_slot){0};
+    free(slots);
 }
 
 void roster_remove(struct roster *roster, const void *item)
 {
     uint64_t serial = *(const uint64_t *)item;
     uint32_t end = first_above(roster, serial);
-    if (end == 0 || is_gap(roster->slots[end - 1]) || roster->slots[end - 1].item != item)
+    if (end == 0 || is_gap(slot_at(roster, end - 1)) || slot_at(roster, end - 1).item != item)
         return;
+    if (roster->count == 1) {
+        *roster = (struct roster){0};
+        return;
+    }
     roster->slots[end - 1].gap = serial << 1 | 1;
     if (++roster->gaps > roster->count / 2)
         close_gaps(roster);
@@ -78,7 +91,7 @@ struct roster_walk roster_walk_after(const struct roster *roster, uint64_t seria
 void *roster_next(struct roster_walk *walk)
 {
     while (walk->next < walk->roster->count) {
-        union roster_slot slot = walk->roster->slots[walk->next++];
+        union roster_slot slot = slot_at(walk->roster, walk->next++);
         if (!is_gap(slot))
             return slot.item;
     }
@@ -93,6 +106,7 @@ void *roster_after(const struct roster *roster, uint64_t serial)
 
 void roster_free(struct roster *roster)
 {
-    free(roster->slots);
+    if (roster->count > 1)
+        free(roster->slots);
     *roster = (struct roster){0};
 }

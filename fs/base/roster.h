@@ -9,8 +9,17 @@
 
 #include <stdint.h>
 
+/* A removed item leaves its serial number, tagged with the bit that no pointer has. */
+union roster_slot {
+    uint64_t gap;
+    void *item;
+};
+
 struct roster {
-    union roster_slot *slots;
+    union {
+        union roster_slot *slots;
+        union roster_slot only; /* while the count is 1, as it is for most */
+    };
     uint32_t count; /* gaps included */
     uint32_t gaps;
 };

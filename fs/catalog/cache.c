@@ -9,7 +9,7 @@
 /* So many may pass the limit, or a file larger than it would be decoded for each request. */
 #define READS_IN_PROGRESS 4
 #define PINNED_MIN (32 * MIB)
-#define SPENT_MAX (4 * MIB)
+#define SPENT_MAX (2 * MIB)
 #define UNUSED_TIME (5 * SECOND)
 
 void cache_init(struct cache *cache, size_t limit)

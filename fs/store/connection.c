@@ -1,6 +1,6 @@
 /*
- * Connections, and the one pool that all stores share so that a thousand of them need neither a
- * thousand descriptors nor a thousand page caches.
+ * Connections, and the one pool that all stores share. The few that were used last keep their page
+ * caches; the others keep only what is slow to make again, as far as there are descriptors.
  *
  * A frozen connection takes no locks, so SQLite closes its descriptor at once, and that would drop
  * the locks of a live store on the same file. Such a connection is parked until that store closes.
@@ -12,14 +12,18 @@
 #include "base/owner.h"
 #include "base/text.h"
 
-#define IDLE_MAX 48
+#include <sys/resource.h>
+
+#define WARM_MAX 16
+#define IDLE_MAX 1024
 #define READ_WAIT_MS 5000
 
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t returned;
     TAILQ_HEAD(, connection) idle; /* longest unused first */
-    unsigned idle_count;
+    struct connection *first_warm; /* those before it have no page cache */
+    unsigned idle_count, warm_count;
     LIST_HEAD(, store) live;
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -86,6 +90,13 @@ static void harden(const struct store *store, sqlite3 *db)
     sqlite3_busy_timeout(db, READ_WAIT_MS);
 }
 
+/* SQLite would give each connection twenty pages at once, which it can never hand back. */
+static void configure_sqlite(void)
+{
+    sqlite3_config(SQLITE_CONFIG_PAGECACHE, NULL, 0, 0);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 static bool open_file(struct connection *connection, struct error *err)
 {
     const struct store *store = connection->store;
@@ -95,6 +106,8 @@ static bool open_file(struct connection *connection, struct error *err)
     buffer_printf(&uri, "?%s", uri_query(store));
     if (!buffer_ok(&uri, err))
         return false;
+    static pthread_once_t configured = PTHREAD_ONCE_INIT;
+    pthread_once(&configured, configure_sqlite);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
     if (store_is_live(store))
         flags |= SQLITE_OPEN_NOFOLLOW;
@@ -142,21 +155,49 @@ bool connection_start(struct connection *connection, struct error *err)
 
 static void leave_pool(struct connection *connection)
 {
+    if (connection == pool.first_warm)
+        pool.first_warm = TAILQ_NEXT(connection, in_pool);
+    pool.warm_count -= connection->warm;
     LIST_REMOVE(connection, in_store);
     TAILQ_REMOVE(&pool.idle, connection, in_pool);
     pool.idle_count--;
 }
 
+/* A connection takes up to two descriptors, and the rest of the program needs some too. */
+static unsigned idle_limit(void)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 3 < IDLE_MAX
+               ? (unsigned)files.rlim_cur / 3
+               : IDLE_MAX;
+}
+
+static void cool(struct connection *connection)
+{
+    for (size_t i = 0; i < STATEMENTS_MAX; i++)
+        if (i != connection->last_prepared)
+            sqlite3_finalize(STEAL(connection->prepared[i].statement));
+    sqlite3_db_release_memory(connection->db);
+    connection->warm = false;
+}
+
 static void join_pool(struct connection *connection)
 {
-    if (pool.idle_count == IDLE_MAX) {
+    if (pool.idle_count > WARM_MAX && pool.idle_count >= idle_limit()) {
         struct connection *oldest = TAILQ_FIRST(&pool.idle);
         leave_pool(oldest);
         close_or_park(oldest);
     }
+    if (pool.warm_count == WARM_MAX) {
+        cool(pool.first_warm);
+        pool.first_warm = TAILQ_NEXT(pool.first_warm, in_pool);
+        pool.warm_count--;
+    }
     LIST_INSERT_HEAD(&connection->store->idle, connection, in_store);
     TAILQ_INSERT_TAIL(&pool.idle, connection, in_pool);
     pool.idle_count++;
+    connection->warm = true;
+    pool.first_warm = pool.warm_count++ ? pool.first_warm : connection;
 }
 
 void pool_enter(struct store *store)

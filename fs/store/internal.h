@@ -16,8 +16,10 @@ struct connection {
         const char *sql; /* a constant, told by its address */
         sqlite3_stmt *statement;
     } prepared[STATEMENTS_MAX];
+    size_t last_prepared;
     LIST_ENTRY(connection) in_store;
     TAILQ_ENTRY(connection) in_pool;
+    bool warm; /* in the pool: it still has its page cache */
 };
 
 /* One kind of store. */

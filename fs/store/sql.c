@@ -66,6 +66,7 @@ sqlite3_stmt *sql_prepare(struct connection *connection, const char *sql, struct
         assert(slot < STATEMENTS_MAX);
     }
     connection->prepared[slot].sql = sql;
+    connection->last_prepared = slot;
     if (!connection->prepared[slot].statement)
         connection->prepared[slot].statement = sql_prepare_once(connection, sql, err);
     return connection->prepared[slot].statement;
@@ -81,7 +82,10 @@ void sql_reset(sqlite3_stmt *const *statement)
 
 bool sql_number(struct connection *connection, const char *sql, int64_t *number, struct error *err)
 {
-    AUTO(sql_reset) sqlite3_stmt *statement = sql_prepare(connection, sql, err);
+    /* A snapshot asks each question once, and a thousand of them should not keep the statements. */
+    bool again = store_is_live(connection->store);
+    AUTO(sql_finalize) sqlite3_stmt *once = again ? NULL : sql_prepare_once(connection, sql, err);
+    AUTO(sql_reset) sqlite3_stmt *statement = again ? sql_prepare(connection, sql, err) : once;
     if (!statement)
         return false;
     int result = sqlite3_step(statement);

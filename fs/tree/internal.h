@@ -85,10 +85,10 @@ struct node {
     uint64_t references;
     uint32_t size; /* of a file */
     uint8_t state;
-    bool is_directory;  /* fixed */
-    bool denied_a_name; /* a lasting "no such name" was given here */
-    bool has_notice;
-    bool being_pushed; /* nobody may write meanwhile, or the old bytes would land on the new */
+    bool is_directory;      /* fixed */
+    bool denied_a_name : 1; /* a lasting "no such name" was given here */
+    bool has_notice : 1;
+    bool being_pushed : 1; /* nobody may write meanwhile, or the old bytes would land on the new */
 };
 
 /* What an open file has on top of its node. */

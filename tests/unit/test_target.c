@@ -39,7 +39,7 @@ static void every_count_survives_formatting(void **state)
     assert_string_equal(target_format(&(struct target){"gfx942", 304}).text, "gfx942130");
     struct target targets[] = {{"gfx90a", 0}, {"gfx1100", 0}, {"gfx90a_sramecc", 0}}, parsed;
     for (struct target *target = targets; target < targets + COUNT_OF(targets); target++) {
-        for (; target->cu < 5000; target->cu++) {
+        for (; target->cu <= CU_MAX; target->cu++) {
             struct target_name name = target_format(target);
             assert_true(target_parse(span_of(name.text), &parsed));
             assert_string_equal(parsed.arch, target->arch);

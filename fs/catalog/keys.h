@@ -47,14 +47,6 @@ struct kernel_name {
     const char *stem;
 };
 
-/* Why MIOpen should not, or probably cannot, load a file's bytes. */
-enum flaw {
-    FLAW_NONE,
-    FLAW_CUT,
-    FLAW_NOT_CODE,
-    FLAW_OTHER_ARCH
-};
-
 /* What a file carries with it from path to path. It owns nothing. */
 struct label {
     const struct kernel_name *name; /* or NULL */

@@ -61,6 +61,17 @@ bool object_suits(struct span bytes, const char *arch)
     return false;
 }
 
+enum flaw object_flaw(struct span bytes, const char *arch, struct gpu_name *gpu)
+{
+    enum object_shape shape = object_shape(bytes);
+    if (shape == OBJECT_CUT || shape == OBJECT_FOREIGN)
+        return shape == OBJECT_CUT ? FLAW_CUT : FLAW_NOT_CODE;
+    if (object_suits(bytes, arch))
+        return FLAW_NONE;
+    *gpu = object_gpu(bytes);
+    return FLAW_OTHER_ARCH;
+}
+
 /* The processor counts first, then the features. All that fit in no known way rank the same. */
 static int entry_rank(const struct bundle_entry *entry, const char *arch)
 {

@@ -28,5 +28,16 @@ struct gpu_name object_gpu(struct span bytes);
 /* False only if the object is known to hold no code for `arch`, such as "gfx90a_xnack". */
 bool object_suits(struct span bytes, const char *arch);
 
+/* Why MIOpen should not, or probably cannot, load some bytes. */
+enum flaw {
+    FLAW_NONE,
+    FLAW_CUT,
+    FLAW_NOT_CODE,
+    FLAW_OTHER_ARCH
+};
+
+/* Sets `gpu` with FLAW_OTHER_ARCH. */
+enum flaw object_flaw(struct span bytes, const char *arch, struct gpu_name *gpu);
+
 /* Copies a bundle's ELF file for `arch`, or else its first for any GPU, into the empty `elf`. */
 bool object_unwrap(struct span bundle, const char *arch, struct buffer *elf, struct error *err);

@@ -24,16 +24,6 @@ static void snapshot_free(struct snapshot *snapshot)
     blob_free(&snapshot->blob);
 }
 
-static enum flaw find_flaw(struct span bytes, const char *arch)
-{
-    enum object_shape shape = object_shape(bytes);
-    if (shape == OBJECT_CUT)
-        return FLAW_CUT;
-    if (shape == OBJECT_FOREIGN)
-        return FLAW_NOT_CODE;
-    return object_suits(bytes, arch) ? FLAW_NONE : FLAW_OTHER_ARCH;
-}
-
 static bool copy_bytes(struct tree *tree, struct node *node, struct snapshot *snapshot,
                        struct buffer *bytes, struct error *err)
 {
@@ -56,9 +46,7 @@ static bool take_snapshot(struct tree *tree, struct node *node, struct snapshot 
     if (!copy_bytes(tree, node, snapshot, &bytes, err))
         return false;
     if (snapshot->flaw == FLAW_NONE)
-        snapshot->flaw = find_flaw(buffer_span(&bytes), snapshot->arch->name);
-    if (snapshot->flaw == FLAW_OTHER_ARCH)
-        snapshot->gpu = object_gpu(buffer_span(&bytes));
+        snapshot->flaw = object_flaw(buffer_span(&bytes), snapshot->arch->name, &snapshot->gpu);
     return blob_encode(&bytes, &snapshot->blob, err);
 }
 

@@ -130,11 +130,8 @@ static bool choose_arch(struct request *request, struct error *err)
 /* edit_commit warns of the flaw. */
 static bool encode(struct request *request, struct error *err)
 {
-    struct span bytes = buffer_span(&request->object);
-    if (object_shape(bytes) == OBJECT_FOREIGN)
-        request->label.flaw = FLAW_NOT_CODE;
-    else if (!object_suits(bytes, request->target.arch))
-        request->label = (struct label){.flaw = FLAW_OTHER_ARCH, .gpu = object_gpu(bytes)};
+    request->label.flaw =
+        object_flaw(buffer_span(&request->object), request->target.arch, &request->label.gpu);
     return blob_encode(&request->object, &request->blob, err);
 }
 

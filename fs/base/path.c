@@ -5,9 +5,11 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 char *path_join(const char *directory, const char *name)
@@ -72,6 +74,66 @@ bool path_has_extension(const char *path, const char *extension)
     return size >= tail && strcasecmp(path + size - tail, extension) == 0;
 }
 
+/* The filesystem's magic number, or 0. `nearest` gets `path`, or its nearest ancestor that answers.
+ */
+static uint32_t filesystem_of(const char *path, char nearest[static PATH_MAX])
+{
+    snprintf(nearest, PATH_MAX, "%s", path);
+    struct statfs status;
+    while (statfs(nearest, &status) != 0) {
+        char *slash = strrchr(nearest, '/');
+        if (!slash || strcmp(nearest, "/") == 0)
+            return 0;
+        slash[slash == nearest] = '\0';
+    }
+    return (uint32_t)status.f_type;
+}
+
+bool path_is_on_fuse(const char *path)
+{
+    char nearest[PATH_MAX];
+    return filesystem_of(path, nearest) == FUSE_SUPER_MAGIC;
+}
+
+static const char *distributed_kind(struct span type)
+{
+    static const struct {
+        const char *type, *name;
+    } kinds[] = {
+        {"fuse.seaweedfs", "SeaweedFS"}, {"fuse.glusterfs", "GlusterFS"}, {"fuse.ceph", "CephFS"},
+        {"fuse.ceph-fuse", "CephFS"},    {"fuse.juicefs", "JuiceFS"},     {"fuse.mfs", "MooseFS"},
+        {"fuse.daos", "DAOS"},           {"fuse.quobyte", "Quobyte"},     {"fuse.sshfs", "SSHFS"},
+        {"fuse.s3fs", "s3fs"},           {"fuse.gcsfuse", "gcsfuse"},     {"fuse.rclone", "rclone"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (span_is(type, kinds[i].type))
+            return kinds[i].name;
+    return NULL;
+}
+
+/* All FUSE filesystems have one magic number, so the mount table has to tell them apart. */
+static const char *fuse_network_kind(const char *path)
+{
+    struct stat status;
+    FILE *table = stat(path, &status) == 0 ? fopen("/proc/self/mountinfo", "re") : NULL;
+    if (!table)
+        return NULL;
+    char device[32];
+    snprintf(device, sizeof device, "%u:%u", major(status.st_dev), minor(status.st_dev));
+    const char *kind = NULL;
+    AUTO_FREE char *line = NULL;
+    for (size_t room = 0; !kind && getline(&line, &room, table) > 0;) {
+        struct span fields = span_of(line);
+        span_split(&fields, ' ');
+        span_split(&fields, ' ');
+        const char *dash = strstr(line, " - ");
+        if (dash && span_is(span_split(&fields, ' '), device))
+            kind = distributed_kind((struct span){dash + 3, strcspn(dash + 3, " ")});
+    }
+    fclose(table);
+    return kind;
+}
+
 const char *path_network_kind(const char *path)
 {
     static const struct {
@@ -85,16 +147,11 @@ const char *path_network_kind(const char *path)
         {0x20030528, "OrangeFS"}, {0x18031977, "WekaFS"},
     };
     char nearest[PATH_MAX];
-    snprintf(nearest, sizeof nearest, "%s", path);
-    struct statfs status;
-    while (statfs(nearest, &status) != 0) {
-        char *slash = strrchr(nearest, '/');
-        if (!slash || strcmp(nearest, "/") == 0)
-            return NULL;
-        slash[slash == nearest] = '\0';
-    }
+    uint32_t magic = filesystem_of(path, nearest);
+    if (magic == FUSE_SUPER_MAGIC)
+        return fuse_network_kind(nearest);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i].magic == (uint32_t)status.f_type)
+        if (kinds[i].magic == magic)
             return kinds[i].name;
     return NULL;
 }

@@ -27,6 +27,9 @@ bool path_has_extension(const char *path, const char *extension);
 /* The kind of network filesystem that holds `path` or its nearest ancestor, as "NFS", or NULL. */
 const char *path_network_kind(const char *path);
 
+/* Likewise, whether it is any FUSE filesystem, where a look may cost a trip to a server. */
+bool path_is_on_fuse(const char *path);
+
 static inline bool path_is_networked(const char *path)
 {
     return path_network_kind(path) != NULL;

@@ -109,8 +109,11 @@ bool folder_refresh(struct folder *folder, struct error *err)
     struct stat status;
     if (direct && lstat(folder->real, &status) == 0 && is_unchanged(folder, &status))
         return true;
+    if (folder->absent && lstat(folder->path, &status) != 0 && errno == ENOENT)
+        return true;
 
     AUTO_FREE char *real = resolve_path(folder->path, folder->links, &status, err);
+    folder->absent = real && status.st_mode == 0 && strcmp(real, folder->path) == 0;
     if (!real && !resolve_refused(err))
         return false;
     if (!real || !S_ISDIR(status.st_mode)) {

@@ -8,7 +8,8 @@
 struct folder {
     char *path;
     enum links links;
-    char *real; /* NULL while the directory is missing */
+    char *real;  /* NULL while the directory is missing */
+    bool absent; /* it was missing, with no link on the way */
     struct stat status;
     bool settled;           /* old enough that any change would alter its times */
     struct vector stores;   /* names, in folder_order */

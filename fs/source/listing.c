@@ -8,9 +8,13 @@
 /* How often to look at a pack, which is replaced but never edited, in an unchanged directory. */
 #define PACK_INTERVAL (60 * SECOND)
 
+/* How often to read a directory whose packs vanish as they are looked at. */
+#define LISTING_ATTEMPTS 4
+
 struct entry {
     struct source_file file; /* `real` is NULL while the name leads to no usable file */
     bool direct;             /* no link is involved, so an unchanged directory vouches for it */
+    bool finished;           /* no program seems to be copying it into place still */
     bool warned;
 };
 
@@ -22,6 +26,8 @@ struct listing {
     struct vector entries;
     struct vector files; /* with room for every entry */
     int64_t packs_due;
+    bool remote;
+    bool missed; /* a name that was just read led nowhere */
     bool warned;
 };
 
@@ -64,14 +70,24 @@ static void keep_entries(struct vector *fresh, struct vector *old)
     }
 }
 
+static bool is_pack(const char *name)
+{
+    return path_has_extension(name, ".kdbz");
+}
+
+static bool is_wanted(const struct listing *listing, const char *name)
+{
+    return listing->kind == LISTING_STORES ||
+           (listing->kind == LISTING_PACKS ? is_pack(name) : folder_is_user_database(name));
+}
+
 static bool mirror(struct listing *listing, const struct folder *folder, bool *changed,
                    struct error *err)
 {
     AUTO(entries_free) struct vector entries = {0};
     for (size_t i = 0; i < folder->stores.count; i++) {
         const char *name = folder->stores.items[i];
-        if ((listing->kind == LISTING_STORES || folder_is_user_database(name)) &&
-            !add_entry(&entries, path_join(folder->path, name), err))
+        if (is_wanted(listing, name) && !add_entry(&entries, path_join(folder->path, name), err))
             return false;
     }
     /* Grow now, so that publishing cannot fail halfway. */
@@ -153,6 +169,7 @@ static bool examine(const struct listing *listing, struct entry *entry)
     bool same = real && file->real
                     ? strcmp(real, file->real) == 0 && stamp_equal(&stamp, &file->stamp)
                     : real == file->real;
+    entry->finished = real && (same || stamp.mtime < clock_wall() - PACK_INTERVAL);
     if (same)
         return false;
     free(file->real);
@@ -170,12 +187,28 @@ static void publish(struct listing *listing)
     }
 }
 
+/* Whether a pack needs no look now. `due` is for the rare look at local ones. */
+static bool is_vouched_for(const struct listing *listing, const struct entry *entry, bool reread,
+                           bool due)
+{
+    if (!entry->direct || !is_pack(entry->file.path) || listing->kind == LISTING_FILE)
+        return false;
+    if (!listing->remote)
+        return !reread && !due;
+    return entry->finished && (!reread || listing->kind == LISTING_PACKS);
+}
+
 static bool update(struct listing *listing, bool thorough, bool *changed, struct error *err)
 {
     bool ok = true, reread = false;
     if (listing->kind != LISTING_FILE) {
         bool moved = false;
-        ok = versions_refresh(&listing->versions, &moved, err);
+        /* A client may have cached the directory's times. */
+        if (thorough && listing->remote)
+            listing->versions.top.settled = false;
+        ok = listing->kind == LISTING_PACKS ? folder_refresh(&listing->versions.top, err)
+                                            : versions_refresh(&listing->versions, &moved, err);
+        ok |= listing->kind == LISTING_PACKS;
         const struct folder *folder = versions_folder(&listing->versions);
         listing->stale |= moved || folder->generation != listing->generation;
         reread = listing->stale;
@@ -183,18 +216,34 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
             return false;
     }
     int64_t now = clock_steady();
-    bool packs = reread || thorough || listing->kind == LISTING_FILE || now >= listing->packs_due;
-    if (packs)
+    bool due = reread || thorough || now >= listing->packs_due;
+    listing->missed = false;
+    if (due)
         listing->packs_due = now + PACK_INTERVAL;
     for (size_t i = 0; i < listing->entries.count; i++) {
         struct entry *entry = listing->entries.items[i];
-        if (!packs && entry->direct && path_has_extension(entry->file.path, ".kdbz"))
+        if (!thorough && is_vouched_for(listing, entry, reread, due))
             continue;
         if (reread || !is_untouched(listing, entry))
             *changed |= examine(listing, entry);
+        else
+            entry->finished = true;
+        listing->missed |=
+            reread && !entry->file.real && !entry->warned && is_pack(entry->file.path);
     }
     if (*changed)
         publish(listing);
+    return ok;
+}
+
+/* A compaction adds its pack before it deletes the others, so reading again finds their kernels. */
+static bool update_whole(struct listing *listing, bool thorough, bool *changed, struct error *err)
+{
+    bool ok = update(listing, thorough, changed, err);
+    for (int attempt = 1; ok && listing->missed && attempt < LISTING_ATTEMPTS; attempt++) {
+        listing->versions.top.settled = false;
+        ok = update(listing, false, changed, err);
+    }
     return ok;
 }
 
@@ -210,7 +259,7 @@ struct listing *listing_open(const char *path, enum listing_kind kind, enum link
     if (allocated(listing->versions.top.path, err) &&
         (kind != LISTING_FILE || (add_entry(&listing->entries, strdup(path), err) &&
                                   vector_add(&listing->files, NULL, err))) &&
-        update(listing, true, &changed, err))
+        update_whole(listing, true, &changed, err))
         return listing;
     listing_close(listing);
     return NULL;
@@ -226,11 +275,16 @@ void listing_close(struct listing *listing)
     free(listing);
 }
 
+void listing_set_remote(struct listing *listing)
+{
+    listing->remote = true;
+}
+
 bool listing_refresh(struct listing *listing, bool thorough)
 {
     struct error err;
     bool changed = false;
-    bool ok = update(listing, thorough, &changed, &err);
+    bool ok = update_whole(listing, thorough, &changed, &err);
     if (!ok && !listing->warned)
         log_warning("%s", err.text);
     listing->warned = !ok;

@@ -13,6 +13,7 @@ struct listing;
 enum listing_kind {
     LISTING_FILE,
     LISTING_STORES,
+    LISTING_PACKS, /* see SOURCE_PACKS_PREFIX; trouble with the directory is not reported */
     LISTING_USER_DATABASES
 };
 
@@ -20,6 +21,9 @@ enum listing_kind {
 struct listing *listing_open(const char *path, enum listing_kind kind, enum links links,
                              struct error *err);
 void listing_close(struct listing *listing);
+
+/* From now on, an unchanged directory vouches for its packs for good. */
+void listing_set_remote(struct listing *listing);
 
 /* Returns whether the files changed. Warns once about each trouble. */
 bool listing_refresh(struct listing *listing, bool thorough);

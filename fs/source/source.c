@@ -2,18 +2,32 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/nearest.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "source/folder.h"
+#include "source/interval.h"
 #include "source/listing.h"
 #include "source/places.h"
 #include "source/unpack.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
 
 #define NETWORK_INTERVAL (60 * SECOND)
+#define MISSED_INTERVAL (10 * SECOND)
+#define SUGGESTION_NAMES_MAX 10000
+
+/* Packs that were gone by the time they were opened: a compaction has put their kernels elsewhere.
+ */
+static atomic_uint packs_missed;
 
 struct part {
     struct listing *listing;
+    enum listing_kind kind;
     bool networked;
     int64_t due; /* when a networked part is next looked at */
 };
@@ -24,7 +38,23 @@ struct source {
     struct vector files; /* owned by the listings */
     bool incomplete;     /* memory ran out while `files` was gathered */
     char *userdb;
+    int64_t interval; /* 0 until a part is networked */
+    unsigned packs_missed;
+    int64_t missed_due; /* a filesystem that keeps losing packs must not be hammered */
 };
+
+static void pace(struct source *source, struct part *part)
+{
+    const char *path = listing_path(part->listing);
+    part->networked =
+        (part->kind != LISTING_FILE && path_is_on_fuse(path)) || path_is_networked(path);
+    if (!part->networked)
+        return;
+    if (!source->interval)
+        source->interval = interval_from("KDBFS_POLL_SECONDS", NETWORK_INTERVAL);
+    part->due = clock_steady() + interval_jitter(source->interval);
+    listing_set_remote(part->listing);
+}
 
 static bool add_listing(struct source *source, const char *path, enum listing_kind kind,
                         enum links links, struct error *err)
@@ -35,9 +65,38 @@ static bool add_listing(struct source *source, const char *path, enum listing_ki
     part->listing = listing_open(path, kind, links, err);
     if (!part->listing)
         return false;
-    part->networked = path_is_networked(path);
-    part->due = clock_steady() + NETWORK_INTERVAL;
-    return kind == LISTING_FILE || vector_adopt(&source->directories, strdup(path), err);
+    part->kind = kind;
+    pace(source, part);
+    return kind != LISTING_STORES || vector_adopt(&source->directories, strdup(path), err);
+}
+
+/* Offers the nearest name for the first part of `path` that is missing. */
+static bool suggest(const char *path, struct error *err)
+{
+    AUTO_FREE char *parent = strdup(path);
+    DIR *directory = NULL;
+    for (char *slash; parent && !directory && (slash = strrchr(parent, '/'));) {
+        *slash = '\0';
+        directory = opendir(parent[0] ? parent : "/");
+        if (!directory && errno != ENOENT)
+            break;
+    }
+    if (!directory)
+        return false;
+    const char *missing = path + strlen(parent) + 1, *rest = strchrnul(missing, '/');
+    struct nearest nearest = nearest_begin((struct span){missing, (size_t)(rest - missing)});
+    char best[NAME_MAX + 1] = "";
+    const struct dirent *entry;
+    for (size_t i = 0; i < SUGGESTION_NAMES_MAX && (entry = readdir(directory)); i++) {
+        if (entry->d_name[0] != '.' || missing[0] == '.')
+            nearest_offer(&nearest, entry->d_name);
+        if (nearest.name)
+            snprintf(best, sizeof best, "%s", STEAL(nearest.name));
+    }
+    closedir(directory);
+    AUTO_FREE char *meant = best[0] ? text_format("%s/%s%s", parent, best, rest) : NULL;
+    nearest.name = meant && access(meant, F_OK) == 0 ? meant : NULL;
+    return nearest_suggest(&nearest, "", err);
 }
 
 static bool check_part(const char *path, const char *real, mode_t mode, struct error *err)
@@ -49,7 +108,8 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
         return fail(err, ENOENT,
                     "%s: no such file or directory; check the path (SOURCE is a list, so write a "
                     "colon in a name as \\:)",
-                    path);
+                    path) ||
+               suggest(path, err);
     if (S_ISFIFO(mode) || S_ISSOCK(mode))
         return fail(err, EINVAL,
                     "%s: is a pipe or socket, not a regular file; save the store to a file and "
@@ -90,9 +150,12 @@ static bool offer_userdb(struct source *source, const char *path, struct error *
 
 static bool add_part(struct source *source, const char *text, struct error *err)
 {
-    AUTO_FREE char *path = path_absolute(text);
+    bool packs = span_starts(span_of(text), SOURCE_PACKS_PREFIX "/");
+    AUTO_FREE char *path = path_absolute(text + (packs ? strlen(SOURCE_PACKS_PREFIX) : 0));
     if (!path)
         return fail_errno(err, "%s: cannot tell the working directory", text);
+    if (packs)
+        return add_listing(source, path, LISTING_PACKS, LINKS_ALL, err);
     struct stat status;
     AUTO_FREE char *real = resolve_path(path, LINKS_ALL, &status, err);
     return real && check_part(path, real, status.st_mode, err) &&
@@ -193,6 +256,8 @@ struct source *source_open(const char *text, const char *mountpoint, struct erro
 {
     resolve_avoid(mountpoint);
     struct source *source = allocated(calloc(1, sizeof *source), err);
+    if (source)
+        source->packs_missed = packs_missed;
     if (source &&
         (strcmp(text, "auto") == 0 ? add_auto(source, err) : add_list(source, text, err)) &&
         gather(source, err))
@@ -218,12 +283,24 @@ bool source_refresh(struct source *source, bool urgent)
 {
     bool changed = source->incomplete;
     int64_t now = clock_steady();
+    unsigned missed = packs_missed;
+    if (missed != source->packs_missed && now >= source->missed_due) {
+        urgent = true;
+        source->packs_missed = missed;
+        source->missed_due = now + MISSED_INTERVAL;
+    }
     for (size_t i = 0; i < source->parts.count; i++) {
         struct part *part = source->parts.items[i];
         if (part->networked && !urgent && now < part->due)
             continue;
-        part->due = now + NETWORK_INTERVAL;
-        changed |= listing_refresh(part->listing, urgent);
+        if (part->networked)
+            part->due = now + interval_jitter(source->interval);
+        if (!listing_refresh(part->listing, urgent))
+            continue;
+        changed = true;
+        /* Its filesystem may have been mounted only now. */
+        if (part->kind == LISTING_PACKS && !part->networked)
+            pace(source, part);
     }
     struct error err;
     source->incomplete = changed && !gather(source, &err);
@@ -251,6 +328,9 @@ struct store *source_open_store(const struct source_file *file, struct error *er
     struct store *store = store_open(file->real, shared ? STORE_SHARED : STORE_FROZEN, err);
     if (!store && err->cause == CAUSE_COMPRESSED)
         store = unpack_open(file->real, err);
+    if (!store && (err->code == ENOENT || err->code == ESTALE) &&
+        path_has_extension(file->path, ".kdbz"))
+        packs_missed++;
     if (!store)
         unpack_rename_error(err, file->real, file->path);
     return store;

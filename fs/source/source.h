@@ -7,6 +7,12 @@
 #include "base/vector.h"
 #include "source/target.h"
 
+/*
+ * Before an absolute path in SOURCE: a directory that nodes share. Only its packs count, a name
+ * there never gets other bytes, and it may be missing or out of reach, for now or for good.
+ */
+#define SOURCE_PACKS_PREFIX "packs="
+
 struct source;
 
 struct source_file {
@@ -23,7 +29,7 @@ static inline bool source_is_same_file(const struct source_file *file, const cha
 }
 
 /*
- * Takes a colon-separated list, or "auto", and lists it for the first time. Every part must exist.
+ * Takes a colon-separated list, or "auto", and lists it for the first time. Every path must exist.
  * Nothing at or under `mountpoint`, which is resolved or NULL, is ever listed or entered.
  */
 struct source *source_open(const char *text, const char *mountpoint, struct error *err);
@@ -31,7 +37,8 @@ void source_close(struct source *source);
 
 /*
  * Looks again, and returns whether the files or their stamps changed. Cheap enough to call four
- * times a second; a network filesystem is left alone for a minute at a time, unless `urgent`.
+ * times a second; a network filesystem, or a directory on FUSE, is left alone for about a minute
+ * (KDBFS_POLL_SECONDS) at a time, unless `urgent` or a listed pack has proved to be gone.
  * If a directory cannot be listed for any reason but its absence, its old listing stays.
  */
 bool source_refresh(struct source *source, bool urgent);

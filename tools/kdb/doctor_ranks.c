@@ -95,7 +95,8 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
                    say(exam,
                        "%zu user database%s in a temporary directory hold%s kernels for %s "
                        "that the system store lacks. Once that is wiped, the next job "
-                       "compiles them all again. Merge only caches of one MIOpen version",
+                       "compiles them all again; `kdb run --shared DIR` keeps them for every node. "
+                       "Merge only caches of one MIOpen version",
                        count, count == 1 ? "" : "s", count == 1 ? "s" : "", target->arch),
                    cure_install(exam, maker_merge(exam, "", buffer_span(&source).data), place));
     return true;

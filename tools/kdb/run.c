@@ -9,6 +9,7 @@
 #include "kdb/command.h"
 #include "source/places.h"
 #include "source/program.h"
+#include "source/source.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -21,6 +22,7 @@ struct run {
     size_t keyless; /* kernels that were files alone at the start */
     char *scratch;
     struct keeper keeper;
+    struct publisher publisher;
     bool mounted;
     struct error why_not;   /* it is not */
     char *top, *db;         /* for KDBFS_MOUNT and MIOPEN_SYSTEM_DB_PATH */
@@ -33,27 +35,48 @@ static void run_free(struct run *run)
     if (run->scratch)
         scratch_remove(run->scratch);
     struct plan *plan = &run->plan;
-    char *const strings[] = {plan->library, plan->identity, plan->sysdb,  plan->userdb, plan->state,
-                             plan->source,  plan->files,    run->scratch, run->top,     run->db};
+    char *const strings[] = {plan->library, plan->identity, plan->sysdb,  plan->userdb,
+                             plan->state,   plan->source,   plan->files,  run->scratch,
+                             run->top,      run->db,        plan->shared, plan->packs};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
+    publisher_close(&run->publisher);
     marks_free(&run->census);
     vector_free_items(&run->settings);
 }
 
-void plan_add_source(struct buffer *source, const char *path)
+static void add_part(struct buffer *source, const char *prefix, const char *path)
 {
-    buffer_add_text(source, source->size ? ":" : "");
+    buffer_printf(source, "%s%s", source->size ? ":" : "", prefix);
     for (; *path; path++)
         buffer_printf(source, "%s%c", *path == ':' ? "\\" : "", *path);
 }
 
-static bool add_stores(const struct plan *plan, struct buffer *source, struct error *err)
+void plan_add_source(struct buffer *source, const char *path)
+{
+    add_part(source, "", path);
+}
+
+void plan_add_system(const struct plan *plan, struct buffer *source)
 {
     if (plan->given_source)
         buffer_printf(source, "%s%s", source->size ? ":" : "", plan->given_source);
-    else if (plan->sysdb || source->size == 0)
-        plan_add_source(source, plan->sysdb ? plan->sysdb : plan->userdb);
+    else if (plan->sysdb)
+        plan_add_source(source, plan->sysdb);
+}
+
+void plan_add_shared(const struct plan *plan, struct buffer *source)
+{
+    add_part(source, SOURCE_PACKS_PREFIX, plan->packs);
+}
+
+static bool add_stores(const struct plan *plan, struct buffer *source, struct error *err)
+{
+    plan_add_system(plan, source);
+    if (source->size == 0 && !plan->given_source)
+        plan_add_source(source, plan->userdb);
+    if (plan->packs && !plan->packs_hang)
+        plan_add_shared(plan, source);
     return buffer_ok(source, err);
 }
 
@@ -78,8 +101,9 @@ static bool choose_stores(struct run *run, struct error *err)
     plan->source = STEAL(source.data);
     const char *stores = plan->given_source ? plan->given_source : plan->sysdb;
     AUTO_FREE char *whole = stores ? path_absolute(stores) : NULL;
-    plan->files =
-        text_format("%s/files-%016" PRIx64, plan->state, digest_of(span_of(whole ? whole : ""), 0));
+    uint64_t seed = plan->packs ? digest_of(span_of(plan->packs), 0) : 0;
+    plan->files = text_format("%s/files-%016" PRIx64, plan->state,
+                              digest_of(span_of(whole ? whole : ""), seed));
     return allocated(plan->files, err);
 }
 
@@ -92,6 +116,9 @@ static bool serve_files(struct run *run, struct error *err)
     AUTO(cleanup_catalog) struct catalog *catalog = catalog_open(&config, err);
     if (!catalog)
         return false;
+    /* A compaction may have taken a pack away while it was being opened. */
+    if (plan->packs)
+        catalog_refresh(catalog, false);
     if (plan->embedded) {
         run->top = allocated(strdup(plan->files), err);
         return run->top && cache_serve(plan, catalog, err);
@@ -162,6 +189,8 @@ static void announce(const struct run *run)
         buffer_add_text(&line,
                         "found no libMIOpen.so (--miopen names it), so assuming a stock build");
     buffer_printf(&line, "; source %s; userdb %s; ", stores ? stores : "none", plan->userdb);
+    if (plan->packs)
+        buffer_printf(&line, "shared %s; ", plan->packs);
     if (run->mounted)
         buffer_printf(&line, "mounted on %s", run->top);
     else
@@ -169,9 +198,8 @@ static void announce(const struct run *run)
     log_note("%s", buffer_span(&line).data);
 }
 
-static void finish(struct run *run)
+static void take_stock(struct run *run)
 {
-    keeper_stop(&run->keeper);
     AUTO_CLOSE int lock = userdb_lock(&run->plan);
     size_t keyless = run->mounted ? 0 : import_files(&run->plan);
     if (keyless > run->keyless)
@@ -181,6 +209,17 @@ static void finish(struct run *run)
     census_report(&run->plan, &run->census);
 }
 
+static bool open_shared(struct run *run, const char *given, int *status, struct error *err)
+{
+    if (!given || run->plan.identity)
+        return !given || publisher_open(&run->publisher, &run->plan, given, err);
+    *status = EXIT_WRONG_CALL;
+    return fail(err, EINVAL,
+                "--shared keeps each MIOpen's kernels apart, and no libMIOpen.so was found; name "
+                "this MIOpen with --tag NAME, or give --miopen its library");
+}
+
+/* `status` is the command's wait status. A failure may leave an exit status there. */
 static bool run_to_end(const struct call *call, int *status, struct error *err)
 {
     AUTO(run_free)
@@ -190,14 +229,20 @@ static bool run_to_end(const struct call *call, int *status, struct error *err)
         run.plan.given_source = NULL;
     if (!identity_find(&run.plan, call->operands, call_option(call, "miopen"),
                        call_option(call, "tag"), err) ||
+        !open_shared(&run, call_option(call, "shared"), status, err) ||
         !userdb_prepare(&run.plan, call_option(call, "userdb"), err) || !choose_stores(&run, err) ||
         !serve(&run, !call_option(call, "no-fuse"), err) || !set_variables(&run, err))
         return false;
     census_take(&run.plan, &run.census);
     announce(&run);
-    if (!child_run(call->operands, &run.settings, status, err))
+    run.publisher.imports = !run.mounted;
+    if (!child_run(call->operands, &run.settings, &run.publisher, status, err))
         return false;
-    finish(&run);
+    /* SIGKILL may follow soon, and the driver can take a while to stop. */
+    publisher_wind_down(&run.publisher);
+    keeper_stop(&run.keeper);
+    take_stock(&run);
+    publisher_finish(&run.publisher);
     return true;
 }
 
@@ -220,11 +265,11 @@ static int run_main(const struct call *call, struct error *err)
     fill_standard_descriptors();
     child_prepare();
     log_filter(mount_is_news);
-    int status;
+    int status = EXIT_FAILURE;
     if (!run_to_end(call, &status, err)) {
         if (!err->text[0])
             error_set(err, err->code, "cannot serve the kernels: %s", strerror(err->code));
-        return EXIT_FAILURE;
+        return status;
     }
     /* Any status is now the command's, and nothing is left to say. */
     refuse(err, 0);
@@ -239,7 +284,8 @@ const struct command run_command = {
         "Finds the libMIOpen.so that COMMAND will load, embedded builds included, and serves\n"
         "it the stores and the kernels of earlier runs. The exit status is COMMAND's.\n",
     .example = "  kdb run -- python train.py\n"
-               "  kdb run --source ~/gfx90a68.kdb --tag torch-1.13 -- ./job.sh\n",
+               "  kdb run --source ~/gfx90a68.kdb --tag torch-1.13 -- ./job.sh\n"
+               "  srun kdb run --shared /scratch/kernels -- python train.py\n",
     .options =
         {
             {.name = "source",
@@ -248,6 +294,9 @@ const struct command run_command = {
             {.name = "userdb",
              .value = "DIR",
              .help = "where kernels are saved (~/.cache/kdbfs/user/IDENTITY)"},
+            {.name = "shared",
+             .value = "DIR",
+             .help = "share kernels with other nodes through DIR"},
             {.name = "miopen", .value = "LIB", .help = "the libMIOpen.so that COMMAND loads"},
             {.name = "tag", .value = "NAME", .help = "the IDENTITY (the library's build ID)"},
             {.name = "no-fuse", .help = "serve real files on local disk, and mount nothing"},

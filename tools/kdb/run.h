@@ -24,6 +24,11 @@ struct plan {
     char *userdb;
     char *state; /* on local disk: what was checked, and the files that serve without FUSE */
 
+    /* run_shared.c; NULL without --shared */
+    char *shared;
+    char *packs;     /* the identity's directory in it, which may be missing */
+    bool packs_hang; /* it did not answer, so it is not served */
+
     /* run.c */
     const char *given_source; /* --source, or NULL; borrowed */
     char *source;             /* SOURCE in full */
@@ -34,6 +39,10 @@ struct plan {
 
 /* Appends one path to a SOURCE. */
 void plan_add_source(struct buffer *source, const char *path);
+
+/* These append the stores beneath the user's, if there are any. */
+void plan_add_system(const struct plan *plan, struct buffer *source);
+void plan_add_shared(const struct plan *plan, struct buffer *source);
 
 /* run_identity.c */
 
@@ -73,6 +82,48 @@ bool aside_check(const struct plan *plan, const char *path);
 /* Notes which kernels the user has, and later says how many are new, and where. */
 void census_take(const struct plan *plan, struct marks *census);
 void census_report(const struct plan *plan, struct marks *census);
+
+/* How many live rows are not in `census`. */
+size_t census_count_new(const struct plan *plan, struct marks *census);
+
+/* run_publish.c */
+
+struct round {
+    bool imports;             /* new kernels may be files: see import_files */
+    bool thorough;            /* also publish again what the shared directory has lost */
+    int64_t rest;             /* do nothing if this node had a round less than so long ago */
+    _Atomic size_t published; /* grows with each pack */
+};
+
+/* Unless `thorough`, it touches the shared directory only if the user has new rows. */
+bool publish_round(const struct plan *plan, struct round *round, struct error *err);
+
+/* run_shared.c */
+
+/* Zeroed, it does nothing. Times are on the steady clock. */
+struct publisher {
+    const struct plan *plan;
+    struct errand *errand;
+    pid_t pid;   /* of the child at work, if positive */
+    size_t seen; /* how far that had come */
+    int64_t interval, timeout, due, deadline;
+    bool imports; /* the caller's to set, as for a round */
+    bool hurried, thorough, timed_out, warned;
+};
+
+/* `given` is --shared, and the plan has an identity. Trouble with the directory is a warning. */
+bool publisher_open(struct publisher *publisher, struct plan *plan, const char *given,
+                    struct error *err);
+
+/* Never waits. Returns the time until it must be called again, unless a child ends sooner. */
+int64_t publisher_tend(struct publisher *publisher, bool at_once);
+
+/* Starts a thorough round, now that the command has ended. Never waits. */
+void publisher_wind_down(struct publisher *publisher);
+
+/* The last round, and a line about all of them. */
+void publisher_finish(struct publisher *publisher);
+void publisher_close(struct publisher *publisher);
 
 /* run_scratch.c */
 
@@ -141,7 +192,8 @@ void child_prepare(void);
  * Runs the command to its end, and gives its wait status. `settings` are "NAME=value", or "NAME"
  * to unset. Signals stay blocked afterwards. A command that cannot be run exits 126 or 127.
  */
-bool child_run(char *const *command, const struct vector *settings, int *status, struct error *err);
+bool child_run(char *const *command, const struct vector *settings, struct publisher *publisher,
+               int *status, struct error *err);
 
 /* The exit status for a command that execvp refused with `code`. */
 int child_refusal(const char *name, int code, struct error *err);

@@ -50,6 +50,14 @@ void census_take(const struct plan *plan, struct marks *census)
     count_rows(plan, &paths, &(struct count){.census = census, .taking = true});
 }
 
+size_t census_count_new(const struct plan *plan, struct marks *census)
+{
+    AUTO(vector_free_items) struct vector paths = {0};
+    struct count count = {.census = census};
+    count_rows(plan, &paths, &count);
+    return count.fresh;
+}
+
 void census_report(const struct plan *plan, struct marks *census)
 {
     AUTO(vector_free_items) struct vector paths = {0};

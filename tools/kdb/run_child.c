@@ -4,6 +4,7 @@
  */
 #include "kdb/run.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 
 #include <signal.h>
@@ -83,7 +84,8 @@ static bool reap(pid_t child, int *status)
     return ended;
 }
 
-bool child_run(char *const *command, const struct vector *settings, int *status, struct error *err)
+bool child_run(char *const *command, const struct vector *settings, struct publisher *publisher,
+               int *status, struct error *err)
 {
     sigset_t watched, before;
     sigemptyset(&watched);
@@ -102,9 +104,10 @@ bool child_run(char *const *command, const struct vector *settings, int *status,
         return fail_errno(err, "cannot start %s", command[0]);
     /* A closed pipe on standard error must not take the place of the command's status. */
     signal(SIGPIPE, SIG_IGN);
-    while (!reap(child, status)) {
+    for (int number = 0; !reap(child, status);) {
+        struct timespec wait = clock_to_timespec(publisher_tend(publisher, number == SIGTERM));
         siginfo_t info;
-        int number = sigwaitinfo(&watched, &info);
+        number = sigtimedwait(&watched, &info, &wait);
         if (number > 0 && number != SIGCHLD && !has_it_already(&info, child))
             kill(child, number);
     }

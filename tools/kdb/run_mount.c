@@ -22,6 +22,7 @@
 #define LINE_FD 3
 #define MOUNT_POLL_MS 2
 #define STOP_MS ((LOCK_WAIT_SECONDS + 10) * 1000) /* a last save may wait for MIOpen's lock */
+#define KILL_WAIT (10 * SECOND)
 #define DRIVER_PREFIX "kdbfs: "
 
 struct driver {
@@ -169,7 +170,10 @@ static void stop_driver(struct driver *driver)
     }
     if (driver->output >= 0)
         kill(driver->pid, SIGKILL);
-    waitpid(driver->pid, NULL, 0);
+    /* One that is stuck in a hung filesystem may outlive even that. */
+    deadline = clock_steady() + KILL_WAIT;
+    while (waitpid(driver->pid, NULL, WNOHANG) == 0 && clock_steady() < deadline)
+        clock_sleep(MILLISECOND);
     force_unmount(driver->mountpoint);
 }
 

@@ -107,6 +107,16 @@ bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, stru
     return from != NULL;
 }
 
+bool row_fetch_object(struct catalog *catalog, struct row *row, struct blob *blob,
+                      struct buffer *object, struct error *err)
+{
+    struct row *from = fetch_anywhere(catalog, row, blob, err);
+    bool decoded = from && store_decode(from->layer->store, blob, object, err);
+    GUARD(&catalog->lock);
+    row_unref(catalog, from);
+    return decoded;
+}
+
 /* Puts the row's blob in the cache, undecoded. Only a row that is gone is a failure. */
 static bool keep_copy(struct catalog *catalog, struct row *row, struct error *err)
 {

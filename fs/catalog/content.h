@@ -30,6 +30,10 @@ void content_release(struct catalog *catalog, struct content *content, bool spen
 /* The row as its store has it, past the cache. The caller frees the blob. */
 bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err);
 
+/* The same, and decoded by the store that had it, which is another if the row's own is gone. */
+bool row_fetch_object(struct catalog *catalog, struct row *row, struct blob *blob,
+                      struct buffer *object, struct error *err);
+
 /* Fetches a copy of a held row if another program might replace it, as far as memory allows. */
 bool row_secure(struct catalog *catalog, struct row *row, struct error *err);
 

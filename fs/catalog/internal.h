@@ -32,6 +32,7 @@ struct layer {
     int problem_code;
     bool retry;              /* the problem may pass without the file changing */
     bool blank;              /* a user database that has no schema yet */
+    unsigned absences;       /* for a pack, how many listings in a row have lacked it */
     bool needs_scan;         /* its rows may differ from the store's */
     int64_t edited_at;       /* on the steady clock */
     struct arch *shown_arch; /* whose directory it keeps present */
@@ -43,6 +44,7 @@ struct stack {
     struct vector layers; /* changed under the stack's lock and the catalog's */
     bool user;
     bool unsettled; /* something failed, and is to be tried again */
+    bool doubtful;  /* packs were going during the last sync, so its listing may have missed one */
 };
 
 struct cache {

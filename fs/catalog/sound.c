@@ -8,8 +8,7 @@ static bool read_checked(struct catalog *catalog, struct row *row, struct sound 
                          struct error *err)
 {
     struct facts *facts = &sound->blob.facts;
-    sound->found = row_fetch(catalog, row, &sound->blob, err) &&
-                   store_decode(row->layer->store, &sound->blob, &sound->object, err);
+    sound->found = row_fetch_object(catalog, row, &sound->blob, &sound->object, err);
     if (sound->found && !facts->hashed) {
         facts->md5 = md5_of(buffer_span(&sound->object));
         facts->hashed = true;

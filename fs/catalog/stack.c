@@ -2,12 +2,14 @@
 #include "catalog/internal.h"
 
 #include "base/log.h"
+#include "base/path.h"
 
 /* One file of the new list. */
 struct slot {
     const struct source_file *file;
     struct layer *old; /* at the same path, or NULL */
     bool reused;
+    bool vanished; /* a pack that went before it could be read */
 };
 
 /* Both lists are in the same order, so the search starts after the last match. */
@@ -26,7 +28,7 @@ static struct layer *find_layer(const struct stack *stack, const char *path, siz
 
 static bool is_current(struct layer *layer, const struct source_file *file)
 {
-    if (layer->retry || strcmp(layer->real, file->real) != 0)
+    if (layer->retry || layer->absences || strcmp(layer->real, file->real) != 0)
         return false;
     if (!layer->store || !store_is_live(layer->store))
         return stamp_equal(&layer->stamp, &file->stamp);
@@ -55,10 +57,14 @@ static void rank_layers(struct catalog *catalog, struct stack *stack, const stru
                         size_t count)
 {
     GUARD(&catalog->lock);
-    for (size_t i = 0; i < stack->layers.count; i++)
-        ((struct layer *)stack->layers.items[i])->leaving = true;
+    for (size_t i = 0; i < stack->layers.count; i++) {
+        struct layer *layer = stack->layers.items[i];
+        layer->leaving = true;
+        layer->absences += !stack->user && layer->store && store_format(layer->store) == STORE_PACK;
+    }
     for (size_t i = 0; i < count; i++) {
         if (slots[i].old) {
+            slots[i].old->absences = 0;
             slots[i].old->rank = i;
             slots[i].old->leaving = !slots[i].reused;
         }
@@ -93,9 +99,8 @@ static void warn_of(const struct layer *layer, const struct layer *old, const st
 }
 
 /* The layer for a slot, or NULL. Sets `fatal`, with `err`, if the catalog must not open. */
-static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
-                                   const struct slot *slot, size_t rank, bool *fatal,
-                                   struct error *err)
+static struct layer *replace_layer(struct catalog *catalog, struct stack *stack, struct slot *slot,
+                                   size_t rank, bool *fatal, struct error *err)
 {
     struct layer *layer = layer_open(catalog, slot->file, stack->user, err);
     if (layer) {
@@ -104,6 +109,10 @@ static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
         if (fill_layer(catalog, layer, err))
             return layer;
     }
+    slot->vanished = layer && (err->code == ENOENT || err->code == ESTALE) &&
+                     path_has_extension(slot->file->path, ".kdbz");
+    if (slot->vanished)
+        layer->retry = true;
     *fatal = catalog->loading_mtime &&
              ((slot->file->named && !stack->user && !catalog->salvage) || err->code == ENOMEM);
     if (layer && !*fatal)
@@ -141,18 +150,40 @@ static void install(struct catalog *catalog, struct stack *stack, struct vector 
         count_layers(catalog, layers, 1);
         stack->layers = *layers;
     }
-    for (size_t i = 0; i < old.count; i++)
-        if (((struct layer *)old.items[i])->leaving)
-            layer_drop(catalog, old.items[i]);
+    /* Lowest precedence first, so that no hidden row comes to the top in between. */
+    for (size_t i = old.count; i-- > 0;) {
+        struct layer *layer = old.items[i];
+        if (layer->leaving && !layer->absences)
+            layer_drop(catalog, layer);
+    }
     vector_free(&old);
+}
+
+/*
+ * A listing taken during a compaction can lack both an old pack and the one that took its kernels.
+ * So a pack's rows stay until a second listing lacks it too, and all of that one could be opened.
+ */
+static void keep_absent_packs(struct stack *stack, bool vanished, struct vector *layers)
+{
+    stack->doubtful = vanished;
+    for (size_t i = 0; i < stack->layers.count; i++) {
+        struct layer *layer = stack->layers.items[i];
+        if (layer->absences == 1 || (layer->absences && vanished)) {
+            layers->items[layers->count++] = layer;
+            stack->doubtful = true;
+        } else {
+            layer->absences = 0;
+        }
+    }
+    stack->unsettled |= stack->doubtful;
 }
 
 bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vector *files,
                 bool *reshaped, struct error *err)
 {
-    size_t count = files->count;
+    size_t count = files->count, room = count + stack->layers.count + 1;
     AUTO_FREE struct slot *slots = allocated(calloc(count + 1, sizeof *slots), err);
-    AUTO_FREE void **items = allocated(calloc(count + 1, sizeof *items), err);
+    AUTO_FREE void **items = allocated(calloc(room, sizeof *items), err);
     stack->unsettled = !slots || !items;
     if (stack->unsettled || match_layers(stack, files, slots))
         return !stack->unsettled;
@@ -170,10 +201,14 @@ bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vecto
         items[i] = slots[i].reused ? slots[i].old
                                    : replace_layer(catalog, stack, &slots[i], i, &fatal, err);
 
-    struct vector layers = {.items = STEAL(items), .capacity = count + 1};
-    for (size_t i = 0; i < count; i++)
+    struct vector layers = {.items = STEAL(items), .capacity = room};
+    bool vanished = false;
+    for (size_t i = 0; i < count; i++) {
+        vanished |= slots[i].vanished;
         if (layers.items[i])
             layers.items[layers.count++] = layers.items[i];
+    }
+    keep_absent_packs(stack, vanished, &layers);
     install(catalog, stack, &layers);
     return !fatal;
 }

@@ -10,6 +10,7 @@
 
 #define POLL_INTERVAL (250 * MILLISECOND)
 #define QUIET_TIME SECOND
+#define LOOKS_MAX 8
 
 /* A reader that waits this long for a refresh may be what the refresh is waiting for. */
 #define REFRESH_WAIT (5 * SECOND)
@@ -38,11 +39,13 @@ static bool refresh_user(struct catalog *catalog, bool *needed, struct vector *f
     return synced;
 }
 
-bool refresh_stacks(struct catalog *catalog, bool urgent, struct error *err)
+static bool look_once(struct catalog *catalog, bool urgent, bool *changed, struct error *err)
 {
+    catalog->system.doubtful = false;
     /* SOURCE is listed first, so any file of userdb in it is known as such by the time it counts.
      */
-    bool needed = source_refresh(catalog->source, urgent) || stack_needs_sync(&catalog->system);
+    *changed = source_refresh(catalog->source, urgent);
+    bool needed = *changed || stack_needs_sync(&catalog->system);
     AUTO(vector_free) struct vector files = {0};
     if (!refresh_user(catalog, &needed, &files, err)) {
         catalog->system.unsettled = true;
@@ -51,6 +54,19 @@ bool refresh_stacks(struct catalog *catalog, bool urgent, struct error *err)
     if (needed && !stack_sync(catalog, &catalog->system, &files, &(bool){false}, err))
         return false;
     stack_scan(catalog, &catalog->system);
+    return true;
+}
+
+bool refresh_stacks(struct catalog *catalog, bool urgent, struct error *err)
+{
+    /* The first listing of all has no earlier one to show that packs are being folded. */
+    bool again = true, opening = catalog->loading_mtime != 0;
+    for (unsigned looks = 0; again && looks < LOOKS_MAX; looks++) {
+        bool changed;
+        if (!look_once(catalog, urgent || looks > 0, &changed, err))
+            return false;
+        again = (changed && catalog->system.doubtful) || (opening && looks == 0);
+    }
     return true;
 }
 

@@ -1,0 +1,283 @@
+"""kdb compact, alone and beside publishers, other compactions and mounted readers."""
+
+import os
+import random
+import stat
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from kdb_command import kdb_fixture  # noqa: F401
+from miopen import Kernel, connect, load
+from shared_packs import Shelf, shelf_fixture, start_compaction_fixture  # noqa: F401
+from support import COMMAND_SECONDS, eventually, read_files, tree_of
+from test_pack import change, in_order, read_pack
+from views import DATABASE, cache_path, raw_row, select
+
+DAY = 24 * 60 * 60
+
+
+def finish(process):
+    """It must succeed, and take no pack that another folded for a damaged one."""
+    errors = process.communicate(timeout=COMMAND_SECONDS)[1]
+    assert process.returncode == 0 and "warning" not in errors, errors
+
+
+def states(directory):
+    return {path: (path.stat().st_ino, path.read_bytes()) for path in directory.iterdir()}
+
+
+def test_each_identity_gets_one_pack_for_each_arch(kdb, shelf, samples):
+    kernels, other_arch = samples.many(6), samples.kernel("spill", "gfx90a")
+    kernels.append(Kernel("\udcff/%\n" + "n" * 400, "\udcfe'\n", b""))
+    shelf.publish_each(kernels[1:])
+    shelf.publish([other_arch, kernels[0]])
+    other = Shelf(shelf.directory.with_name("rocm:7"))
+    other.publish_each([kernels[0].but(code=samples.tuned), samples.spill])
+
+    assert "folded 7 packs into 2, with 8 kernels" in kdb("compact", shelf.directory.parent).stdout
+    assert sorted(map(read_pack, shelf.packs()), key=len) == [[other_arch], in_order(kernels)]
+    assert list(map(read_pack, other.packs())) == [[kernels[0].but(code=samples.tuned),
+                                                    samples.spill]]
+
+
+def test_what_is_compact_is_not_touched(kdb, shelf, samples):
+    shelf.publish_each([samples.conv, samples.kernel("spill", "gfx90a")])
+    before = states(shelf.directory)
+    assert "nothing to fold" in kdb("compact", shelf.directory).stdout
+    assert states(shelf.directory) == before
+
+
+def test_a_missing_directory_fails_and_an_empty_one_does_not(kdb, shelf):
+    assert "no packs" in kdb("compact", shelf.directory).stderr
+    assert "gone: cannot list" in kdb("compact", shelf.directory / "gone", status=1).stderr
+
+
+def test_the_same_bytes_win_before_and_after_and_over_later_packs(kdb, shelf, samples):
+    shelf.publish([samples.conv.but(code=samples.tuned)], "b")
+    shelf.publish([samples.conv], "a")
+    for later in ("00", "1", "A"):
+        kdb("compact", shelf.directory)
+        shelf.publish([samples.conv.but(code=later.encode())], later)
+        shown = kdb("cat", shelf.directory, samples.conv.path, text=False).stdout
+        assert shown == samples.conv.code
+
+
+@pytest.mark.parametrize("spoil", [
+    lambda pack: os.truncate(pack, 0),
+    lambda pack: os.truncate(pack, pack.stat().st_size // 2),
+    lambda pack: change(pack, "PRAGMA user_version=7"),
+    lambda pack: change(pack, "UPDATE objects SET frame = x'00' WHERE id = 2"),
+    lambda pack: change(pack, "DELETE FROM args WHERE id = 2"),
+    lambda pack: change(pack, "UPDATE keys SET arch = '../x' WHERE id = 2"),
+], ids=["empty", "cut-off", "newer", "object", "key", "arch"])
+def test_a_bad_pack_is_skipped_with_a_warning_and_stays(kdb, shelf, samples, spoil):
+    bad = shelf.publish([samples.conv, samples.spill])
+    spoil(bad)
+    before = bad.read_bytes()
+    shelf.publish_each(samples.many(3))
+
+    warnings = kdb("compact", shelf.directory).stderr.splitlines()
+    assert len(warnings) == 1 and str(bad) in warnings[0] and "skipped" in warnings[0]
+    assert len(shelf.packs()) == 2 and bad.read_bytes() == before
+    assert shelf.tree(but=[bad]) == tree_of(samples.many(3))
+
+
+def test_it_fails_if_no_pack_can_be_read(kdb, shelf):
+    (shelf.directory / "a.kdbz").write_text("half")
+    assert "none of its packs" in kdb("compact", shelf.directory, status=1).stderr
+
+
+def test_a_failure_to_write_deletes_nothing(kdb, shelf, samples):
+    shelf.publish_each(samples.many(3))
+    before = states(shelf.directory)
+    limited = type(kdb)("sh", kdb.env)
+    script = 'trap "" XFSZ; ulimit -f 2; exec "$0" compact "$1"'
+    assert "cannot write" in limited("-c", script, kdb.program, shelf.directory, status=1).stderr
+    assert states(shelf.directory) == before
+
+
+def test_only_temporary_files_older_than_a_day_are_swept(kdb, shelf):
+    for name, age in {".kdbfs-a.partial": DAY + 60, ".kdbfs-b.partial": DAY - 60,
+                      "notes.partial": 2 * DAY}.items():
+        (shelf.directory / name).touch()
+        os.utime(shelf.directory / name, (time.time() - age,) * 2)
+    kdb("compact", shelf.directory.parent)
+    assert sorted(os.listdir(shelf.directory)) == [".kdbfs-b.partial", "notes.partial"]
+
+
+@pytest.mark.parametrize("umask", [0, 0o077])
+def test_new_files_keep_the_group_and_are_not_world_writable(kdb, shelf, samples, umask):
+    group = 1234 if os.getuid() == 0 else max(os.getgroups(), default=os.getgid())
+    os.chown(shelf.directory, -1, group)
+    shelf.directory.chmod(0o777)
+    shelf.publish_each(samples.system)
+    kdb("compact", shelf.directory, "--drop", samples.conv.path, umask=umask)
+    found = [path.stat() for path in (*shelf.packs(), shelf.directory / "withdrawn")]
+    assert [(s.st_gid, stat.S_IMODE(s.st_mode)) for s in found] == [(group, 0o644), (group, 0o664)]
+
+
+def test_a_dropped_kernel_leaves_every_pack_and_stays_out(kdb, shelf, samples, mount):
+    shelf.publish(samples.system)
+    shelf.publish([samples.conv.but(code=samples.tuned)])
+    other = Shelf(shelf.directory.with_name("other"))
+    other.publish([samples.spill])
+    mnt, rest = mount(shelf.directory), tree_of([samples.transpose, samples.spill])
+
+    for typed in (mnt / samples.conv.path, samples.conv.path):
+        kdb("compact", shelf.directory.parent, "--drop", typed)
+        assert (shelf.directory / "withdrawn").read_text() == samples.conv.path + "\n"
+        assert shelf.tree() == rest
+    assert not (other.directory / "withdrawn").exists()
+    eventually(lambda: read_files(mnt) == rest)
+
+    shelf.publish([samples.conv])
+    assert "dropped 1" in kdb("compact", shelf.directory).stdout
+    assert shelf.tree() == rest
+
+
+def test_dropping_the_last_kernel_leaves_no_pack(kdb, shelf, samples):
+    shelf.publish([samples.conv])
+    (shelf.directory / "withdrawn").write_text("typed/by/hand.co")
+    kdb("compact", shelf.directory, "--drop", "naive_conv*")
+    assert shelf.packs() == []
+    assert (shelf.directory / "withdrawn").read_text() == f"typed/by/hand.co\n{samples.conv.path}\n"
+
+
+def test_dropping_a_damaged_kernel_frees_the_rest_of_its_pack(kdb, shelf, samples):
+    change(shelf.publish([samples.conv, samples.spill]), "DELETE FROM objects WHERE id = 1")
+    kdb("compact", shelf.directory, "--drop", samples.conv.path)
+    assert shelf.tree() == tree_of([samples.spill])
+
+
+def test_a_drop_fails_while_a_skipped_pack_serves_the_kernel(kdb, shelf, samples):
+    bad = shelf.publish([samples.conv, samples.spill])
+    change(bad, "DELETE FROM objects WHERE id = 1")
+    result = kdb("compact", shelf.directory, "--drop", samples.spill.path, status=1)
+    assert f"{bad}: it still serves" in result.stderr
+
+
+@pytest.mark.parametrize("typed, message", [("nosuch", "no file matches"), ("gfx942", "3 files")])
+def test_a_drop_that_names_no_one_kernel_changes_nothing(kdb, shelf, samples, typed, message):
+    shelf.publish_each(samples.system)
+    before = states(shelf.directory)
+    assert message in kdb("compact", shelf.directory.parent, "--drop", typed, status=1).stderr
+    assert states(shelf.directory) == before
+
+
+def test_a_drop_holds_against_compactions_that_are_under_way(shelf, samples, start_compaction):
+    kernels, rng = samples.many(40), random.Random(1)
+    for n in range(4):
+        shelf.publish_each(kernels[n * 10:][:10])
+        running = [start_compaction(), start_compaction()]
+        time.sleep(rng.uniform(0, 0.02))
+        for process in [*running, start_compaction("--drop", kernels[n].path)]:
+            finish(process)
+        assert shelf.tree() == tree_of(kernels[n + 1:n * 10 + 10])
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_compactions_publishers_and_kills_lose_nothing(shelf, samples, start_compaction, seed):
+    kernels, rng = samples.many(80), random.Random(seed)
+    started = time.monotonic()
+    shelf.publish_each(kernels[:8])
+    finish(start_compaction())
+    duration = time.monotonic() - started
+    for done in range(8, len(kernels), 8):
+        shelf.publish_each(kernels[done:done + 4])
+        victim, *others = [start_compaction() for _ in range(rng.choice([1, 3, 4]))]
+        shelf.publish_each(kernels[done + 4:done + 8])
+        time.sleep(rng.uniform(0, duration))
+        victim.kill()
+        victim.wait()
+        for process in others:
+            finish(process)
+        assert shelf.tree() == tree_of(kernels[:done + 8])
+    finish(start_compaction())
+    assert list(map(read_pack, shelf.packs())) == [in_order(kernels)]
+
+
+READERS = [
+    lambda mnt, kernel: (mnt / kernel.path).read_bytes(),
+    lambda mnt, kernel: cache_path(mnt, kernel).read_bytes(),
+    lambda mnt, kernel: load(kernel, mnt / DATABASE),
+]
+
+
+def mount_shelf(mount, shelf, ukdb, writable):
+    options = {"userdb": ukdb.parent, "cu": 304} if writable else {"ro": True}
+    return mount(shelf.directory, cache_size=0, **options)
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("packs, writable", [(8, True), (70, False), (70, True)])
+def test_a_mounted_reader_never_loses_a_kernel(shelf, samples, mount, ukdb, start_compaction,
+                                               packs, writable):
+    kernels, stop = samples.many(packs), threading.Event()
+    shelf.publish_each(kernels)
+    mnt = mount_shelf(mount, shelf, ukdb, writable)
+
+    def read_on(read):
+        rng, count = random.Random(packs), 0
+        while not stop.is_set():
+            kernel = rng.choice(kernels)
+            # Else the page cache would answer, and the driver would not be asked.
+            with open(mnt / kernel.path, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            assert read(mnt, kernel) == kernel.code
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(len(READERS)) as pool:
+        readers = [pool.submit(read_on, read) for read in READERS]
+        try:
+            for turn in range(5):
+                for process in [start_compaction() for _ in range(1 + turn % 2)]:
+                    finish(process)
+                shelf.publish_each(kernel.but(name=f"turn{turn}.o") for kernel in kernels)
+        finally:
+            stop.set()
+        assert all(reader.result() > 0 for reader in readers)
+    assert not mnt.log_lines(".kdbz")
+
+
+@pytest.mark.parametrize("writable", [False, True])
+def test_open_files_and_databases_outlast_their_packs(kdb, shelf, samples, mount, ukdb, writable):
+    kernels = samples.many(120)
+    shelf.publish_each(kernels)
+    mnt = mount_shelf(mount, shelf, ukdb, writable)
+    with ExitStack() as stack:
+        files = [stack.enter_context(open(mnt / kernel.path, "rb")) for kernel in kernels[::2]]
+        db = stack.enter_context(connect(mnt / DATABASE, "ro"))
+        kdb("compact", shelf.directory)
+        assert [file.read() for file in files] == [kernel.code for kernel in kernels[::2]]
+        assert [select(db, kernel) for kernel in kernels] == [raw_row(k.code) for k in kernels]
+
+
+@pytest.mark.concurrent
+def test_a_listing_that_is_overtaken_again_and_again_misses_no_kernel(kdb, shelf, samples, mount):
+    """Far faster than real compactions, the one copy of a kernel moves from pack to pack."""
+    shelf.publish_each(samples.many(60))
+    pack, stop = shelf.publish([samples.spill], "z"), threading.Event()
+    content, mnt = pack.read_bytes(), mount(shelf.directory)
+    inode = (mnt / samples.spill.path).stat().st_ino
+
+    def move_on(pack):
+        while not stop.wait(0.01):
+            (shelf.directory / "next").write_bytes(content)
+            old, pack = pack, pack.with_name(f"z{time.monotonic_ns()}.kdbz")
+            (shelf.directory / "next").rename(pack)
+            old.unlink()
+
+    with ThreadPoolExecutor(1) as pool:
+        mover = pool.submit(move_on, pack)
+        try:
+            for _ in range(40):
+                assert samples.spill.path in kdb("ls", shelf.directory).stdout
+                assert (mnt / samples.spill.path).stat().st_ino == inode
+        finally:
+            stop.set()
+        mover.result()

@@ -8,9 +8,6 @@
 /* How often to look at a pack, which is replaced but never edited, in an unchanged directory. */
 #define PACK_INTERVAL (60 * SECOND)
 
-/* How often to read a directory whose packs vanish as they are looked at. */
-#define LISTING_ATTEMPTS 4
-
 struct entry {
     struct source_file file; /* `real` is NULL while the name leads to no usable file */
     bool direct;             /* no link is involved, so an unchanged directory vouches for it */
@@ -27,7 +24,6 @@ struct listing {
     struct vector files; /* with room for every entry */
     int64_t packs_due;
     bool remote;
-    bool missed; /* a name that was just read led nowhere */
     bool warned;
 };
 
@@ -217,7 +213,6 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
     }
     int64_t now = clock_steady();
     bool due = reread || thorough || now >= listing->packs_due;
-    listing->missed = false;
     if (due)
         listing->packs_due = now + PACK_INTERVAL;
     for (size_t i = 0; i < listing->entries.count; i++) {
@@ -228,22 +223,9 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
             *changed |= examine(listing, entry);
         else
             entry->finished = true;
-        listing->missed |=
-            reread && !entry->file.real && !entry->warned && is_pack(entry->file.path);
     }
     if (*changed)
         publish(listing);
-    return ok;
-}
-
-/* A compaction adds its pack before it deletes the others, so reading again finds their kernels. */
-static bool update_whole(struct listing *listing, bool thorough, bool *changed, struct error *err)
-{
-    bool ok = update(listing, thorough, changed, err);
-    for (int attempt = 1; ok && listing->missed && attempt < LISTING_ATTEMPTS; attempt++) {
-        listing->versions.top.settled = false;
-        ok = update(listing, false, changed, err);
-    }
     return ok;
 }
 
@@ -259,7 +241,7 @@ struct listing *listing_open(const char *path, enum listing_kind kind, enum link
     if (allocated(listing->versions.top.path, err) &&
         (kind != LISTING_FILE || (add_entry(&listing->entries, strdup(path), err) &&
                                   vector_add(&listing->files, NULL, err))) &&
-        update_whole(listing, true, &changed, err))
+        update(listing, true, &changed, err))
         return listing;
     listing_close(listing);
     return NULL;
@@ -284,7 +266,7 @@ bool listing_refresh(struct listing *listing, bool thorough)
 {
     struct error err;
     bool changed = false;
-    bool ok = update_whole(listing, thorough, &changed, &err);
+    bool ok = update(listing, thorough, &changed, &err);
     if (!ok && !listing->warned)
         log_warning("%s", err.text);
     listing->warned = !ok;

@@ -2,28 +2,17 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/nearest.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "source/folder.h"
 #include "source/interval.h"
 #include "source/listing.h"
 #include "source/places.h"
+#include "source/suggest.h"
 #include "source/unpack.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdatomic.h>
-#include <stdio.h>
 
 #define NETWORK_INTERVAL (60 * SECOND)
-#define MISSED_INTERVAL (10 * SECOND)
-#define SUGGESTION_NAMES_MAX 10000
-
-/* Packs that were gone by the time they were opened: a compaction has put their kernels elsewhere.
- */
-static atomic_uint packs_missed;
 
 struct part {
     struct listing *listing;
@@ -39,8 +28,6 @@ struct source {
     bool incomplete;     /* memory ran out while `files` was gathered */
     char *userdb;
     int64_t interval; /* 0 until a part is networked */
-    unsigned packs_missed;
-    int64_t missed_due; /* a filesystem that keeps losing packs must not be hammered */
 };
 
 static void pace(struct source *source, struct part *part)
@@ -70,35 +57,6 @@ static bool add_listing(struct source *source, const char *path, enum listing_ki
     return kind != LISTING_STORES || vector_adopt(&source->directories, strdup(path), err);
 }
 
-/* Offers the nearest name for the first part of `path` that is missing. */
-static bool suggest(const char *path, struct error *err)
-{
-    AUTO_FREE char *parent = strdup(path);
-    DIR *directory = NULL;
-    for (char *slash; parent && !directory && (slash = strrchr(parent, '/'));) {
-        *slash = '\0';
-        directory = opendir(parent[0] ? parent : "/");
-        if (!directory && errno != ENOENT)
-            break;
-    }
-    if (!directory)
-        return false;
-    const char *missing = path + strlen(parent) + 1, *rest = strchrnul(missing, '/');
-    struct nearest nearest = nearest_begin((struct span){missing, (size_t)(rest - missing)});
-    char best[NAME_MAX + 1] = "";
-    const struct dirent *entry;
-    for (size_t i = 0; i < SUGGESTION_NAMES_MAX && (entry = readdir(directory)); i++) {
-        if (entry->d_name[0] != '.' || missing[0] == '.')
-            nearest_offer(&nearest, entry->d_name);
-        if (nearest.name)
-            snprintf(best, sizeof best, "%s", STEAL(nearest.name));
-    }
-    closedir(directory);
-    AUTO_FREE char *meant = best[0] ? text_format("%s/%s%s", parent, best, rest) : NULL;
-    nearest.name = meant && access(meant, F_OK) == 0 ? meant : NULL;
-    return nearest_suggest(&nearest, "", err);
-}
-
 static bool check_part(const char *path, const char *real, mode_t mode, struct error *err)
 {
     struct stat link;
@@ -109,7 +67,7 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
                     "%s: no such file or directory; check the path (SOURCE is a list, so write a "
                     "colon in a name as \\:)",
                     path) ||
-               suggest(path, err);
+               suggest_path(path, err);
     if (S_ISFIFO(mode) || S_ISSOCK(mode))
         return fail(err, EINVAL,
                     "%s: is a pipe or socket, not a regular file; save the store to a file and "
@@ -256,8 +214,6 @@ struct source *source_open(const char *text, const char *mountpoint, struct erro
 {
     resolve_avoid(mountpoint);
     struct source *source = allocated(calloc(1, sizeof *source), err);
-    if (source)
-        source->packs_missed = packs_missed;
     if (source &&
         (strcmp(text, "auto") == 0 ? add_auto(source, err) : add_list(source, text, err)) &&
         gather(source, err))
@@ -283,12 +239,6 @@ bool source_refresh(struct source *source, bool urgent)
 {
     bool changed = source->incomplete;
     int64_t now = clock_steady();
-    unsigned missed = packs_missed;
-    if (missed != source->packs_missed && now >= source->missed_due) {
-        urgent = true;
-        source->packs_missed = missed;
-        source->missed_due = now + MISSED_INTERVAL;
-    }
     for (size_t i = 0; i < source->parts.count; i++) {
         struct part *part = source->parts.items[i];
         if (part->networked && !urgent && now < part->due)
@@ -328,9 +278,6 @@ struct store *source_open_store(const struct source_file *file, struct error *er
     struct store *store = store_open(file->real, shared ? STORE_SHARED : STORE_FROZEN, err);
     if (!store && err->cause == CAUSE_COMPRESSED)
         store = unpack_open(file->real, err);
-    if (!store && (err->code == ENOENT || err->code == ESTALE) &&
-        path_has_extension(file->path, ".kdbz"))
-        packs_missed++;
     if (!store)
         unpack_rename_error(err, file->real, file->path);
     return store;

@@ -116,9 +116,6 @@ static bool serve_files(struct run *run, struct error *err)
     AUTO(cleanup_catalog) struct catalog *catalog = catalog_open(&config, err);
     if (!catalog)
         return false;
-    /* A compaction may have taken a pack away while it was being opened. */
-    if (plan->packs)
-        catalog_refresh(catalog, false);
     if (plan->embedded) {
         run->top = allocated(strdup(plan->files), err);
         return run->top && cache_serve(plan, catalog, err);

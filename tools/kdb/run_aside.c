@@ -1,6 +1,7 @@
 /* Finds what in a user database would make MIOpen throw, and moves it out of MIOpen's way. */
 #include "kdb/run.h"
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,6 +12,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+
+#define ATTEMPTS 20
+#define ATTEMPT_PAUSE (10 * MILLISECOND)
 
 struct check {
     struct store *store;
@@ -146,22 +150,37 @@ static bool is_ruined(const struct error *err)
            err->cause != CAUSE_EMPTY && err->cause != CAUSE_NEWER_FORMAT;
 }
 
+static bool check_once(const struct plan *plan, const char *path, struct error *err)
+{
+    AUTO(check_free) struct check check = {0};
+    return check_rows(plan, path, &check, err) &&
+           (!check.bad_count || move_rows(path, &check.bad, err));
+}
+
 bool aside_check(const struct plan *plan, const char *path)
 {
     struct error err = {0};
-    AUTO(check_free) struct check check = {0};
-    struct stamp before = {0}, after = {0};
-    stamp_take(path, &before);
-    if (check_rows(plan, path, &check, &err) &&
-        (!check.bad_count || move_rows(path, &check.bad, &err)))
-        return true;
-    /* A database that another rank's MIOpen is writing can look cut off for a moment. */
-    if (err.cause == CAUSE_TRUNCATED && stamp_take(path, &after) &&
-        !stamp_same_database(&before, &after))
-        return false;
+    /*
+     * Other ranks' MIOpen takes no lock of ours, and a database without a log is read as a
+     * snapshot. So a failure counts only if the file held still.
+     */
+    for (int attempt = 1;; attempt++) {
+        struct stamp before = {0}, after = {0};
+        stamp_take(path, &before);
+        if (check_once(plan, path, &err))
+            return true;
+        if (err.cause == CAUSE_EMPTY)
+            return false;
+        clock_sleep(ATTEMPT_PAUSE);
+        stamp_take(path, &after);
+        if (err.code != ESTALE && stamp_equal(&before, &after))
+            break;
+        if (attempt == ATTEMPTS || (before.inode && !after.inode))
+            return false;
+    }
     if (is_ruined(&err))
         move_file(path, &err);
-    else if (err.cause != CAUSE_EMPTY)
+    else
         log_warning("%s", err.text[0] ? err.text : path);
     return false;
 }

@@ -183,8 +183,6 @@ static bool publish_all(const struct plan *plan, struct round *round, struct err
     AUTO(vector_free) struct vector archs = {0};
     if (!catalog)
         return false;
-    /* This looks again only if a compaction took a pack away while it was being opened. */
-    catalog_refresh(catalog, false);
     /* After the packs: a kernel is listed as withdrawn before it leaves them. */
     if (!read_withdrawn(plan, &withdrawn, err) || !live_archs(catalog, &archs, err))
         return false;

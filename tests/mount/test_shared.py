@@ -1,0 +1,291 @@
+"""kdb run --shared on a local directory. A node is a userdb of its own."""
+
+import fcntl
+import os
+import shutil
+import signal
+import stat
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture  # noqa: F401
+from miopen import connect, live_rows, make_store, save
+from sandbox import ROOT, USER
+from support import eventually, run
+
+
+class Site:
+    def __init__(self, kdb):
+        self.kdb, self.top = kdb, kdb.top / "shared: dir"
+        self.top.mkdir()
+        self.directory = self.top / "t"
+
+    def options(self, node):
+        return ["--shared", self.top, "--tag=t", "--userdb", self.kdb.top / node]
+
+    def database(self, node):
+        return self.kdb.top / node / "gfx942130.ukdb"
+
+    def job(self, node, count, *options, variant="stock"):
+        return self.kdb.client(variant, count, *self.options(node), *options)
+
+    def idle(self, node, *options):
+        return self.kdb("run", *self.options(node), *options, "true")
+
+    def start(self, node, count, *options, variant="stock", then="exec sleep 60"):
+        prefix = self.kdb.install(variant)
+        process, line = self.kdb.start(
+            *self.options(node), *options, "--miopen", prefix / "lib/libMIOpen.so", "sh", "-c",
+            f'trap "" TERM; "$0" gfx942 304 {count}; {then}', prefix / "bin/client")
+        assert line.startswith("compiles=")
+        return process
+
+    def packs(self):
+        return sorted(self.directory.glob("*.kdbz"))
+
+    def published(self):
+        """Every kernel, having checked that none is in two packs."""
+        kernels = {}
+        for pack in self.packs():
+            merged = self.kdb.top / "merged/gfx942.kdb"
+            shutil.rmtree(merged.parent, ignore_errors=True)
+            merged.parent.mkdir()
+            self.kdb("merge", str(pack).replace(":", "\\:"), "-o", merged)
+            assert not kernels.keys() & live_rows(merged).keys()
+            kernels.update(live_rows(merged))
+        return kernels
+
+
+@pytest.fixture
+def site(kdb):
+    return Site(kdb)
+
+
+def warnings(text):
+    return [line for line in text.splitlines() if ": warning: " in line]
+
+
+@ROUTES
+@pytest.mark.parametrize("variant", BUILDS)
+def test_another_node_compiles_only_what_is_new(site, samples, variant, route):
+    first = site.job("a", 4, *route, variant=variant)
+    assert first.stdout == "compiles=4\n" and not warnings(first.stderr)
+    assert first.stderr.endswith(f"kdb: published 4 kernels in {site.directory}\n")
+    before = site.directory.stat().st_mtime_ns
+    for node in "ab":
+        assert site.job(node, 4, *route, variant=variant).stdout == "compiles=0\n"
+    assert site.directory.stat().st_mtime_ns == before
+    assert site.job("c", 6, *route, variant=variant).stdout == "compiles=2\n"
+    assert len(os.listdir(site.directory)) == 2
+    assert site.published() == contents(samples.many(6))
+
+
+def test_each_identity_has_its_own_directory_and_none_is_a_wrong_call(kdb, site):
+    for variant in ("stock", EMBEDDED):
+        assert kdb.compiles(variant, 2, "--shared", site.top) == 2
+    assert sorted(os.listdir(site.top)) == sorted(os.listdir(kdb.users))
+    assert len(os.listdir(site.top)) == 2
+    result = kdb("run", "--shared", site.top, "echo", "ran", check=False)
+    assert (result.returncode, result.stdout) == (2, "") and "--tag" in result.stderr
+
+
+def test_no_override_draft_plain_file_or_withdrawn_kernel_is_published(site, samples, mount):
+    system, shared, withdrawn, drafted, new = samples.many(5)
+    store = make_store(site.kdb.top / "gfx942.kdb", [system])
+    make_store(site.database("a"), [shared])
+    site.idle("a")
+    (site.directory / "withdrawn").write_text(f"{withdrawn.path}\n")
+    overrides = [kernel.but(code=samples.tuned) for kernel in (system, shared)]
+    mnt = mount(make_store(site.database("b"), [*overrides, withdrawn, new]))
+    (mnt / drafted).write_bytes(drafted.code)
+    (mnt / "gfx942/mine.co").write_bytes(samples.tuned)
+    mnt.stop()
+    assert not warnings(site.idle("b", "--source", store).stderr)
+    assert site.published() == contents([shared, new])
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_row_that_is_damaged_during_the_job_is_not_published(kdb, site, samples, count):
+    kernels = samples.many(count)
+    database = make_store(site.database("a"), kernels)
+    process, _ = kdb.start(*site.options("a"), "sh", "-c", "echo; exec sleep 60")
+    with connect(database) as db:
+        db.execute("UPDATE kern_db SET kernel_hash = ? WHERE id = 1", ["0" * 32])
+    process.terminate()
+    assert "until a run can publish" not in process.communicate(timeout=20)[1]
+    assert site.published() == contents(kernels[1:])
+
+
+def test_system_stores_outrank_shared_packs(kdb, site, samples):
+    [kernel] = samples.many(1)
+    site.job("a", 1)
+    store = make_store(kdb.top / "gfx942.kdb", [kernel.but(code=samples.tuned)])
+    kdb("run", *site.options("b"), "--source", store, "sh", "-c", 'cmp "$KDBFS_MOUNT/$0" "$1"',
+        kernel.path, samples.file("tuned"))
+
+
+@ROUTES
+@pytest.mark.parametrize("variant", ["stock", EMBEDDED])
+def test_eight_ranks_publish_each_kernel_once(kdb, site, samples, variant, route):
+    kdb.install(variant)
+    with ThreadPoolExecutor(8) as pool:
+        ranks = list(pool.map(lambda _: site.job("a", 5, *route, variant=variant), range(8)))
+    assert [line for rank in ranks for line in warnings(rank.stderr)] == []
+    assert site.published() == contents(samples.many(5))
+
+
+@ROUTES
+@pytest.mark.parametrize("variant", ["stock", EMBEDDED])
+def test_sigterm_publishes_while_the_command_still_runs(site, samples, variant, route):
+    process = site.start("a", 3, *route, variant=variant)
+    assert not site.packs()
+    process.send_signal(signal.SIGTERM)
+    eventually(site.packs, 20)
+    assert process.poll() is None
+    process.kill()
+    assert site.published() == contents(samples.many(3))
+
+
+def test_running_nodes_gain_from_each_other(kdb, site, samples):
+    kdb.env["KDBFS_PUBLISH_SECONDS"] = "0.1"
+    kernels = samples.many(3)
+    _, point = kdb.start(*site.options("b"), "sh", "-c", 'echo "$KDBFS_MOUNT"; exec sleep 60')
+    assert not site.directory.exists()
+    site.start("a", 2)
+    eventually(lambda: os.path.exists(f"{point}/{kernels[1].path}"), 20)
+    save(site.database("a"), kernels[2])
+    eventually(lambda: os.path.exists(f"{point}/{kernels[2].path}"), 20)
+    assert site.published() == contents(kernels)
+
+
+def test_a_round_with_nothing_new_leaves_the_directory_alone(kdb, site):
+    site.job("a", 2)
+    kdb.env["KDBFS_PUBLISH_SECONDS"] = "0.05"
+    trace = kdb.top / "trace"
+    run("strace", "-f", "-e", "trace=%file", "-s", "999", "-o", trace, kdb.program, "run",
+        *site.options("a"), "--no-fuse", "sh", "-c", "test -e /begin; sleep 1; test -e /end",
+        env={**kdb.env, "ASAN_OPTIONS": kdb.env["ASAN_OPTIONS"] + ":detect_leaks=0"}, check=False)
+    during = trace.read_text().split('"/begin"')[1].split('"/end"')[0]
+    assert "gfx942130.ukdb" in during and str(site.top) not in during
+
+
+@ROUTES
+@pytest.mark.parametrize("trouble", ["gone", "file", "read-only", "full"])
+def test_trouble_is_one_warning_and_a_later_run_publishes(kdb, site, samples, trouble, route):
+    kdb.env["KDBFS_PUBLISH_SECONDS"] = "0.05"
+    prefix = kdb.install("stock")
+    wrapper = {
+        "read-only": ["bwrap", "--dev-bind", "/", "/", "--ro-bind", site.top, site.top],
+        "full": ["bwrap", "--dev-bind", "/", "/", "--size", "4096", "--tmpfs", site.top],
+    }.get(trouble, [])
+    if not wrapper:
+        site.top.rmdir()
+    if trouble == "file":
+        site.top.touch()
+    result = run(*wrapper, kdb.program, "run", *site.options("a"), *route, "--miopen",
+                 prefix / "lib/libMIOpen.so", "sh", "-c", '"$0" gfx942 304 3; sleep 0.3; exit 7',
+                 prefix / "bin/client", env=kdb.env, check=False)
+    assert (result.returncode, result.stdout) == (7, "compiles=3\n")
+    [warning] = warnings(result.stderr)
+    assert str(site.top) in warning
+    if trouble == "file":
+        site.top.unlink()
+    site.top.mkdir(exist_ok=True)
+    assert not warnings(site.idle("a", *route).stderr)
+    assert site.published() == contents(samples.many(3))
+
+
+def test_what_the_directory_has_lost_is_published_again(site, samples):
+    site.job("a", 2)
+    shutil.rmtree(site.directory)
+    site.idle("a")
+    assert site.published() == contents(samples.many(2))
+
+
+@ROUTES
+def test_a_damaged_pack_is_skipped_with_a_warning(site, route):
+    site.job("a", 2)
+    (site.directory / "cut.kdbz").write_bytes(site.packs()[0].read_bytes()[:1000])
+    (site.directory / ".kdbfs-1.partial").write_bytes(b"half")
+    result = site.job("b", 3, *route)
+    [warning] = warnings(result.stderr)
+    assert result.stdout == "compiles=1\n" and "cut.kdbz" in warning and len(site.packs()) == 3
+
+
+def test_a_filesystem_that_hangs_does_not_hang_the_job(kdb, site, store, mount):
+    hung = mount(store)
+    kdb.env["KDBFS_PUBLISH_TIMEOUT"] = "0.5"
+    os.kill(hung.pid, signal.SIGSTOP)
+    try:
+        result = kdb.client("stock", 2, "--shared", hung / "shared")
+    finally:
+        os.kill(hung.pid, signal.SIGCONT)
+    [warning] = warnings(result.stderr)
+    assert result.stdout == "compiles=2\n" and "no answer" in warning
+
+
+def test_a_publisher_that_hangs_does_not_hang_the_other_ranks(kdb, site):
+    site.job("a", 1)
+    kdb.env["KDBFS_PUBLISH_TIMEOUT"] = "1"
+    [path] = (kdb.top / "a/.run").glob("*.lock")
+    with open(path) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        result = site.job("a", 2)
+    assert result.stdout == "compiles=1\n" and len(warnings(result.stderr)) == 1
+    assert len(site.packs()) == 1
+
+
+@pytest.mark.parametrize("mode, directory, pack", [
+    (0o700, 0o700, 0o600), (0o750, 0o750, 0o640), (0o2770, 0o2770, 0o660), (0o777, 0o775, 0o664),
+], ids=oct)
+@pytest.mark.parametrize("umask", [0, 0o077], ids=oct)
+def test_modes_follow_the_directory_and_not_the_umask(kdb, site, samples, mode, directory, pack,
+                                                      umask):
+    site.top.chmod(mode)
+    make_store(site.database("a"), samples.many(1))
+    kdb("run", *site.options("a"), "--no-fuse", "true", umask=umask)
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (site.directory, *site.packs())]
+    assert modes == [directory, pack]
+
+
+def test_published_files_keep_the_directorys_group_and_stay_its_owners(kdb, sandbox, samples):
+    shutil.copy(kdb.build / "kdb", sandbox.top / "bin")
+    shared = sandbox.top / "shared"
+    shared.mkdir(0o770)
+    sandbox.give(USER, shared)
+    database = make_store(sandbox.top / "node/gfx942130.ukdb", samples.many(1))
+    sandbox.run(sandbox.top / "bin/kdb", "run", "--no-fuse", "--tag=t", "--shared", shared,
+                "--userdb", database.parent, "true", user=ROOT)
+    owners = [(path.stat().st_uid, path.stat().st_gid) for path in (shared, *shared.rglob("*"))]
+    assert owners == [owners[0]] * 3 and owners[0][1] != 0
+
+
+@pytest.mark.parametrize("prefix", ["", "packs="])
+def test_a_look_at_an_unchanged_directory_on_fuse_is_one_stat(kdb, site, mount, prefix):
+    """A second mount stands in for the distributed filesystem."""
+    site.job("a", 1)
+    remote = mount(site.database("a")) / "gfx942/remote"
+    remote.mkdir()
+    for name in "abc":
+        shutil.copy(site.packs()[0], remote / f"{name}.kdbz")
+        os.utime(remote / f"{name}.kdbz", (1e9, 1e9))
+    time.sleep(2.1)  # Until then the directory's times could hide a change.
+    trace = kdb.top / "trace"
+    run("strace", "-f", "-e", "trace=%file", "-s", "999", "-o", trace, kdb.program, "run",
+        "--source", f"{prefix}{remote}", sys.executable, "-c",
+        "import os, time; os.access('/begin', 0); time.sleep(2); os.access('/end', 0)",
+        env={**kdb.env, "KDBFS_POLL_SECONDS": "0.8",
+             "ASAN_OPTIONS": kdb.env["ASAN_OPTIONS"] + ":detect_leaks=0"})
+    during = trace.read_text().split('"/begin"')[1].split('"/end"')[0]
+    looks = [line for line in during.splitlines() if str(remote) in line]
+    assert 1 <= len(looks) <= 4, looks
+    assert all("stat" in line and f'"{remote}"' in line for line in looks), looks
+
+
+def test_a_mistyped_source_gets_the_nearest_path(kdb, store):
+    for typed in (store.with_name("gfx924.kdb"), kdb.top / "sytsem/gfx942.kdb"):
+        assert f"did you mean '{store}'?" in kdb("ls", typed, check=False).stderr
+    assert "did you mean" not in kdb("ls", store.with_name("other.kdb"), check=False).stderr

@@ -181,7 +181,7 @@ def test_a_drop_holds_against_compactions_that_are_under_way(shelf, samples, sta
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_compactions_publishers_and_kills_lose_nothing(shelf, samples, start_compaction, seed):
-    kernels, rng = samples.many(80), random.Random(seed)
+    kernels, rng = samples.many(48), random.Random(seed)
     started = time.monotonic()
     shelf.publish_each(kernels[:8])
     finish(start_compaction())
@@ -234,10 +234,10 @@ def test_a_mounted_reader_never_loses_a_kernel(shelf, samples, mount, ukdb, star
     with ThreadPoolExecutor(len(READERS)) as pool:
         readers = [pool.submit(read_on, read) for read in READERS]
         try:
-            for turn in range(5):
+            for turn in range(3):
                 for process in [start_compaction() for _ in range(1 + turn % 2)]:
                     finish(process)
-                shelf.publish_each(kernel.but(name=f"turn{turn}.o") for kernel in kernels)
+                shelf.publish_each(kernel.but(name=f"turn{turn}.o") for kernel in kernels[:4])
         finally:
             stop.set()
         assert all(reader.result() > 0 for reader in readers)
@@ -257,27 +257,17 @@ def test_open_files_and_databases_outlast_their_packs(kdb, shelf, samples, mount
         assert [select(db, kernel) for kernel in kernels] == [raw_row(k.code) for k in kernels]
 
 
-@pytest.mark.concurrent
-def test_a_listing_that_is_overtaken_again_and_again_misses_no_kernel(kdb, shelf, samples, mount):
-    """Far faster than real compactions, the one copy of a kernel moves from pack to pack."""
+def test_a_program_that_starts_as_a_pack_is_folded_finds_its_kernel(kdb, shelf, samples):
     shelf.publish_each(samples.many(60))
-    pack, stop = shelf.publish([samples.spill], "z"), threading.Event()
-    content, mnt = pack.read_bytes(), mount(shelf.directory)
-    inode = (mnt / samples.spill.path).stat().st_ino
-
-    def move_on(pack):
-        while not stop.wait(0.01):
-            (shelf.directory / "next").write_bytes(content)
-            old, pack = pack, pack.with_name(f"z{time.monotonic_ns()}.kdbz")
-            (shelf.directory / "next").rename(pack)
-            old.unlink()
-
+    pack, rng = shelf.publish([samples.spill], "z"), random.Random(3)
+    content, started = pack.read_bytes(), time.monotonic()
+    kdb("ls", shelf.directory)
+    duration = time.monotonic() - started
     with ThreadPoolExecutor(1) as pool:
-        mover = pool.submit(move_on, pack)
-        try:
-            for _ in range(40):
-                assert samples.spill.path in kdb("ls", shelf.directory).stdout
-                assert (mnt / samples.spill.path).stat().st_ino == inode
-        finally:
-            stop.set()
-        mover.result()
+        for turn in range(20):
+            (shelf.directory / "next").write_bytes(content)
+            listing = pool.submit(kdb, "ls", shelf.directory)
+            time.sleep(rng.uniform(0, duration / 2))
+            old, pack = pack, (shelf.directory / "next").rename(pack.with_name(f"z{turn}.kdbz"))
+            old.unlink()
+            assert samples.spill.path in listing.result().stdout

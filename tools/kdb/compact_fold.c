@@ -39,11 +39,12 @@ static bool write_packs(const struct shelf *shelf, const struct files *old, stru
     AUTO(vector_free) struct vector rows = {0};
     for (size_t i = 0; i < old->list.count; i++) {
         const struct tree_file *file = old->list.items[i];
-        const struct tree_file *next = i + 1 < old->list.count ? old->list.items[i + 1] : NULL;
+        bool last = i + 1 == old->list.count ||
+                    strcmp(((struct tree_file *)old->list.items[i + 1])->arch, file->arch) != 0;
         if (!withdrawals_have(&shelf->withdrawals, file->path) &&
             !vector_add(&rows, file->row, err))
             return false;
-        if (!rows.count || (next && strcmp(next->arch, file->arch) == 0))
+        if (!rows.count || !last)
             continue;
         if (!write_arch(shelf, old, file->arch, &rows, outputs, err))
             return false;

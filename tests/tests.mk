@@ -42,3 +42,4 @@ stress:
 
 include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
+include tests/cluster/cluster.mk

@@ -1,0 +1,73 @@
+"""Counts a job's system calls on the shared directory. docs/cluster.md quotes what this prints."""
+
+import re
+import time
+from collections import Counter
+
+from nodes import STOCK, Job, settle
+from support import eventually
+
+LOOK_SECONDS = 1
+RECENT_SECONDS = 4  # Until then a directory is listed again, in case it changed within one tick.
+
+
+class Meter:
+    def __init__(self, node):
+        self.node, self.seen = node, 0
+
+    def take(self, what):
+        """The calls that named the shared directory, or a descriptor in it, since the last time."""
+        lines = self.node.trace.read_text().splitlines()
+        fresh, self.seen = lines[self.seen:], len(lines)
+        shared = re.escape(str(self.node.shared))
+        found = (re.match(rf'\d+ +(\w+)\((?:AT_FDCWD[^,]*, )?(?:"|\d+<){shared}', line)
+                 for line in fresh)
+        calls = Counter(match[1] for match in found if match)
+        print(f"{what}: {calls.total()} {dict(calls)}")
+        return calls
+
+
+def start_traced(node, **variables):
+    node.wipe()
+    job = Job(node, STOCK, via=["strace", "-f", "-y", "--seccomp-bpf", "--trace=%file,%desc",
+                                "-o", node.trace], **variables)
+    assert job.shell("echo ready") == "ready"
+    return job, Meter(node)
+
+
+def add_packs(nodes, families):
+    for family in families:
+        assert nodes[1].compiles([family], 1) == 1
+    settle(nodes)
+
+
+def check_idle_looks(meter):
+    time.sleep(RECENT_SECONDS)
+    meter.take("while the directory's times are recent")
+    started = time.monotonic()
+    time.sleep(2 * LOOK_SECONDS * 13 / 12)
+    calls = meter.take("two idle looks")
+    looks = (time.monotonic() - started) / (LOOK_SECONDS * 11 / 12) + 1
+    assert len(calls) == 1 and 1 <= calls.total() <= looks
+
+
+def test_a_look_is_one_call_and_opens_only_the_packs_that_are_new(nodes):
+    for packs, families in [(1, "a"), (11, "bcdefghi")]:
+        add_packs(nodes, families)
+        old = nodes[0].pack_names()
+        assert len(old) == packs
+        job, meter = start_traced(nodes[0], KDBFS_POLL_SECONDS=str(LOOK_SECONDS))
+        meter.take(f"start, {packs} packs")
+        first = meter.seen
+        check_idle_looks(meter)
+
+        add_packs(nodes, [f"new{packs}"])
+        eventually(lambda: job.count_kernels() == packs + 1, 10)
+        meter.take("a look that finds one new pack")
+        opens = [line for line in nodes[0].trace.read_text().splitlines()[first:]
+                 if " openat(" in line and ".kdbz" in line]
+        assert opens and not [line for line in opens if any(name in line for name in old)]
+
+        assert job.compiles(f"own{packs}", 1) == 1
+        job.finish()
+        meter.take(f"publishing beside {packs + 1} packs")

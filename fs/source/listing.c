@@ -8,6 +8,9 @@
 /* How often to look at a pack, which is replaced but never edited, in an unchanged directory. */
 #define PACK_INTERVAL (60 * SECOND)
 
+/* How often to read a remote directory whose times show no change. */
+#define LOOKS_PER_READ 10
+
 struct entry {
     struct source_file file; /* `real` is NULL while the name leads to no usable file */
     bool direct;             /* no link is involved, so an unchanged directory vouches for it */
@@ -24,6 +27,7 @@ struct listing {
     struct vector files; /* with room for every entry */
     int64_t packs_due;
     bool remote;
+    unsigned looks;
     bool warned;
 };
 
@@ -199,8 +203,8 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
     bool ok = true, reread = false;
     if (listing->kind != LISTING_FILE) {
         bool moved = false;
-        /* A client may have cached the directory's times. */
-        if (thorough && listing->remote)
+        /* A client may have cached the directory's times, and SeaweedFS does not move them. */
+        if (listing->remote && (thorough || ++listing->looks % LOOKS_PER_READ == 0))
             listing->versions.top.settled = false;
         ok = listing->kind == LISTING_PACKS ? folder_refresh(&listing->versions.top, err)
                                             : versions_refresh(&listing->versions, &moved, err);

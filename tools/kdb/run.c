@@ -1,6 +1,7 @@
 /* kdb run: a command, with MIOpen's kernels served to it and kept for the next time. */
 #include "kdb/run.h"
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -15,6 +16,7 @@
 #include <inttypes.h>
 
 #define PRELOAD "libkdbfs-preload.so"
+#define OPEN_ATTEMPTS 10
 
 struct run {
     struct plan plan;
@@ -114,6 +116,12 @@ static bool serve_files(struct run *run, struct error *err)
     struct catalog_config config = {
         .source = plan->source, .userdb = plan->userdb, .sysdb = plan->sysdb};
     AUTO(cleanup_catalog) struct catalog *catalog = catalog_open(&config, err);
+    /* Another rank's MIOpen may be creating or closing a database that SOURCE names. */
+    for (int attempt = 1; !catalog && attempt < OPEN_ATTEMPTS && strstr(err->text, plan->userdb);
+         attempt++) {
+        clock_sleep(20 * MILLISECOND);
+        catalog = catalog_open(&config, err);
+    }
     if (!catalog)
         return false;
     if (plan->embedded) {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "catalog/live.h"
 #include "catalog/packing.h"
+#include "kdb/compact.h"
 #include "source/folder.h"
 
 #include <ctype.h>
@@ -19,31 +20,9 @@
 #include <sys/file.h>
 #include <sys/random.h>
 
-#define WITHDRAWN "withdrawn"
 #define PACK_ROWS_MAX 2000 /* so that a round that is cut short keeps most of its work */
 #define QUICK_LEVEL 6      /* SIGKILL may be seconds away, and `kdb compact` compresses again */
 #define ATTEMPTS 4
-
-static bool read_withdrawn(const struct plan *plan, struct marks *paths, struct error *err)
-{
-    AUTO_FREE char *path = allocated(path_join(plan->packs, WITHDRAWN), err);
-    if (!path)
-        return false;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    AUTO_BUFFER struct buffer text = {0};
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return errno == ENOENT || errno == ENOTDIR || fail_errno(err, "%s", path);
-    if ((uint64_t)status.st_size > OBJECT_MAX)
-        return fail(err, EFBIG, "%s: too large for a list of kernels", path);
-    if (!buffer_read_at(&text, fd, 0, (size_t)status.st_size))
-        return fail_errno(err, "%s", path);
-    for (struct span rest = buffer_span(&text); rest.data;) {
-        struct span line = span_split(&rest, '\n');
-        marks_add(paths, digest_of(span_head(line, line.size - span_ends(line, "\r")), 0));
-    }
-    return buffer_ok(&paths->values, err);
-}
 
 /* Whether no store but the user's has the row's key. Nothing refreshes the catalog meanwhile. */
 static bool is_ours_alone(const struct plan *plan, const struct row *row)
@@ -57,7 +36,7 @@ static bool is_ours_alone(const struct plan *plan, const struct row *row)
 }
 
 static bool choose_rows(const struct plan *plan, const struct live_rows *list,
-                        struct marks *withdrawn, struct vector *rows, struct error *err)
+                        const struct withdrawals *withdrawn, struct vector *rows, struct error *err)
 {
     for (size_t i = 0; i < list->rows.count; i++) {
         struct row *row = list->rows.items[i];
@@ -65,8 +44,8 @@ static bool choose_rows(const struct plan *plan, const struct live_rows *list,
             continue;
         AUTO_BUFFER struct buffer path = {0};
         entry_path(row->entry, &path);
-        if (!buffer_ok(&path, err) || (!marks_has(withdrawn, digest_of(buffer_span(&path), 0)) &&
-                                       !vector_add(rows, row, err)))
+        if (!buffer_ok(&path, err) ||
+            (!withdrawals_have(withdrawn, path.data) && !vector_add(rows, row, err)))
             return false;
     }
     return true;
@@ -141,7 +120,8 @@ static bool write_pack(const struct plan *plan, struct catalog *catalog, const s
 }
 
 static bool publish_arch(const struct plan *plan, struct catalog *catalog, const struct arch *arch,
-                         struct marks *withdrawn, struct round *round, struct error *err)
+                         const struct withdrawals *withdrawn, struct round *round,
+                         struct error *err)
 {
     AUTO(live_rows_free) struct live_rows list = {0};
     AUTO(vector_free) struct vector rows = {0};
@@ -179,12 +159,12 @@ static struct catalog *open_everything(const struct plan *plan, struct error *er
 static bool publish_all(const struct plan *plan, struct round *round, struct error *err)
 {
     AUTO(cleanup_catalog) struct catalog *catalog = open_everything(plan, err);
-    AUTO(marks_free) struct marks withdrawn = {0};
+    AUTO(withdrawals_free) struct withdrawals withdrawn = {0};
     AUTO(vector_free) struct vector archs = {0};
     if (!catalog)
         return false;
     /* After the packs: a kernel is listed as withdrawn before it leaves them. */
-    if (!read_withdrawn(plan, &withdrawn, err) || !live_archs(catalog, &archs, err))
+    if (!withdrawals_read(&withdrawn, plan->packs, err) || !live_archs(catalog, &archs, err))
         return false;
     for (size_t i = 0; i < archs.count; i++)
         if (!publish_arch(plan, catalog, archs.items[i], &withdrawn, round, err))

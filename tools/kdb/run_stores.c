@@ -53,7 +53,7 @@ static bool fetch_for_miopen(struct catalog *catalog, struct row *row, struct bl
                              struct error *err)
 {
     AUTO_BUFFER struct buffer object = {0};
-    if (!row_fetch(catalog, row, blob, err) || !store_decode(live_store(row), blob, &object, err))
+    if (!row_fetch_object(catalog, row, blob, &object, err))
         return false;
     if (blob->facts.hashed && (blob->codec == CODEC_RAW || blob->codec == CODEC_BZIP2))
         return true;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/packing.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/random.h>
 
@@ -20,6 +21,12 @@ static char *new_path(const struct shelf *shelf, const char *arch, struct error 
     return allocated(text_format("%s/0-%016" PRIx64 "-%s-%016" PRIx64 ".kdbz", shelf->directory,
                                  UINT64_MAX - (uint64_t)clock_wall(), arch, random),
                      err);
+}
+
+/* Nodes watch the directory's times, which some filesystems leave alone when names change. */
+static void announce(const struct shelf *shelf)
+{
+    utimensat(AT_FDCWD, shelf->directory, NULL, 0);
 }
 
 static bool write_arch(const struct shelf *shelf, const struct files *old, const char *arch,
@@ -99,6 +106,7 @@ static bool delete_packs(const struct shelf *shelf, const struct files *fresh, s
                          struct error *err)
 {
     bool all = true;
+    announce(shelf);
     for (size_t i = shelf->packs.count; i-- > 0;) {
         const struct shelved *pack = shelf->packs.items[i];
         struct error later;
@@ -106,6 +114,7 @@ static bool delete_packs(const struct shelf *shelf, const struct files *fresh, s
             all = false;
         *count += pack->fold;
     }
+    announce(shelf);
     return all && path_sync_directory(shelf->directory, err);
 }
 

@@ -229,7 +229,8 @@ bool shelf_has_moved(const struct shelf *shelf)
             continue;
         }
         struct stamp now = stamp_of(&status);
-        if (!stamp_same_database(&now, &pack->stamp))
+        /* Not the inode number, which SeaweedFS changes for one and the same file. */
+        if (now.size != pack->stamp.size || now.mtime != pack->stamp.mtime)
             return true;
     }
     return false;

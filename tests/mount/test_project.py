@@ -134,7 +134,7 @@ def test_only_missing_packages_are_installed(tmp_path, uid, prefix):
     def install(*absent):
         words = (SCRIPTS / "packages.txt").read_text().split()
         states = " ".join(f"{'config-files' if w in absent else 'installed'} {w}"
-                          for w in words if w.replace("-", "").isalnum())
+                          for w in words if w.replace("-", "").replace("+", "").isalnum())
         path = stand_ins(tmp_path / "bin", dpkg_query=f"printf '%s %s\\n' {states}",
                          id=f"echo {uid}", apt_get='echo apt-get "$@"', sudo='echo sudo "$@"')
         return run(SCRIPTS / "packages.sh", "install", "build", env={"PATH": path}).stdout

@@ -38,15 +38,19 @@ lint-shell:
 lint-man:
 	mandoc -Tlint -Wwarning $(wildcard docs/*.[1-8])
 
-# A full, optimised compile: several of gcc's warnings come from its later passes.
+# For gcc a full, optimised compile: several of its warnings come from its later passes.
 lint-warnings: $(STRICT_RUNS)
 $(STRICT_RUNS): strict/%:
-	@$(MAKE) CC=$* CXX=$(subst gcc,g++,$(subst clang,clang++,$*)) CFLAGS='-O2 -Werror' \
-		BUILD=$(BUILD)/strict-$* objects
+	@$(MAKE) CC=$* CXX=$(subst gcc,g++,$(subst clang,clang++,$*)) \
+		CFLAGS='$(if $(findstring gcc,$*),-O2,-O0) -Werror' BUILD=$(BUILD)/strict-$* objects
+
+# The analyser's steps for each function. Its own default, 225000, would take CI past 15 minutes.
+TIDY_STEPS ?= 20000
 
 lint-tidy: $(TIDY_RUNS) $(TIDY_CXX_RUNS)
 $(TIDY_RUNS): tidy/%: | check-libraries
-	@$(CLANG_TIDY) --quiet $* -- $(KDBFS_CFLAGS) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet $* -- $(KDBFS_CFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS)
 
 tidy/tools/%.cpp: TIDY_CXXFLAGS = $(PRELOAD_CXXFLAGS)
 tidy/tests/%.cpp: TIDY_CXXFLAGS = $(STANDIN_CXXFLAGS) $(call standin_flags,stock) -DSAMPLE='""'

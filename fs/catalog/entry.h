@@ -134,6 +134,9 @@ void row_unref(struct catalog *catalog, struct row *row);
 /* Whether the row is in its arch's user database, which writes change. */
 bool row_is_user(const struct row *row);
 
+/* The row that MIOpen would load, or NULL. */
+struct row *entry_live_row(const struct entry *entry);
+
 /* Whether a file is there that no write may change or hide. */
 bool entry_is_read_only(const struct entry *entry);
 

@@ -24,9 +24,7 @@ static bool add_rows(struct live_rows *list, const struct args *args, struct err
 {
     for (const struct entry *entry = roster_after(&args->entries, 0); entry;
          entry = roster_after(&args->entries, entry->serial)) {
-        struct row *row = entry->rows;
-        while (row && row->note)
-            row = row->next;
+        struct row *row = entry_live_row(entry);
         if (row && !vector_add(&list->rows, row, err))
             return false;
         row_ref(row);

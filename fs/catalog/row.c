@@ -124,6 +124,14 @@ bool row_is_user(const struct row *row)
     return row && row->layer->chosen;
 }
 
+struct row *entry_live_row(const struct entry *entry)
+{
+    struct row *row = entry->rows;
+    while (row && row->note)
+        row = row->next;
+    return row;
+}
+
 bool entry_is_read_only(const struct entry *entry)
 {
     return entry->rows && row_state(entry->rows) == ROW_ROCFFT;

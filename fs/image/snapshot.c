@@ -11,14 +11,6 @@
 
 #define STALE_TRIES 8
 
-static struct row *live_row(const struct entry *entry)
-{
-    struct row *row = entry->rows;
-    while (row && row->note)
-        row = row->next;
-    return row;
-}
-
 /* Under the lock. Counts the rows, and takes them too if there is room. */
 static uint32_t take_rows(struct image *image, const struct arch *arch)
 {
@@ -27,7 +19,7 @@ static uint32_t take_rows(struct image *image, const struct arch *arch)
     for (const struct args *args; (args = roster_next(&all_args));) {
         struct roster_walk entries = roster_walk_after(&args->entries, 0);
         for (const struct entry *entry; (entry = roster_next(&entries));) {
-            struct row *row = live_row(entry);
+            struct row *row = entry_live_row(entry);
             count += row != NULL;
             if (!row || !image->items)
                 continue;
@@ -65,7 +57,7 @@ static bool measure(struct catalog *catalog, struct item *item, struct error *er
             return false;
         GUARD(catalog_lock(catalog));
         struct row *stale = item->row;
-        item->row = tries < STALE_TRIES ? row_ref(live_row(stale->entry)) : NULL;
+        item->row = tries < STALE_TRIES ? row_ref(entry_live_row(stale->entry)) : NULL;
         row_unref(catalog, stale);
     }
     return true;

@@ -131,6 +131,17 @@ static bool target_from_llvm(struct span id, struct target *target)
     return true;
 }
 
+bool target_from_args(struct span args, struct target *target)
+{
+    bool found = false;
+    while (args.data) {
+        struct span word = span_split(&args, ' ');
+        if (span_starts(word, "-mcpu="))
+            found |= target_from_llvm(span_skip(word, strlen("-mcpu=")), target);
+    }
+    return found;
+}
+
 struct search {
     struct store *store;
     struct target *target;
@@ -150,12 +161,7 @@ static bool visit_args(void *context, const struct store_key *key, const struct 
     struct search *search = context;
     if (span_starts(key->args, "kdbfs:"))
         return go_on(search, err);
-    /* As for the compiler, the last one counts. */
-    for (struct span rest = key->args; rest.data;) {
-        struct span word = span_split(&rest, ' ');
-        if (span_starts(word, "-mcpu="))
-            search->found |= target_from_llvm(span_skip(word, strlen("-mcpu=")), search->target);
-    }
+    search->found |= target_from_args(key->args, search->target);
     return go_on(search, err);
 }
 

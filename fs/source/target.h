@@ -27,6 +27,9 @@ bool target_parse(struct span name, struct target *target);
 /* Finds a target anywhere in the last part of `path`, in any letter case. */
 bool target_from_file_name(const char *path, struct target *target);
 
+/* The arch of the last -mcpu= among compiler options. Leaves `target` alone if there is none. */
+bool target_from_args(struct span args, struct target *target);
+
 /*
  * The target of a store that has one arch: from `path`, by which the user knows it, else from the
  * name that it resolves to, its rows' -mcpu=, or its code objects' ELF flags.

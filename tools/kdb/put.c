@@ -95,18 +95,6 @@ static bool check_userdb(struct request *request, struct error *err)
     return true;
 }
 
-/* The last -mcpu= counts, and "gfx90a:xnack+" is MIOpen's "gfx90a_xnack". */
-static void arch_from_args(struct span args, char *arch)
-{
-    for (struct span rest = args; rest.data;) {
-        struct span word = span_split(&rest, ' '), features = span_skip(word, strlen("-mcpu="));
-        struct span gpu = span_split(&features, ':');
-        if (span_starts(word, "-mcpu=") && target_is_arch(gpu))
-            snprintf(arch, ARCH_SIZE, "%.*s%s", SPAN_BRIEF(gpu),
-                     span_ends(word, ":xnack+") ? "_xnack" : "");
-    }
-}
-
 static bool choose_arch(struct request *request, struct error *err)
 {
     struct target *target = &request->target, named;
@@ -118,8 +106,8 @@ static bool choose_arch(struct request *request, struct error *err)
                         request->userdb);
         *target = named;
     }
-    if (!target->arch[0])
-        arch_from_args(request->args, target->arch);
+    if (!target->arch[0] && target_from_args(request->args, &named))
+        memcpy(target->arch, named.arch, ARCH_SIZE);
     if (!target->arch[0])
         snprintf(target->arch, ARCH_SIZE, "%s", object_gpu(buffer_span(&request->object)).text);
     return target_is_arch(span_of(target->arch)) ||

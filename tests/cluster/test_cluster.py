@@ -136,8 +136,9 @@ def test_a_node_killed_at_any_step_of_compacting_loses_nothing(nodes):
         for name in os.listdir(witness.packs):
             if (witness.packs / name).is_file():
                 (witness.packs / name).unlink()
+        # New names, as in real use: a client may refuse one that it has just seen deleted.
         for name, data in originals.items():
-            (witness.packs / name).write_bytes(data)
+            (witness.packs / f"{step}-{name}").write_bytes(data)
         settle(nodes)
         call = victim.crash_at(step, "compact", victim.shared)
         settle(nodes)

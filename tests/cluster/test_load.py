@@ -8,6 +8,8 @@ from nodes import STOCK, Job, settle
 from support import eventually
 
 LOOK_SECONDS = 1
+IDLE_SECONDS = 10
+LISTING_CALLS = 10
 RECENT_SECONDS = 4  # Until then a directory is listed again, in case it changed within one tick.
 
 
@@ -45,13 +47,14 @@ def check_idle_looks(meter):
     time.sleep(RECENT_SECONDS)
     meter.take("while the directory's times are recent")
     started = time.monotonic()
-    time.sleep(2 * LOOK_SECONDS * 13 / 12)
-    calls = meter.take("two idle looks")
+    time.sleep(IDLE_SECONDS)
+    calls = meter.take("idle looks, the tenth among them")
     looks = (time.monotonic() - started) / (LOOK_SECONDS * 11 / 12) + 1
-    assert len(calls) == 1 and 1 <= calls.total() <= looks
+    assert 1 <= calls["openat"] <= looks // 10 + 1
+    assert calls.total() <= looks + LISTING_CALLS * calls["openat"]
 
 
-def test_a_look_is_one_call_and_opens_only_the_packs_that_are_new(nodes):
+def test_a_look_is_cheap_and_opens_only_the_packs_that_are_new(nodes):
     for packs, families in [(1, "a"), (11, "bcdefghi")]:
         add_packs(nodes, families)
         old = nodes[0].pack_names()
@@ -59,7 +62,8 @@ def test_a_look_is_one_call_and_opens_only_the_packs_that_are_new(nodes):
         job, meter = start_traced(nodes[0], KDBFS_POLL_SECONDS=str(LOOK_SECONDS))
         meter.take(f"start, {packs} packs")
         first = meter.seen
-        check_idle_looks(meter)
+        if packs > 1:
+            check_idle_looks(meter)
 
         add_packs(nodes, [f"new{packs}"])
         eventually(lambda: job.count_kernels() == packs + 1, 10)

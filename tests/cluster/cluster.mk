@@ -8,14 +8,12 @@ WEED := $(or $(shell command -v weed),$(SEAWEEDFS)/bin/weed)
 
 # A second make does the work, because the first has read pkg-config before the packages came.
 cluster-test:
-	@$(PACKAGES_SH) install build demo test
+	@$(PACKAGES_SH) install build demo test cluster
 	@$(MAKE) run-cluster-test
 
 run-cluster-test: $(WEED) all kernels check-fuse \
 		$(foreach kind,stock embedded-5.4-oldabi,$(addprefix $(BUILD)/standin/$(kind)/, \
 		lib/libMIOpen.so bin/client))
-	@{ command -v strace && PATH=$$PATH:/usr/sbin:/sbin command -v ip; } >/dev/null || \
-		{ echo "The cluster test needs the packages strace and iproute2." >&2; exit 1; }
 	@echo "Using SeaweedFS at $(WEED)"
 	$(RUN_ENV) KDBFS_WEED=$(WEED) PYTHONPATH=tests/mount tests/cluster/isolate.sh \
 		$(PYTHON) -m pytest -c tests/cluster/pytest.ini \

@@ -14,7 +14,7 @@
 
 #include <sys/resource.h>
 
-#define WARM_MAX 16
+#define WARM_MAX 8
 #define IDLE_MAX 1024
 #define READ_WAIT_MS 5000
 

@@ -24,6 +24,7 @@ run-bench bench-loads bench-docs: export KDBFS_BENCH_STORE := $(value KDB)
 run-bench: $(BENCH_NEEDS)
 	@$(call bench,bench)
 
+bench-scale: export KDBFS_BENCH_STORE :=
 bench-scale: $(BENCH_NEEDS)
 	@$(call bench,scale)
 

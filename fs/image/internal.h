@@ -14,9 +14,6 @@
 /* At least four index entries fit on a page, so this is deep enough for any count. */
 #define LEVELS_MAX 20
 
-/* How many half-read rows are kept in memory. Read-ahead leaves one wherever it stops. */
-#define UNFINISHED_MAX 256
-
 struct item {
     struct row *row; /* with a reference */
     struct span name;
@@ -25,10 +22,11 @@ struct item {
 
     /* Under the catalog's lock. */
     uint32_t pages_out; /* since it was last read whole; read-ahead takes them in any order */
+    struct item *newer; /* while it is held */
     bool served;        /* a page of its object has gone out */
     bool missing;       /* it reads as a miss */
     bool kept;          /* held for the image's life */
-    bool held;          /* among the image's unfinished rows */
+    bool held;          /* among the image's recent rows */
 };
 
 /* One level of a b-tree, from the bottom up. */
@@ -45,8 +43,8 @@ struct image {
     struct item *items;
     uint32_t count;
     struct buffer names;
-    struct item *unfinished[UNFINISHED_MAX]; /* a ring, under the catalog's lock */
-    unsigned next_unfinished;
+    struct item *oldest, *newest; /* the recent rows, under the catalog's lock */
+    size_t held_bytes;
 
     struct level table[LEVELS_MAX]; /* the lowest is the rows' leaves */
     struct level index[LEVELS_MAX];

@@ -5,6 +5,8 @@
 #include "catalog/content.h"
 #include "store/schema.h"
 
+#define RECENT_MAX (16 * MIB)
+
 static uint32_t table_page(const struct image *image, unsigned depth, uint32_t number)
 {
     return page_of_slot(depth == 0 && image->count ? image->items[number].slot
@@ -112,22 +114,25 @@ struct open_row {
     uint32_t pages;
 };
 
-static void let_go(struct image *image, struct item *item)
-{
-    if (!item || !item->held)
-        return;
-    item->held = false;
-    row_release(image->catalog, item->row);
-}
-
-/* Once SQLite has a row's first pages, the rest must stay to be had, whatever befalls its store. */
+/*
+ * Once SQLite has a row's first pages, the rest must stay to be had, whatever befalls its store.
+ * Having served them is not enough, as the kernel can drop any page, so the last rows stay here.
+ */
 static void hold(struct image *image, struct item *item)
 {
-    if (item->held || item->kept)
+    size_t size = item->row->facts.size;
+    if (item->held || item->kept || size > RECENT_MAX)
         return;
-    struct item **place = &image->unfinished[image->next_unfinished++ % UNFINISHED_MAX];
-    let_go(image, *place);
-    *place = item;
+    while (image->held_bytes + size > RECENT_MAX) {
+        struct item *oldest = image->oldest;
+        image->oldest = STEAL(oldest->newer);
+        image->held_bytes -= oldest->row->facts.size;
+        oldest->held = false;
+        row_release(image->catalog, oldest->row);
+    }
+    *(image->oldest ? &image->newest->newer : &image->oldest) = item;
+    image->newest = item;
+    image->held_bytes += size;
     item->held = true;
     row_hold(image->catalog, item->row);
 }
@@ -143,7 +148,8 @@ static void close_row(struct open_row *open)
     open->pages = 0;
     bool finished = item->pages_out >= layout_row_pages(item);
     item->pages_out = finished ? 0 : item->pages_out;
-    (open->content && !finished ? hold : let_go)(open->image, item);
+    if (open->content && layout_row_pages(item) > 1)
+        hold(open->image, item);
     row_release(catalog, item->row);
     pthread_mutex_unlock(catalog_lock(catalog));
     content_release(catalog, STEAL(open->content), finished);

@@ -100,19 +100,3 @@ def tree_of(kernels):
 def noise(size, seed=0):
     """Repeatable bytes that do not compress."""
     return random.Random(seed).randbytes(size)
-
-
-def reclaimed_pages():
-    counters = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
-    return counters.get("pgsteal_file"), counters.get("drop_pagecache")
-
-
-def with_page_cache_kept(check, attempts=5):
-    """Runs check(attempt), and again if it fails while the system was reclaiming cached pages."""
-    for attempt in range(1, attempts + 1):
-        before = reclaimed_pages()
-        try:
-            return check(attempt)
-        except Exception:
-            if attempt == attempts or reclaimed_pages() == before:
-                raise

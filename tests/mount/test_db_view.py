@@ -4,12 +4,12 @@ import errno
 import os
 import sqlite3
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
 from miopen import connect, layout, load, make_store, save
-from support import MIB, eventually, fails_with, noise, opened, read_files, with_page_cache_kept
+from support import MIB, eventually, fails_with, noise, opened, read_files
 from views import DATABASE, assert_holds, assert_sound, raw_row, save_to_cache, select
 
 
@@ -124,8 +124,10 @@ def test_readers_never_see_a_torn_database_while_kernels_are_saved(mnt, ukdb, sa
             look()
         return len(counts)
 
-    with ThreadPoolExecutor(4) as pool:
-        writers = [pool.submit(write, lambda kernel: save(ukdb, kernel)),
+    # MIOpen is a process of its own, so that it shares none of SQLite's mutexes with the readers.
+    with ProcessPoolExecutor(1) as miopen, ThreadPoolExecutor(4) as pool:
+        miopen.submit(int).result()
+        writers = [pool.submit(write, lambda kernel: miopen.submit(save, ukdb, kernel).result()),
                    pool.submit(write, lambda kernel: save_to_cache(mnt, kernel, with_args=True))]
         try:
             assert [r.result(30) for r in [pool.submit(read), pool.submit(read)]] == [3, 3]
@@ -166,11 +168,6 @@ def test_a_kernel_that_vanishes_under_a_snapshot_is_a_miss(mount, store, samples
 @pytest.mark.parametrize("change", ["delete-rows", "replace-rows", "unlink", "rename-over"])
 @pytest.mark.parametrize("name", ["gfx942.kdb", "gfx942130.ukdb"])
 def test_a_half_read_snapshot_outlives_its_store(mount, tmp_path, samples, name, change):
-    with_page_cache_kept(lambda attempt: read_across_a_change(
-        mount, tmp_path / str(attempt), samples, name, change))
-
-
-def read_across_a_change(mount, tmp_path, samples, name, change):
     # More than a snapshot keeps copies of, and of a size at which read-ahead stops inside rows.
     kernels = [samples.conv.but(args=f" -DN={n:03}", code=noise(150_000, n)) for n in range(100)]
     store = make_store(tmp_path / "db" / name, kernels, codec="raw")
@@ -178,6 +175,9 @@ def read_across_a_change(mount, tmp_path, samples, name, change):
     mnt = mount(store.parent, cache_size="64K")
     with connect(mnt / DATABASE, "ro") as db:
         assert all(select(db, kernel) == raw_row(kernel.code) for kernel in kernels[::7])
+        # The kernel may drop any cached page at any time, so here it drops them all.
+        with opened(mnt / DATABASE, os.O_RDONLY) as fd:
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
         if change == "unlink":
             store.unlink()
         elif change == "rename-over":

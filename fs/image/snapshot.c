@@ -72,8 +72,12 @@ static void keep(struct image *image, struct item *item, size_t *kept_bytes)
     pthread_mutex_lock(catalog_lock(image->catalog));
     row_hold(image->catalog, item->row);
     pthread_mutex_unlock(catalog_lock(image->catalog));
-    struct error ignored; /* It reads as a miss if it is gone already. */
-    row_secure(image->catalog, item->row, &ignored);
+    struct error err; /* It reads as a miss if it is gone already. */
+    refuse(&err, 0);
+    row_secure(image->catalog, item->row, &err);
+    /* Each further row would wait for the same lock in turn. */
+    if (err.code == EBUSY)
+        *kept_bytes = KEPT_MAX;
 }
 
 static int by_place_in_store(const void *a, const void *b)

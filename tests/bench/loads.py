@@ -43,7 +43,8 @@ def measure(store: Path, raw: Path, rounds: int) -> dict[str, report.Timing]:
             "a raw copy of the store": partial(load, "once", raw),
             DATABASE: partial(load, "once", database),
             PRELOAD: partial(load, "library", STAND_IN, arch, KDBFS_MOUNT=str(mount.root),
-                             LD_PRELOAD=str(BUILD / "libkdbfs-preload.so")),
+                             LD_PRELOAD=str(BUILD / "libkdbfs-preload.so"),
+                             ASAN_OPTIONS="verify_asan_link_order=0"),
             STORE + REOPENED: partial(load, "reopen", store),
             DATABASE + REOPENED: partial(load, "reopen", database),
         }

@@ -35,9 +35,12 @@ space := $(subst ,, )
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LINK = $(call step,LINK,$@)$(CC) $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-CORE := $(call objects,$(filter-out fs/mount/%,$(wildcard fs/*/*.c)))
-MOUNT := $(call objects,$(wildcard fs/mount/*.c))
-OBJECTS := $(call objects,$(wildcard fs/*/*.c tools/*/*.c tests/*/*.c))
+# $(call sources,DIRECTORY) gives the C files in it and in its subfolders.
+sources = $(wildcard $(1)/*.c $(1)/*/*.c)
+
+CORE := $(call objects,$(filter-out fs/mount/%,$(call sources,fs/*)))
+MOUNT := $(call objects,$(call sources,fs/mount))
+OBJECTS := $(call objects,$(call sources,fs/*) $(call sources,tools/*) $(wildcard tests/*/*.c))
 
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
@@ -51,7 +54,7 @@ $(BUILD)/%.o: %.c | check-libraries
 	$(call step,CC,$@)$(CC) $(KDBFS_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libcore.a: $(CORE)
-	$(call step,AR,$@)$(RM) $@ && $(AR) rcs $@ $^
+	$(call step,AR,$@)$(RM) $@ && $(AR) qcs $@ $^
 
 $(BUILD)/kdbfs: $(MOUNT) $(BUILD)/libcore.a
 	$(LINK)
@@ -79,7 +82,7 @@ demo:
 unexport KDB
 run-demo: export KDBFS_DEMO_STORE := $(value KDB)
 run-demo: all kernels check-fuse
-	@$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tools/scripts/demo.py \
+	@$(RUN_ENV) PYTHONPATH=tests/support $(PYTHON) tools/scripts/demo.py \
 		$${KDBFS_DEMO_STORE:+-- "$$KDBFS_DEMO_STORE"}
 
 install: all
@@ -125,8 +128,8 @@ help:
 	@:$(info $(HELP))
 
 include tools/kdb/kdb.mk
-include tests/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
+include tests/fixtures/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
 include tools/preload/preload.mk
-include tests/standin/standin.mk
+include tests/support/standin/standin.mk
 include tools/package/package.mk
 -include $(OBJECTS:.o=.d)

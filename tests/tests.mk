@@ -22,10 +22,11 @@ $(UNIT_RUNS): run-%: $(BUILD)/tests/unit/% kernels
 
 unit-test: $(UNIT_RUNS)
 
-# PYTEST_ARGS may name files or tests under tests/; otherwise all of tests/mount runs.
+# PYTEST_ARGS may name files or tests under tests/; otherwise all of MOUNT_TESTS run.
+MOUNT_TESTS := --ignore=tests/project/package $(addprefix tests/,fs kdb run share preload project)
 mount-test: all kernels check-fuse
-	$(RUN_ENV) $(PYTHON) -m pytest -c tests/mount/pytest.ini -n $(PYTEST_WORKERS) \
-		$(if $(filter tests/%,$(PYTEST_ARGS)),,tests/mount) $(PYTEST_ARGS)
+	$(RUN_ENV) $(PYTHON) -m pytest -c tests/pytest.ini -n $(PYTEST_WORKERS) \
+		$(if $(filter tests/%,$(PYTEST_ARGS)),,$(MOUNT_TESTS)) $(PYTEST_ARGS)
 
 # A second make does the work, because the first has read pkg-config before the packages came.
 test:

@@ -2,8 +2,8 @@
  */
 #include "catalog/internal.h"
 
-#include "catalog/note.h"
-#include "store/writer.h"
+#include "catalog/private_key.h"
+#include "store/sqlite/writer.h"
 
 struct stored_key {
     struct store_key key;

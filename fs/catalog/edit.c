@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/internal.h"
-#include "catalog/note.h"
-#include "store/writer.h"
+#include "catalog/private_key.h"
+#include "store/sqlite/writer.h"
 
 #include <stdio.h>
 

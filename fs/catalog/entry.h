@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/roster.h"
+#include "base/serial_list.h"
 #include "catalog/keys.h"
 #include "catalog/naming.h"
 
@@ -56,7 +56,7 @@ enum entry_kind {
     ENTRY_DIRECTORY
 };
 
-/* A row that is not under one of MIOpen's keys: rocFFT's, or see catalog/note.h. Fixed. */
+/* A row that is not under one of MIOpen's keys: rocFFT's, or see catalog/private_key.h. Fixed. */
 struct note {
     struct label label;
     struct span name, args; /* its key in the store */

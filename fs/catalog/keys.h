@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "base/roster.h"
+#include "base/serial_list.h"
+#include "miopen/target.h"
 #include "object/object.h"
-#include "source/target.h"
 
 struct catalog;
 

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "catalog/note.h"
+#include "catalog/private_key.h"
 
 #include <stdio.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "catalog/note.h"
+#include "catalog/private_key.h"
 
 struct load {
     struct catalog *catalog;

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "store/writer.h"
+#include "store/sqlite/writer.h"
 
 #include <stdio.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "store/writer.h"
+#include "store/sqlite/writer.h"
 
 #define POLL_INTERVAL (250 * MILLISECOND)
 #define QUIET_TIME SECOND

@@ -3,8 +3,8 @@
 #include "base/nearest.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "miopen/target.h"
 #include "mount/option_table.h"
-#include "source/target.h"
 
 #include <getopt.h>
 #include <grp.h>

@@ -1,8 +1,8 @@
 /* The names in one directory that matter, read again only when it changes. One thread at a time. */
 #pragma once
 
+#include "base/resolve.h"
 #include "base/vector.h"
-#include "source/resolve.h"
 
 /* Set `path` and `links`, and zero the rest. */
 struct folder {

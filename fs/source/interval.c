@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "source/places.h"
+#include "miopen/places.h"
 
 #include <stdlib.h>
 #include <sys/random.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "source/resolve.h"
+#include "base/resolve.h"
 #include "source/source.h"
 
 struct listing;

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "miopen/places.h"
 #include "source/folder.h"
 #include "source/interval.h"
 #include "source/listing.h"
-#include "source/places.h"
 #include "source/suggest.h"
 #include "source/unpack.h"
 

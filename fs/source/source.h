@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "source/target.h"
+#include "miopen/target.h"
 
 /*
  * Before an absolute path in SOURCE: a directory that nodes share. Only its packs count, a name

@@ -1,7 +1,7 @@
 #include "source/sysdb.h"
 
 #include "base/path.h"
-#include "source/resolve.h"
+#include "base/resolve.h"
 
 #include <dirent.h>
 #include <fcntl.h>

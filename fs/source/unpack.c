@@ -1,10 +1,10 @@
 #include "source/unpack.h"
 
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
+#include "miopen/places.h"
 #include "source/inflate.h"
-#include "source/places.h"
-#include "source/resolve.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 #include "base/owner.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "miopen/kfd.h"
 #include "source/folder.h"
-#include "source/kfd.h"
 #include "source/listing.h"
 
 #include <fcntl.h>

@@ -19,7 +19,7 @@ struct store;
 enum store_access {
     STORE_FROZEN,   /* a snapshot: takes no locks and leaves nothing beside the file */
     STORE_SHARED,   /* read-only, and follows a program that has it open; else as frozen */
-    STORE_WRITABLE, /* a user database, perhaps still empty: see store/writer.h */
+    STORE_WRITABLE, /* a user database, perhaps still empty: see store/sqlite/writer.h */
 };
 
 enum store_format {

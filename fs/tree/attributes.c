@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "catalog/attribute.h"
 #include "catalog/edit.h"
-#include "catalog/note.h"
+#include "catalog/private_key.h"
 
 #include <inttypes.h>
 

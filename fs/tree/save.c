@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "catalog/edit.h"
 #include "object/object.h"
-#include "store/writer.h"
+#include "store/sqlite/writer.h"
 
 /* A save needs its file in memory, so larger ones than this take turns. */
 #define LARGE_FILE (4 * MIB)

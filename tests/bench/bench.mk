@@ -6,7 +6,7 @@ BENCH_CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 BENCH_NEEDS := all kernels $(BENCH_CLIENTS) check-fuse
 
 # $(call bench,SCRIPT). KDB travels in the environment, so that any file name arrives whole.
-bench = $(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) tests/bench/$(1).py $(BENCH_ARGS) \
+bench = $(RUN_ENV) PYTHONPATH=tests/support $(PYTHON) tests/bench/$(1).py $(BENCH_ARGS) \
 	$${KDBFS_BENCH_STORE:+-- "$$KDBFS_BENCH_STORE"}
 
 .PHONY: bench run-bench bench-scale bench-loads bench-docs

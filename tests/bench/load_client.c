@@ -29,7 +29,8 @@ struct kernel {
     struct bytes code;
 };
 
-/* StandinRequest of tests/standin/api.h. Its function gives 0 for a hit with these bytes. */
+/* StandinRequest of tests/support/standin/api.h. Its function gives 0 for a hit with these bytes.
+ */
 struct request {
     const char *arch;
     size_t cu;

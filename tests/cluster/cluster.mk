@@ -15,7 +15,7 @@ run-cluster-test: $(WEED) all kernels check-fuse \
 		$(foreach kind,stock embedded-5.4-oldabi,$(addprefix $(BUILD)/standin/$(kind)/, \
 		lib/libMIOpen.so bin/client))
 	@echo "Using SeaweedFS at $(WEED)"
-	$(RUN_ENV) KDBFS_WEED=$(WEED) PYTHONPATH=tests/mount tests/cluster/isolate.sh \
+	$(RUN_ENV) KDBFS_WEED=$(WEED) PYTHONPATH=tests/support tests/cluster/isolate.sh \
 		$(PYTHON) -m pytest -c tests/cluster/pytest.ini \
 		$(if $(filter tests/%,$(PYTEST_ARGS)),,tests/cluster) $(PYTEST_ARGS)
 

@@ -22,7 +22,7 @@ $(FUZZ_OBJECTS): $(FUZZ)/%.o: %.c | check-libraries
 		$(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 $(FUZZ)/libfuzzed.a: $(FUZZ_CORE)
-	$(call step,AR,$@)$(RM) $@ && $(AR) rcs $@ $^
+	$(call step,AR,$@)$(RM) $@ && $(AR) qcs $@ $^
 
 $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libfuzzed.a
 	$(call step,LINK,$@)$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)

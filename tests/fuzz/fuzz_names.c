@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "catalog/naming.h"
-#include "source/target.h"
+#include "miopen/target.h"
 
 #include <linux/limits.h>
 

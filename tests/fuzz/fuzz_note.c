@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/text.h"
-#include "catalog/note.h"
+#include "catalog/private_key.h"
 
 static bool same(const struct buffer *a, const struct buffer *b)
 {

@@ -45,7 +45,7 @@ def bundles(objects: dict[Path, bytes]) -> list[bytes]:
 
 
 def stores() -> list[bytes]:
-    data = Path(__file__).resolve().parents[1] / "data"
+    data = Path(__file__).resolve().parents[1] / "fixtures"
     return [(data / name).read_bytes() for name in ("version-1.kdbz", "gfx942130.ukdb")]
 
 

@@ -1,6 +1,6 @@
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
-#include "source/resolve.h"
 #include "source/source.h"
 
 #include "sandbox.h"

@@ -1,4 +1,4 @@
-#include "base/roster.h"
+#include "base/serial_list.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "source/places.h"
+#include "miopen/places.h"
 #include "source/source.h"
 
 #include "sandbox.h"

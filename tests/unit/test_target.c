@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "source/kfd.h"
-#include "source/target.h"
+#include "miopen/kfd.h"
+#include "miopen/target.h"
 
 #include "sandbox.h"
 

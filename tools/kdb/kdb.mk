@@ -1,4 +1,4 @@
-# The kdb command. Its own headers are included as "kdb/name.h".
+# The kdb command. Its own headers are included as "kdb/folder/name.h".
 
 KDBFS_CFLAGS += -iquote tools
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
@@ -9,7 +9,7 @@ all: $(BUILD)/kdb
 install: install-kdb
 uninstall: uninstall-kdb
 
-$(BUILD)/kdb: $(call objects,$(wildcard tools/kdb/*.c)) $(BUILD)/libcore.a
+$(BUILD)/kdb: $(call objects,$(call sources,tools/kdb)) $(BUILD)/libcore.a
 	$(LINK)
 
 install-kdb: $(BUILD)/kdb

@@ -3,13 +3,13 @@
 #include "base/log.h"
 #include "base/nearest.h"
 #include "base/version.h"
-#include "kdb/command.h"
+#include "kdb/cli/command.h"
 
 #include <stdio.h>
 
 static const struct command *const commands[] = {
 #define COMMAND(name) &name##_command,
-#include "kdb/commands.def"
+#include "kdb/commands/commands.def"
 #undef COMMAND
 };
 

@@ -32,5 +32,5 @@ package-test:
 
 run-package-test: kernels check-fuse $(foreach kind,stock embedded-5.4-oldabi, \
 		$(addprefix $(BUILD)/standin/$(kind)/,lib/libMIOpen.so bin/client))
-	$(RUN_ENV) PYTHONPATH=tests/mount $(PYTHON) -m pytest -c tests/mount/pytest.ini \
-		tests/package $(PYTEST_ARGS)
+	$(RUN_ENV) PYTHONPATH=tests/support $(PYTHON) -m pytest -c tests/pytest.ini \
+		tests/project/package $(PYTEST_ARGS)

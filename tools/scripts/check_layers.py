@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # A folder includes only itself and those before it.
-LAYERS = ["base", "object", "store", "source", "catalog", "image", "tree", "mount"]
+LAYERS = ["base", "object", "store", "miopen", "source", "catalog", "image", "export", "share",
+          "tree", "mount"]
 ALLOWED = {f"fs/{layer}": LAYERS[:index + 1] for index, layer in enumerate(LAYERS)}
 ALLOWED["tools/kdb"] = [*LAYERS[:LAYERS.index("mount")], "kdb"]
 ALLOWED["tools/preload"] = ["base", "preload"]
@@ -31,7 +32,7 @@ def objection(folder: str, header: str, quoted: bool) -> str | None:
     if not quoted:
         return None
     parts = header.split("/")
-    if len(parts) != 2 or parts[0] not in [*LAYERS, "kdb", "preload"]:
+    if ".." in parts or parts[0] not in [*LAYERS, "kdb", "preload"]:
         return f'write "{header}" as "layer/name.h"'
     if parts[0] not in ALLOWED[folder]:
         return f"{folder} may not include {header}, which is in a higher layer"
@@ -42,7 +43,7 @@ def findings(top: Path) -> Iterator[str]:
     for path in sorted([*top.glob("fs/**/*.[ch]"), *top.glob("tools/**/*.[ch]"),
                         *top.glob("tools/**/*.[ch]pp")]):
         name = path.relative_to(top)
-        folder = name.parent.as_posix()
+        folder = "/".join(name.parts[:2])
         if folder not in ALLOWED:
             yield f"{name}: {folder} is not a known layer"
             continue

@@ -1,0 +1,72 @@
+"""Starts `kdb run` with the stand-ins for MIOpen in tests/support/standin."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import eventually, run
+
+EMBEDDED = "embedded-5.4-oldabi"
+BUILDS = [EMBEDDED, "stock", "stock-2026"]
+ROUTES = pytest.mark.parametrize("route", [[], ["--no-fuse"]], ids=["fuse", "no-fuse"])
+
+
+class Kdb:
+    def __init__(self, build, environment, top):
+        self.build, self.program, self.top = build, build / "kdb", top
+        self.scratch = top / "tmp"
+        self.scratch.mkdir()
+        self.users = Path(environment["HOME"]) / ".cache/kdbfs/user"
+        hidden = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH")
+        self.env = {name: value for name, value in environment.items() if name not in hidden}
+        self.env["TMPDIR"] = str(self.scratch)
+        self.started = []
+
+    def __call__(self, *words, env=None, **options):
+        return run(self.program, *words, env={**self.env, **(env or {})}, **options)
+
+    def start(self, *words):
+        """Returns once the command has printed its first line."""
+        process = subprocess.Popen([self.program, "run", *words], env=self.env, text=True,
+                                   stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.started.append(process)
+        return process, process.stdout.readline().strip()
+
+    def install(self, variant, prefix=None):
+        prefix = prefix or self.top / variant
+        if not prefix.exists():
+            shutil.copytree(self.build / "standin" / variant, prefix, symlinks=True)
+        return prefix
+
+    def client(self, variant, count, *options, cu=304):
+        client = self.install(variant) / "bin/client"
+        return self("run", *options, "--", client, "gfx942", cu, count)
+
+    def compiles(self, *arguments, **options):
+        return int(self.client(*arguments, **options).stdout.removeprefix("compiles="))
+
+    def finds(self, *command, **env):
+        line = self("run", "--no-fuse", *command, env=env).stderr.splitlines()[0]
+        return Path(re.match(r"kdb: \w+ build (.*?);", line)[1]).resolve().parents[1]
+
+    def is_clean(self):
+        mounts = Path("/proc/self/mountinfo").read_text()
+        return str(self.scratch) not in mounts and not os.listdir(self.scratch)
+
+
+@pytest.fixture(name="kdb")
+def kdb_fixture(kdbfs, environment, tmp_path):
+    tool = Kdb(kdbfs.parent, environment, tmp_path)
+    yield tool
+    for process in tool.started:
+        process.kill()
+        process.communicate()
+    eventually(tool.is_clean)
+
+
+def contents(kernels):
+    return {(kernel.name, kernel.args): kernel.code for kernel in kernels}

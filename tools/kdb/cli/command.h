@@ -1,0 +1,51 @@
+/*
+ * A subcommand: one file that exports one `struct command`, and one line in commands.def.
+ * Its options are declared here and parsed in call.c. For one thread.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#define EXIT_WRONG_CALL 2
+#define COMMAND_OPTIONS_MAX 16
+
+struct command_option {
+    const char *name;  /* without its dashes */
+    const char *value; /* what to call its value; NULL if it takes none */
+    const char *help;
+    char letter; /* its short form, or 0 */
+};
+
+struct call {
+    const struct command *command;
+    const char *values[COMMAND_OPTIONS_MAX]; /* by position in the command's options */
+    char **operands;                         /* within argv, followed by NULL */
+    size_t count;
+    bool help, version;
+};
+
+struct command {
+    const char *name;
+    const char *summary; /* one line, for the list of commands */
+    const char *usage;   /* what follows "kdb NAME " */
+    const char *details; /* whole lines for --help, or NULL */
+    const char *example; /* whole lines */
+    struct command_option options[COMMAND_OPTIONS_MAX];
+    size_t min_operands, max_operands;
+    bool takes_command; /* the first operand ends the options: the rest are that program's */
+
+    /* Returns the exit status. If that is not 0, the text in `err` is printed. */
+    int (*function)(const struct call *call, struct error *err);
+};
+
+#define COMMAND(name) extern const struct command name##_command;
+#include "kdb/commands/commands.def"
+#undef COMMAND
+
+/* `words` follow the command's name and end with NULL; the operands are moved to their front. */
+bool call_parse(struct call *call, const struct command *command, char **words, struct error *err);
+
+/* The last value given for the option, "" for one that takes none, or NULL if it was not given. */
+const char *call_option(const struct call *call, const char *name);
+
+void command_print_help(const struct command *command);

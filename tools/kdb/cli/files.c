@@ -1,0 +1,232 @@
+#include "kdb/cli/files.h"
+
+#include "base/nearest.h"
+#include "base/text.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+#define MATCHES_SHOWN 3
+
+/* A copy with a NUL after it, or a span with no data if memory ran out. */
+static struct span keep(struct files *files, const struct buffer *text, struct error *err)
+{
+    char *copy = buffer_ok(text, err) ? arena_take(&files->arena, text->size + 1, err) : NULL;
+    if (copy)
+        memcpy(copy, buffer_span(text).data, text->size + 1);
+    return (struct span){copy, text->size};
+}
+
+static bool add_file(struct files *files, const struct entry *entry, struct error *err)
+{
+    const struct note *note = entry->rows->note;
+    AUTO_BUFFER struct buffer path = {0}, name = {0};
+    struct tree_file *file = arena_take(&files->arena, sizeof *file, err);
+    if (!file)
+        return false;
+    entry_path(entry, &path);
+    *file = (struct tree_file){.path = keep(files, &path, err).data,
+                               .arch = entry_arch(entry)->name,
+                               .row = entry->rows,
+                               .args = args_text(entry->args)};
+    if (!file->args.data && note)
+        file->args = args_text(note->label.args);
+    if (note && row_state(file->row) == ROW_ROCFFT) {
+        file->name = note->name;
+        file->args = note->args;
+    } else if (entry_kernel_name(files->catalog, entry, &name) || name.failed) {
+        file->name = keep(files, &name, err);
+        if (!file->name.data)
+            return false;
+    } else if (note && note->label.name) {
+        file->name = note->label.name->text;
+    }
+    if (!file->path || !vector_add(&files->list, file, err))
+        return false;
+    row_ref(file->row);
+    return true;
+}
+
+static int by_path(const void *left, const void *right)
+{
+    const struct tree_file *a = left, *b = right;
+    return strcmp(a->path, b->path);
+}
+
+/* Does not recurse, because a store decides how deep its directories go. */
+static bool add_files(struct files *files, struct error *err)
+{
+    GUARD(catalog_lock(files->catalog));
+    AUTO(vector_free) struct vector pending = {0};
+    if (!vector_add(&pending, catalog_root(files->catalog), err))
+        return false;
+    while (pending.count) {
+        const struct entry *directory = pending.items[--pending.count];
+        struct roster_walk walk = roster_walk_after(&directory->folder->children, 0);
+        for (struct entry *entry; (entry = roster_next(&walk));) {
+            if (entry->kind == ENTRY_DIRECTORY && !vector_add(&pending, entry, err))
+                return false;
+            if (entry->kind == ENTRY_FILE && !add_file(files, entry, err))
+                return false;
+        }
+    }
+    vector_sort(&files->list, by_path);
+    return true;
+}
+
+bool files_open(struct files *files, const char *source, struct error *err)
+{
+    /* No cache: a command reads each file once. */
+    const struct catalog_config config = {.source = source, .read_only = true};
+    files->source = source;
+    files->catalog = catalog_open(&config, err);
+    return files->catalog && add_files(files, err);
+}
+
+void files_close(struct files *files)
+{
+    for (size_t i = 0; i < files->list.count; i++) {
+        GUARD(catalog_lock(files->catalog));
+        row_unref(files->catalog, ((struct tree_file *)files->list.items[i])->row);
+    }
+    vector_free(&files->list);
+    arena_free(&files->arena);
+    catalog_close(STEAL(files->catalog));
+}
+
+static int path_against_file(const void *path, const void *item)
+{
+    return strcmp(path, (*(const struct tree_file *const *)item)->path);
+}
+
+const struct tree_file *files_at(const struct files *files, const char *path)
+{
+    if (!files->list.count)
+        return NULL;
+    void **item =
+        bsearch(path, files->list.items, files->list.count, sizeof *item, path_against_file);
+    return item ? *item : NULL;
+}
+
+/* What follows the first slash, or NULL. */
+static const char *next_part(const char *path)
+{
+    const char *slash = strchr(path, '/');
+    return slash ? slash + 1 : NULL;
+}
+
+bool files_match(const struct tree_file *file, const char *glob)
+{
+    struct span plain = span_of(glob);
+    for (const char *rest = file->path; rest; rest = next_part(rest)) {
+        /* A name that has "[" or "\" in it stands for itself too, and so does "directory/". */
+        if (strncmp(rest, glob, plain.size) == 0 &&
+            (!rest[plain.size] || rest[plain.size] == '/' || span_ends(plain, "/")))
+            return true;
+        if (fnmatch(glob, rest, FNM_LEADING_DIR) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool files_fail_missing(const struct files *files, const char *typed, struct error *err)
+{
+    error_set(err, ENOENT, "%s: no file matches '%.*s'", files->source, SPAN_BRIEF(span_of(typed)));
+    for (const char *tail = typed; tail; tail = next_part(tail)) {
+        struct nearest nearest = nearest_begin(span_of(tail));
+        const char *best = NULL;
+        for (size_t i = 0; i < files->list.count; i++) {
+            const struct tree_file *file = files->list.items[i];
+            size_t limit = nearest.limit;
+            for (const char *rest = file->path; rest; rest = next_part(rest)) {
+                /* Lengths that far apart cannot be near, and are much cheaper to compare. */
+                size_t size = strlen(rest);
+                if (size + limit > nearest.typed.size && nearest.typed.size + limit > size)
+                    nearest_offer(&nearest, rest);
+            }
+            best = nearest.limit < limit ? file->path : best;
+        }
+        nearest.name = best;
+        if (best)
+            return nearest_suggest(&nearest, "", err);
+    }
+    error_remedy(err, "'kdb ls' lists the paths");
+    return false;
+}
+
+/* Listings write bytes that are unfit for a terminal as \xNN, and people paste that. */
+static const struct tree_file *find_as_printed(const struct files *files, const char *typed)
+{
+    char printed[PATH_MAX];
+    for (size_t i = 0; i < files->list.count; i++) {
+        const struct tree_file *file = files->list.items[i];
+        text_printable(printed, sizeof printed, span_of(file->path));
+        if (strcmp(printed, typed) == 0)
+            return file;
+    }
+    return NULL;
+}
+
+const struct tree_file *files_find(const struct files *files, const char *typed, struct error *err)
+{
+    for (const char *tail = typed; tail; tail = next_part(tail)) {
+        const struct tree_file *file = files_at(files, tail);
+        if (!file && strstr(tail, "\\x"))
+            file = find_as_printed(files, tail);
+        if (file)
+            return file;
+    }
+    const struct tree_file *found[MATCHES_SHOWN];
+    size_t count = 0;
+    for (size_t i = 0; i < files->list.count; i++) {
+        if (files_match(files->list.items[i], typed) && count++ < MATCHES_SHOWN)
+            found[count - 1] = files->list.items[i];
+    }
+    if (count == 1)
+        return found[0];
+    if (count == 0) {
+        files_fail_missing(files, typed, err);
+        return NULL;
+    }
+    error_set(err, EINVAL, "%s: '%.*s' matches %zu files", files->source,
+              SPAN_BRIEF(span_of(typed)), count);
+    error_remedy(err, "name one, such as %s, %s%s%s", found[0]->path, found[1]->path,
+                 count > 2 ? ", " : "", count > 2 ? found[2]->path : "");
+    return NULL;
+}
+
+bool files_select(const struct files *files, const char *glob, struct vector *chosen,
+                  struct error *err)
+{
+    for (size_t i = 0; i < files->list.count; i++) {
+        struct tree_file *file = files->list.items[i];
+        if ((!glob || files_match(file, glob)) && !vector_add(chosen, file, err))
+            return false;
+    }
+    if (!glob || chosen->count)
+        return true;
+    const struct tree_file *file = files_find(files, glob, err);
+    return file && vector_add(chosen, (void *)file, err);
+}
+
+bool files_load(const struct files *files, const struct tree_file *file, struct loaded *loaded,
+                struct error *err)
+{
+    loaded->catalog = files->catalog;
+    loaded->content = row_load(files->catalog, file->row, err);
+    if (loaded->content) {
+        loaded->bytes = content_bytes(loaded->content);
+        return true;
+    }
+    if (err->text[0])
+        return false;
+    return fail(err, err->code, "%s: %s: %s", row_store_path(file->row), file->path,
+                err->code == ESTALE ? "another program has just replaced it; try again"
+                                    : "the row is damaged");
+}
+
+void loaded_release(struct loaded *loaded)
+{
+    if (loaded->content)
+        content_release(loaded->catalog, STEAL(loaded->content), true);
+}

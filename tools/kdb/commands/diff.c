@@ -1,0 +1,213 @@
+/* kdb diff: the kernels that two sources do not share. */
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "kdb/cli/command.h"
+#include "kdb/cli/json.h"
+#include "kdb/cli/live_files.h"
+#include "kdb/cli/table.h"
+
+enum side {
+    OLD,
+    NEW,
+    SIDES
+};
+
+enum change {
+    ADDED,
+    REMOVED,
+    CHANGED,
+    UNREADABLE,
+    SAME,
+    CHANGES
+};
+
+static const struct {
+    const char *name;
+    enum colour colour;
+} changes[] = {
+    [ADDED] = {"added", COLOUR_GREEN},
+    [REMOVED] = {"removed", COLOUR_RED},
+    [CHANGED] = {"changed", COLOUR_YELLOW},
+    [UNREADABLE] = {"unreadable", COLOUR_BOLD},
+};
+
+/* One key. A side that lacks it has no file. */
+struct pair {
+    const struct tree_file *file[SIDES];
+    struct md5 md5[SIDES]; /* known if it is CHANGED or SAME */
+    enum change change;
+};
+
+struct diff {
+    struct files sides[SIDES];
+    struct pair *pairs;
+    size_t count;
+    size_t totals[CHANGES];
+    struct progress progress;
+};
+
+static void diff_free(struct diff *diff)
+{
+    free(diff->pairs);
+    files_close(&diff->sides[NEW]);
+    files_close(&diff->sides[OLD]);
+}
+
+/* A path stands for one key, and both lists are in order of path. */
+static bool pair_up(struct diff *diff, struct error *err)
+{
+    const struct vector *old = &diff->sides[OLD].list, *new = &diff->sides[NEW].list;
+    diff->pairs = allocated(calloc(old->count + new->count + 1, sizeof *diff->pairs), err);
+    for (size_t i = 0, j = 0; diff->pairs && (i < old->count || j < new->count);) {
+        const struct tree_file *a = i < old->count ? old->items[i] : NULL;
+        const struct tree_file *b = j < new->count ? new->items[j] : NULL;
+        int order = a && b ? strcmp(a->path, b->path) : a ? -1 : 1;
+        diff->pairs[diff->count++] =
+            (struct pair){.file = {order <= 0 ? a : NULL, order >= 0 ? b : NULL}};
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return diff->pairs != NULL;
+}
+
+static bool take_stored_md5(const struct files *files, const struct row *row, struct md5 *md5)
+{
+    GUARD(catalog_lock(files->catalog));
+    *md5 = row->facts.md5;
+    return !row->damaged && row->facts.hashed;
+}
+
+static bool find_md5(const struct files *files, const struct tree_file *file, struct md5 *md5,
+                     struct error *err)
+{
+    if (row_measure(files->catalog, file->row, err) && take_stored_md5(files, file->row, md5))
+        return true;
+    AUTO_LOADED struct loaded loaded = {0};
+    if (!files_load(files, file, &loaded, err))
+        return false;
+    *md5 = md5_of(loaded.bytes);
+    return true;
+}
+
+/* The result is why the pair is UNREADABLE. */
+static bool compare(void *context, struct parallel_item *item, struct error *err)
+{
+    const struct diff *diff = context;
+    struct pair *pair = &diff->pairs[item->index];
+    struct error *why = item->result;
+    if (!pair->file[OLD] || !pair->file[NEW])
+        pair->change = pair->file[OLD] ? REMOVED : ADDED;
+    else if (find_md5(&diff->sides[OLD], pair->file[OLD], &pair->md5[OLD], why) &&
+             find_md5(&diff->sides[NEW], pair->file[NEW], &pair->md5[NEW], why))
+        pair->change = md5_equal(pair->md5[OLD], pair->md5[NEW]) ? SAME : CHANGED;
+    else
+        pair->change = UNREADABLE;
+    return pair->change != UNREADABLE || why->code != ENOMEM || fail_memory(err);
+}
+
+static bool count_change(void *context, struct parallel_item *item, struct error *err)
+{
+    (void)err;
+    struct diff *diff = context;
+    enum change change = diff->pairs[item->index].change;
+    if (change == UNREADABLE)
+        log_warning("%s", ((const struct error *)item->result)->text);
+    diff->totals[change]++;
+    progress_advance(&diff->progress, 1);
+    return true;
+}
+
+static bool compare_all(struct diff *diff, struct error *err)
+{
+    struct parallel_job job = {.count = diff->count,
+                               .result_size = sizeof(struct error),
+                               .context = diff,
+                               .work = compare,
+                               .collect = count_change};
+    progress_begin(&diff->progress, "comparing", job.count);
+    bool compared = parallel_map(&job, err);
+    progress_end(&diff->progress);
+    return compared;
+}
+
+static const struct tree_file *either_file(const struct pair *pair)
+{
+    return pair->file[pair->file[NEW] ? NEW : OLD];
+}
+
+static json_t *side_to_json(const struct pair *pair, enum side side)
+{
+    if (!pair->file[side])
+        return json_null();
+    json_t *object = json_object();
+    json_put_string(&object, "store", row_store_path(pair->file[side]->row));
+    if (pair->change == CHANGED)
+        json_put_string(&object, "md5", md5_format(pair->md5[side]).text);
+    return object;
+}
+
+static bool print_json(const struct diff *diff, struct error *err)
+{
+    struct json_stream stream = {0};
+    for (const struct pair *pair = diff->pairs; pair < diff->pairs + diff->count; pair++) {
+        if (pair->change == SAME)
+            continue;
+        const struct tree_file *file = either_file(pair);
+        json_t *object = json_object();
+        json_put_string(&object, "change", changes[pair->change].name);
+        json_put_string(&object, "path", file->path);
+        json_put_string(&object, "arch", file->arch);
+        json_put_text(&object, "name", file->name);
+        json_put_text(&object, "args", file->args);
+        json_put(&object, "old", side_to_json(pair, OLD));
+        json_put(&object, "new", side_to_json(pair, NEW));
+        if (!json_stream_add(&stream, object, err))
+            return false;
+    }
+    return json_stream_end(&stream, err);
+}
+
+static bool print_text(const struct diff *diff, struct error *err)
+{
+    static const struct column columns[2] = {{0}};
+    AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
+    for (const struct pair *pair = diff->pairs; pair < diff->pairs + diff->count; pair++) {
+        if (pair->change == SAME)
+            continue;
+        grid_text(&grid, changes[pair->change].colour, span_of(changes[pair->change].name));
+        grid_text(&grid, COLOUR_NONE, span_of(either_file(pair)->path));
+    }
+    return grid_print(&grid, err);
+}
+
+static int diff_main(const struct call *call, struct error *err)
+{
+    AUTO(diff_free) struct diff diff = {0};
+    if (!live_files_open(&diff.sides[OLD], call->operands[OLD], err) ||
+        !live_files_open(&diff.sides[NEW], call->operands[NEW], err) || !pair_up(&diff, err) ||
+        !compare_all(&diff, err) ||
+        !(call_option(call, "json") ? print_json : print_text)(&diff, err))
+        return EXIT_FAILURE;
+    const size_t *totals = diff.totals;
+    if (totals[SAME] == diff.count)
+        return EXIT_SUCCESS;
+    error_set(err, EINVAL, "%zu added, %zu removed, %zu changed, %zu the same", totals[ADDED],
+              totals[REMOVED], totals[CHANGED], totals[SAME]);
+    if (totals[UNREADABLE])
+        error_remedy(err, "%zu unreadable: see 'kdb verify'", totals[UNREADABLE]);
+    return EXIT_FAILURE;
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "List the kernels that were added, removed or changed between two sources",
+    .usage = "SOURCE SOURCE [--json]",
+    .details = "Compares the kernels that MIOpen would load, from the first SOURCE to the second,\n"
+               "by their stored md5. The exit status is 1 if they differ.\n",
+    .example = "  kdb diff /opt/rocm-6.1.0/share/miopen/db /opt/rocm-6.2.0/share/miopen/db\n",
+    .options = {{.name = "json", .help = "print JSON, with each key"}},
+    .min_operands = 2,
+    .max_operands = 2,
+    .function = diff_main,
+};

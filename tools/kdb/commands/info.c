@@ -1,0 +1,162 @@
+/* kdb info: one file's key, its row, and what its code object says of itself. */
+#include "kdb/cli/command.h"
+#include "kdb/cli/resources.h"
+
+#include <stdio.h>
+
+struct details {
+    const struct tree_file *file;
+    struct blob blob;
+    struct loaded loaded;
+    struct md5_text md5;
+    struct metadata metadata;
+    struct error problem; /* no text if all of it could be read */
+};
+
+static void details_free(struct details *details)
+{
+    blob_free(&details->blob);
+    loaded_release(&details->loaded);
+    metadata_free(&details->metadata);
+}
+
+/* The key of a damaged row is worth showing too, so a failure only ends the gathering. */
+static void gather(const struct files *files, struct details *details)
+{
+    const struct tree_file *file = details->file;
+    struct error *err = &details->problem;
+    if (!files_load(files, file, &details->loaded, err))
+        return;
+    details->md5 = md5_format(md5_of(details->loaded.bytes));
+    if (row_fetch(files->catalog, file->row, &details->blob, err) &&
+        metadata_read(details->loaded.bytes, file->arch, &details->metadata, err))
+        refuse(err, 0);
+    else
+        error_prefix(err, "%s", file->path);
+}
+
+static bool print_json(const struct details *details, struct error *err)
+{
+    const struct metadata *metadata = &details->metadata;
+    bool loaded = details->loaded.content != NULL;
+    json_t *object = resources_file_json(details->file);
+    json_t *hidden = json_array(), *points = json_array();
+    for (const struct row *row = details->file->row->next; row; row = row->next)
+        json_push(&hidden, json_text(span_of(row_store_path(row))));
+    json_put(&object, "hides", hidden);
+    json_put(&object, "size",
+             loaded ? json_integer((json_int_t)details->loaded.bytes.size) : json_null());
+    json_put_string(&object, "md5", loaded ? details->md5.text : NULL);
+    json_put_string(&object, "codec", loaded ? codec_name(details->blob.codec) : NULL);
+    json_put(&object, "bundled", json_boolean(metadata->bundled));
+    json_put_string(&object, "target", metadata->target[0] ? metadata->target : NULL);
+    json_put(&object, "code_object_version",
+             metadata->version ? json_integer(metadata->version) : json_null());
+    for (size_t i = 0; i < metadata->entry_points.count; i++) {
+        const struct entry_point *point = metadata->entry_points.items[i];
+        json_t *item = json_object();
+        json_put_string(&item, "name", point->name);
+        resources_put(&item, point->resources);
+        json_push(&points, item);
+    }
+    json_put(&object, "entry_points", points);
+    json_put_string(&object, "problem", details->problem.text[0] ? details->problem.text : NULL);
+    return json_print(object, err);
+}
+
+static void add_field(struct grid *grid, const char *title, struct span value)
+{
+    grid_text(grid, COLOUR_BOLD, span_of(title));
+    grid_text(grid, value.data ? COLOUR_NONE : COLOUR_DIM, value.data ? value : span_of("unknown"));
+}
+
+/* In a shell's quotes, because leading and doubled spaces are part of the key. */
+static void quote(struct buffer *out, struct span text)
+{
+    buffer_add_text(out, "'");
+    for (struct span rest = text; rest.data;) {
+        buffer_add(out, span_split(&rest, '\''));
+        buffer_add_text(out, rest.data ? "'\\''" : "'");
+    }
+}
+
+static void add_object_fields(struct grid *grid, const struct details *details)
+{
+    const struct metadata *metadata = &details->metadata;
+    char text[128];
+    snprintf(text, sizeof text, "%zu bytes, stored as %zu (%s)", details->loaded.bytes.size,
+             details->blob.bytes.size, codec_name(details->blob.codec));
+    add_field(grid, "size", span_of(text));
+    add_field(grid, "md5", span_of(details->md5.text));
+    if (metadata->target[0])
+        add_field(grid, "target", span_of(metadata->target));
+    snprintf(text, sizeof text, "version %u%s", metadata->version,
+             metadata->bundled ? ", in an offload bundle" : "");
+    if (metadata->version)
+        add_field(grid, "code object", span_of(text));
+}
+
+static bool print_fields(const struct details *details, struct error *err)
+{
+    static const struct column columns[] = {{NULL, false}, {NULL, false}};
+    AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
+    const struct tree_file *file = details->file;
+    AUTO_BUFFER struct buffer args = {0};
+    quote(&args, file->args);
+    add_field(&grid, "path", span_of(file->path));
+    add_field(&grid, "arch", span_of(file->arch));
+    add_field(&grid, "name", file->name);
+    add_field(&grid, "args", file->args.data ? buffer_span(&args) : file->args);
+    add_field(&grid, "state", span_of(row_state_name(row_state(file->row))));
+    for (const struct row *row = file->row; row; row = row->next)
+        add_field(&grid, row == file->row ? "store" : "hides", span_of(row_store_path(row)));
+    if (details->loaded.content)
+        add_object_fields(&grid, details);
+    return buffer_ok(&args, err) && grid_print(&grid, err);
+}
+
+static bool print_entry_points(const struct vector *points, struct error *err)
+{
+    static const struct column columns[] = {RESOURCE_TITLES,
+                                            {"WAVE", true},
+                                            {"GROUP", true},
+                                            {"KERNARG", true},
+                                            {"ENTRY POINT", false}};
+    AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
+    for (size_t i = 0; i < points->count; i++) {
+        const struct entry_point *point = points->items[i];
+        resources_add_cells(&grid, point->resources, RESOURCES);
+        grid_text(&grid, COLOUR_NONE, span_of(point->name));
+    }
+    return !points->count || (output_write(span_of("\n"), err) && grid_print(&grid, err));
+}
+
+static int info(const struct call *call, struct error *err)
+{
+    AUTO_FILES struct files files = {0};
+    AUTO(details_free) struct details details = {0};
+    if (!files_open(&files, call->operands[0], err) ||
+        !(details.file = files_find(&files, call->operands[1], err)))
+        return EXIT_FAILURE;
+    gather(&files, &details);
+    if (call_option(call, "json") ? !print_json(&details, err)
+                                  : !print_fields(&details, err) ||
+                                        !print_entry_points(&details.metadata.entry_points, err))
+        return EXIT_FAILURE;
+    *err = details.problem;
+    return err->code ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command info_command = {
+    .name = "info",
+    .summary = "Show a kernel's key, target and entry points",
+    .usage = "SOURCE PATH [--json]",
+    .details = "PATH is a path in the tree, with or without a mount point before it, or a glob\n"
+               "that matches one file. The columns are those of 'kdb ls -l', then the wavefront\n"
+               "size, the largest workgroup, and the bytes of kernel arguments.\n",
+    .example = "  kdb info gfx942.kdb 'naive_conv.cpp.1f0c*'\n",
+    .options = {{"json", NULL, "print a JSON object", 0}},
+    .min_operands = 2,
+    .max_operands = 2,
+    .function = info,
+};

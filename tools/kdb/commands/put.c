@@ -1,0 +1,230 @@
+/* kdb put: stores one code object under a key, as a write through the mount would. */
+#include "base/log.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "catalog/edit.h"
+#include "catalog/private_key.h"
+#include "kdb/cli/command.h"
+#include "kdb/cli/output.h"
+#include "miopen/target.h"
+#include "store/sqlite/writer.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#define READ_SIZE MIB
+
+struct request {
+    const char *userdb, *file;
+    bool only_file; /* USERDB names one database */
+    struct span name, args;
+    struct target target;
+    struct buffer object;
+    struct label label;
+    struct blob blob;
+};
+
+static void request_free(struct request *request)
+{
+    buffer_free(&request->object);
+    blob_free(&request->blob);
+}
+
+static bool take_options(const struct call *call, struct request *request, struct error *err)
+{
+    const char *name = call_option(call, "name"), *args = call_option(call, "args");
+    const char *arch = call_option(call, "arch"), *cu = call_option(call, "cu");
+    uint64_t count = 0;
+    if (!name || !args)
+        return fail(err, EINVAL, "missing --%s; 'kdb info' shows a kernel's key",
+                    name ? "args" : "name");
+    request->name = span_of(name);
+    request->args = span_of(args);
+    if (span_starts(request->args, NOTE_PREFIX))
+        return fail(err, EINVAL, "args that start with '" NOTE_PREFIX "' are reserved for drafts");
+    if (arch && !target_is_arch(span_of(arch)))
+        return fail(err, EINVAL, "--arch %s: not an arch, such as gfx942 or gfx90a_xnack", arch);
+    if (cu && (!text_number(span_of(cu), 10, CU_MAX, &count) || !count))
+        return fail(err, EINVAL, "--cu %s: give the GPU's compute units, from 1 to %d", cu, CU_MAX);
+    snprintf(request->target.arch, ARCH_SIZE, "%s", arch ? arch : "");
+    request->target.cu = (unsigned)count;
+    return true;
+}
+
+/* It may be a pipe, so its size is known only at its end. */
+static bool read_object(struct request *request, struct error *err)
+{
+    const char *path = request->file;
+    struct buffer *object = &request->object;
+    AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return fail_errno(err, "%s", path);
+    for (ssize_t got = 1; got;) {
+        if (status.st_size > (off_t)OBJECT_MAX || object->size > OBJECT_MAX)
+            return fail(err, EFBIG, "%s: larger than the limit of %zu MiB", path, OBJECT_MAX / MIB);
+        char *end = allocated(buffer_reserve(object, READ_SIZE), err);
+        if (!end)
+            return false;
+        got = read(fd, end, READ_SIZE);
+        if (got < 0)
+            return fail_errno(err, "%s", path);
+        buffer_resize(object, object->size + (size_t)got);
+    }
+    return object_shape(buffer_span(object)) != OBJECT_CUT ||
+           fail(err, EINVAL, "%s: it is %s, so nothing was stored; build or copy it again", path,
+                object->size ? "cut off" : "empty");
+}
+
+static bool check_userdb(struct request *request, struct error *err)
+{
+    static const char *const system_stores[] = {".kdb", ".kdbz", ".kdb.bz2", ".kdb.zst"};
+    const char *path = request->userdb;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
+        return true;
+    request->only_file = exists || path_has_extension(path, ".ukdb");
+    for (size_t i = 0; i < COUNT_OF(system_stores); i++) {
+        if (path_has_extension(path, system_stores[i]))
+            return fail(err, EROFS,
+                        "%s: a system store is never changed; give a .ukdb file or MIOpen's cache "
+                        "directory, whose kernels take precedence",
+                        path);
+    }
+    return true;
+}
+
+static bool choose_arch(struct request *request, struct error *err)
+{
+    struct target *target = &request->target, named;
+    if (request->only_file && target_from_file_name(request->userdb, &named)) {
+        if ((target->arch[0] && strcmp(target->arch, named.arch) != 0) ||
+            (target->cu && target->cu != named.cu))
+            return fail(err, EINVAL,
+                        "%s: its name disagrees with --arch or --cu; give its directory instead",
+                        request->userdb);
+        *target = named;
+    }
+    if (!target->arch[0] && target_from_args(request->args, &named))
+        memcpy(target->arch, named.arch, ARCH_SIZE);
+    if (!target->arch[0])
+        snprintf(target->arch, ARCH_SIZE, "%s", object_gpu(buffer_span(&request->object)).text);
+    return target_is_arch(span_of(target->arch)) ||
+           fail(err, EINVAL, "%s: neither it nor its args tell which GPU it is for; give --arch",
+                request->file);
+}
+
+/* edit_commit warns of the flaw. */
+static bool encode(struct request *request, struct error *err)
+{
+    request->label.flaw =
+        object_flaw(buffer_span(&request->object), request->target.arch, &request->label.gpu);
+    return blob_encode(&request->object, &request->blob, err);
+}
+
+/* USERDB is the SOURCE too. That must be usable, so its directory stands in for a new file. */
+static struct catalog *open_catalog(const struct request *request, struct error *err)
+{
+    AUTO_FREE char *path = path_absolute(request->userdb);
+    if (!path) {
+        error_set_errno(err, "%s", request->userdb);
+        return NULL;
+    }
+    struct stat status;
+    bool is_new = request->only_file && (stat(path, &status) != 0 || status.st_size == 0);
+    AUTO_FREE char *top = allocated(is_new ? path_directory(path) : strdup(path), err);
+    if (!top || (access(top, F_OK) != 0 && !path_make_directories(top, err)))
+        return NULL;
+    AUTO_BUFFER struct buffer source = {0};
+    for (struct span rest = span_of(top); rest.data;) {
+        buffer_add(&source, span_split(&rest, ':'));
+        buffer_add_text(&source, rest.data ? "\\:" : "");
+    }
+    const struct catalog_config config = {
+        .source = source.data, .userdb = path, .cu = request->target.cu};
+    return buffer_ok(&source, err) ? catalog_open(&config, err) : NULL;
+}
+
+/* With a reference. */
+static struct entry *place(struct catalog *catalog, struct request *request, struct error *err)
+{
+    struct label *label = &request->label;
+    struct md5 md5 = md5_of_args(request->target.arch, request->args);
+    GUARD(catalog_lock(catalog));
+    struct arch *arch = keys_arch(catalog, request->target.arch, err);
+    if (!arch || !(label->args = keys_learn_args(catalog, arch, request->args, md5, err)) ||
+        !(label->name = keys_learn_name(catalog, request->name, err)))
+        return NULL;
+    return entry_make_kernel(catalog, label->name->stem, label->args, err);
+}
+
+static bool store_at(struct catalog *catalog, struct entry *entry, struct request *request,
+                     struct error *err)
+{
+    AUTO(edit_close) struct edit edit = edit_open(catalog);
+    if (!edit_begin(&edit, entry_arch(entry), true, edit_deadline(), err))
+        return false;
+    const struct row *row = edit_put(&edit, entry, &request->blob, &request->label, err);
+    if (!row || !edit_commit(&edit, err))
+        return false;
+    GUARD(catalog_lock(catalog));
+    edit_apply(&edit);
+    struct target named;
+    bool counted = target_from_file_name(row_store_path(row), &named) && named.cu;
+    log_note("stored in %s%s", row_store_path(row),
+             counted || request->only_file ? "" : "; give --cu N for a name that MIOpen reads");
+    return true;
+}
+
+static bool store(struct request *request, struct error *err)
+{
+    AUTO(cleanup_catalog) struct catalog *catalog = open_catalog(request, err);
+    struct entry *entry = catalog ? place(catalog, request, err) : NULL;
+    if (!entry)
+        return false;
+    AUTO_BUFFER struct buffer path = {0}, line = {0};
+    bool stored = store_at(catalog, entry, request, err);
+    entry_path(entry, &path);
+    output_add(&line, COLOUR_NONE, buffer_span(&path));
+    GUARD(catalog_lock(catalog));
+    entry_unref(catalog, entry);
+    if (!stored && !err->text[0])
+        error_set(err, err->code, "%s: %s", request->userdb, strerror(err->code));
+    return stored && buffer_ok(&path, err) && output_line(&line, err) && output_flush(err);
+}
+
+static int put(const struct call *call, struct error *err)
+{
+    AUTO(request_free)
+    struct request request = {.userdb = call->operands[0], .file = call->operands[1]};
+    if (!request.userdb[0])
+        error_set(err, EINVAL, "USERDB is empty");
+    if (!request.userdb[0] || !take_options(call, &request, err))
+        return EXIT_WRONG_CALL;
+    if (!check_userdb(&request, err) || !read_object(&request, err) ||
+        !choose_arch(&request, err) || !encode(&request, err) || !store(&request, err))
+        return EXIT_FAILURE;
+    if (!span_ends(request.name, ".o"))
+        log_warning("MIOpen asks for names that end in .o, such as '%.*s.o'",
+                    SPAN_BRIEF(request.name));
+    return EXIT_SUCCESS;
+}
+
+const struct command put_command = {
+    .name = "put",
+    .summary = "Store a code object in a user database, where MIOpen looks first",
+    .usage = "USERDB FILE --name NAME --args ARGS [--arch ARCH] [--cu N]",
+    .details = "USERDB is a .ukdb file or a directory, and is made if absent. FILE may be -.\n"
+               "The arch is that of USERDB's name, else of -mcpu= in ARGS, else of the code\n"
+               "object. A file that is cut off is refused. It prints the kernel's path.\n",
+    .example = "  kdb put ~/.cache/miopen rebuilt.co --name naive_conv.cpp.o \\\n"
+               "      --args ' -DMIOPEN_USE_FP32=1 -mcpu=gfx942'\n",
+    .options = {{"name", "NAME", "the key's kernel_name, with its .o", 0},
+                {"args", "ARGS", "the key's kernel_args; every space counts", 0},
+                {"arch", "ARCH", "the arch, such as gfx942 or gfx90a_xnack", 0},
+                {"cu", "N", "the CU count in the database's name, in a directory", 0}},
+    .min_operands = 2,
+    .max_operands = 2,
+    .function = put,
+};

@@ -1,0 +1,142 @@
+/* Prints what was found, with the options that set each file apart from its fellows. */
+#include "kdb/find/find.h"
+
+#include "base/log.h"
+#include "kdb/cli/json.h"
+#include "kdb/cli/table.h"
+
+/* The files that were built from one source for one arch. */
+struct group {
+    size_t first, end;
+    struct option_tally tally;
+    bool has_distinct_options;
+};
+
+static void group_free(struct group *group)
+{
+    option_tally_free(&group->tally);
+}
+
+/* A path ends in ".<digest>.co", and what comes before that is the same throughout a group. */
+static struct span group_name(const struct tree_file *file)
+{
+    struct span stem, digest, path = span_of(file->path);
+    const char *base = strrchr(file->path, '/') + 1;
+    return naming_split(base, &stem, &digest) ? span_head(path, (size_t)(digest.data - path.data))
+                                              : path;
+}
+
+static int by_group(const void *left, const void *right)
+{
+    const struct tree_file *a = left, *b = right;
+    int order = span_compare(group_name(a), group_name(b));
+    return order ? order : strcmp(a->path, b->path);
+}
+
+/* Moves a zeroed or used `group` on to the next one. */
+static bool group_next(struct group *group, const struct vector *found, struct error *err)
+{
+    group_free(group);
+    *group = (struct group){.first = group->end, .end = group->end};
+    struct span name = group_name(found->items[group->first]);
+    for (; group->end < found->count; group->end++) {
+        const struct tree_file *file = found->items[group->end];
+        if (!span_equal(group_name(file), name))
+            break;
+        if (!option_tally_add(&group->tally, file->args, err))
+            return false;
+    }
+    for (size_t i = group->first; i < group->end && !group->has_distinct_options; i++) {
+        struct span args = ((const struct tree_file *)found->items[i])->args, option;
+        group->has_distinct_options = option_tally_next_distinct(&group->tally, &args, &option);
+    }
+    return true;
+}
+
+static void describe(struct group *group, struct span args, struct buffer *text)
+{
+    if (group->end - group->first == 1)
+        return;
+    /* They differ in order or in spacing, which only the whole text shows. */
+    if (!group->has_distinct_options) {
+        buffer_add_text(text, "'");
+        buffer_add(text, args);
+        buffer_add_text(text, "'");
+        return;
+    }
+    for (struct span option; option_tally_next_distinct(&group->tally, &args, &option);) {
+        buffer_add_text(text, text->size ? " " : "");
+        buffer_add(text, option);
+    }
+    buffer_add_text(text, text->size ? "" : "(only the shared options)");
+}
+
+bool found_print_text(struct vector *found, const struct logged_keys *log, struct error *err)
+{
+    static const struct column columns[2] = {{0}};
+    AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
+    AUTO(group_free) struct group group = {0};
+    vector_sort(found, by_group);
+    for (size_t i = 0; i < found->count; i++) {
+        const struct tree_file *file = found->items[i];
+        AUTO_BUFFER struct buffer text = {0};
+        if (i == group.end && !group_next(&group, found, err))
+            return false;
+        describe(&group, file->args, &text);
+        if (!buffer_ok(&text, err))
+            return false;
+        grid_text(&grid, COLOUR_NONE, span_of(file->path));
+        grid_text(&grid, text.size ? COLOUR_YELLOW : COLOUR_NONE, buffer_span(&text));
+    }
+    if (!grid_print(&grid, err))
+        return false;
+    for (size_t i = 0; i < log->keys.count; i++) {
+        const struct logged_key *key = log->keys.items[i];
+        if (!key->found)
+            log_note("in no store: %.*s; args: %.*s", SPAN_BRIEF(key->name),
+                     (int)span_head(key->args, KEY_MAX).size, key->args.data);
+    }
+    return true;
+}
+
+static json_t *file_to_json(struct group *group, const struct tree_file *file)
+{
+    json_t *object = json_object(), *options = json_array();
+    struct span args = file->args;
+    for (struct span option; option_tally_next_distinct(&group->tally, &args, &option);)
+        json_push(&options, json_text(option));
+    json_put_string(&object, "path", file->path);
+    json_put_string(&object, "arch", file->arch);
+    json_put_text(&object, "name", file->name);
+    json_put_text(&object, "args", file->args);
+    json_put_string(&object, "store", row_store_path(file->row));
+    json_put(&object, "distinct_options", options);
+    return object;
+}
+
+bool found_print_json(struct vector *found, const struct logged_keys *log, struct error *err)
+{
+    json_t *files = json_array();
+    AUTO(group_free) struct group group = {0};
+    vector_sort(found, by_group);
+    for (size_t i = 0; i < found->count; i++) {
+        if (i == group.end && !group_next(&group, found, err)) {
+            json_decref(files);
+            return false;
+        }
+        json_push(&files, file_to_json(&group, found->items[i]));
+    }
+    json_t *missing = json_array(), *top = json_object();
+    for (size_t i = 0; i < log->keys.count; i++) {
+        const struct logged_key *key = log->keys.items[i];
+        if (key->found)
+            continue;
+        json_t *object = json_object();
+        json_put_text(&object, "name", key->name);
+        json_put_text(&object, "args", key->args);
+        json_push(&missing, object);
+    }
+    json_put(&top, "found", files);
+    json_put(&top, "missing", missing);
+    return json_print(top, err);
+}

@@ -1,0 +1,179 @@
+/* One store: its database, then every row that can be reached, on all cores. */
+#include "kdb/verify/verify.h"
+
+#include "base/arena.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "base/progress.h"
+#include "catalog/private_key.h"
+#include "source/folder.h"
+#include "source/unpack.h"
+#include "store/sqlite/check.h"
+
+struct inspection {
+    const struct source_file *file;
+    struct report *report;
+    struct store *store;
+    struct target target; /* its arch is empty if unknown, or if each row has its own */
+    struct arena arena;
+    struct vector keys; /* `struct store_key`, in the arena, each part followed by a NUL */
+    struct progress progress;
+    bool has_kernels, damaged, lacks_hashes;
+};
+
+static void inspection_free(struct inspection *inspection)
+{
+    store_close(inspection->store);
+    vector_free(&inspection->keys);
+    arena_free(&inspection->arena);
+}
+
+static bool add(const struct inspection *inspection, struct finding finding, struct error why,
+                struct error *err)
+{
+    if (why.code == ENOMEM)
+        return fail_memory(err);
+    finding.store = inspection->file->path;
+    if (inspection->store)
+        unpack_rename_error(&why, store_path(inspection->store), finding.store);
+    finding.cause = why.text[0] ? why.text : "it changed while it was being read; try again";
+    return report_add(inspection->report, &finding, err);
+}
+
+static bool add_for_store(const struct inspection *inspection, enum effect effect,
+                          const struct error *why, struct error *err)
+{
+    return add(inspection, (struct finding){.effect = effect}, *why, err);
+}
+
+static bool keep_span(struct arena *arena, struct span *span, struct error *err)
+{
+    if (!span->data)
+        return true;
+    char *copy = arena_take(arena, span->size + 1, err);
+    if (!copy)
+        return false;
+    memcpy(copy, span->data, span->size);
+    copy[span->size] = '\0';
+    span->data = copy;
+    return true;
+}
+
+static bool keep_key(void *context, const struct store_key *key, const struct facts *facts,
+                     struct error *err)
+{
+    (void)facts;
+    struct inspection *inspection = context;
+    struct arena *arena = &inspection->arena;
+    struct store_key *copy = arena_take(arena, sizeof *copy, err);
+    if (!copy)
+        return false;
+    *copy = *key;
+    inspection->has_kernels |= !span_starts(key->args, NOTE_PREFIX);
+    return keep_span(arena, &copy->name, err) && keep_span(arena, &copy->args, err) &&
+           keep_span(arena, &copy->arch, err) && vector_add(&inspection->keys, copy, err);
+}
+
+static int by_id(const void *left, const void *right)
+{
+    const struct store_key *a = left, *b = right;
+    int order = (a->id > b->id) - (a->id < b->id);
+    order = order ? order : span_compare(a->name, b->name);
+    return order ? order : span_compare(a->args, b->args);
+}
+
+/* In the file's order, and once each: a scan that meets damage visits some keys twice. */
+static void order_keys(struct vector *keys)
+{
+    vector_sort(keys, by_id);
+    size_t kept = 0;
+    for (size_t i = 0; i < keys->count; i++)
+        if (kept == 0 || by_id(keys->items[kept - 1], keys->items[i]) != 0)
+            keys->items[kept++] = keys->items[i];
+    keys->count = kept;
+}
+
+static bool add_damage(void *context, struct span line, struct error *err)
+{
+    struct inspection *inspection = context;
+    struct error why;
+    error_set(&why, EIO, "%.*s", SPAN_BRIEF(line));
+    inspection->damaged = true;
+    return add_for_store(inspection, EFFECT_DAMAGED, &why, err);
+}
+
+static const char *arch_of(const struct inspection *inspection, const struct store_key *key)
+{
+    return !key->arch.data             ? inspection->target.arch
+           : target_is_arch(key->arch) ? key->arch.data
+                                       : "";
+}
+
+static bool check_row(void *context, struct parallel_item *item, struct error *err)
+{
+    const struct inspection *inspection = context;
+    const struct store_key *key = inspection->keys.items[item->index];
+    return verify_row(inspection->store, key, arch_of(inspection, key), item->result, err);
+}
+
+static bool collect_row(void *context, struct parallel_item *item, struct error *err)
+{
+    struct inspection *inspection = context;
+    const struct store_key *key = inspection->keys.items[item->index];
+    const struct fault *fault = item->result;
+    progress_advance(&inspection->progress, 1);
+    inspection->report->rows++;
+    inspection->lacks_hashes |= fault->lacks_hash;
+    if (fault->effect == EFFECT_NONE)
+        return true;
+    AUTO_BUFFER struct buffer path = {0};
+    verify_row_path(inspection->store, key, arch_of(inspection, key), &path);
+    struct finding finding = {.effect = fault->effect, .path = path.data, .id = key->id};
+    return buffer_ok(&path, err) && add(inspection, finding, fault->why, err);
+}
+
+static bool check_contents(struct inspection *inspection, struct error *err)
+{
+    struct parallel_job job = {.count = inspection->keys.count,
+                               .result_size = sizeof(struct fault),
+                               .context = inspection,
+                               .work = check_row,
+                               .collect = collect_row};
+    struct error why;
+    progress_begin(&inspection->progress, path_base(inspection->file->path), job.count);
+    bool checked = check_integrity(inspection->store, add_damage, inspection, &why) &&
+                   parallel_map(&job, &why);
+    progress_end(&inspection->progress);
+    if (!checked)
+        return add_for_store(inspection, EFFECT_UNUSABLE, &why, err);
+    error_set(&why, EINVAL,
+              "its kern_db table is from early 2020, and has no kernel_hash; 'kdb merge' writes "
+              "it in today's schema");
+    return !inspection->lacks_hashes || add_for_store(inspection, EFFECT_THROWS, &why, err);
+}
+
+bool verify_store(const struct source_file *file, struct report *report, struct error *err)
+{
+    AUTO(inspection_free) struct inspection inspection = {.file = file, .report = report};
+    struct error why, why_partial;
+    report->stores++;
+    struct store *store = inspection.store = source_open_store(file, &why);
+    /* MIOpen fills an empty user database. */
+    if (!store)
+        return (why.cause == CAUSE_EMPTY && folder_is_user_database(file->path)) ||
+               add_for_store(&inspection, EFFECT_UNUSABLE, &why, err);
+
+    bool whole = store_scan(store, keep_key, &inspection, &why_partial);
+    if (!whole && why_partial.cause != CAUSE_DAMAGED)
+        return add_for_store(&inspection, EFFECT_UNUSABLE, &why_partial, err);
+    order_keys(&inspection.keys);
+    if (store_has_one_arch(store) &&
+        !target_of_store(store, file->path, &inspection.target, &why)) {
+        inspection.target = (struct target){0};
+        if (inspection.has_kernels && !add_for_store(&inspection, EFFECT_UNUSABLE, &why, err))
+            return false;
+    }
+    return check_contents(&inspection, err) &&
+           (whole || inspection.damaged ||
+            add_for_store(&inspection, EFFECT_DAMAGED, &why_partial, err));
+}

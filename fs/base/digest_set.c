@@ -8,52 +8,52 @@ static int compare(const void *left, const void *right)
     return memcmp(left, right, sizeof(uint64_t));
 }
 
-static size_t sort(struct marks *marks)
+static size_t sort(struct digest_set *set)
 {
-    size_t count = marks->values.size / sizeof(uint64_t);
-    if (count && !marks->sorted)
-        qsort(marks->values.data, count, sizeof(uint64_t), compare);
-    marks->sorted = true;
+    size_t count = set->values.size / sizeof(uint64_t);
+    if (count && !set->sorted)
+        qsort(set->values.data, count, sizeof(uint64_t), compare);
+    set->sorted = true;
     return count;
 }
 
-void marks_free(struct marks *marks)
+void digest_set_free(struct digest_set *set)
 {
-    buffer_free(&marks->values);
+    buffer_free(&set->values);
 }
 
-void marks_add(struct marks *marks, uint64_t value)
+void digest_set_add(struct digest_set *set, uint64_t value)
 {
-    buffer_add(&marks->values, (struct span){(const char *)&value, sizeof value});
-    marks->sorted = false;
+    buffer_add(&set->values, (struct span){(const char *)&value, sizeof value});
+    set->sorted = false;
 }
 
-bool marks_has(struct marks *marks, uint64_t value)
+bool digest_set_has(struct digest_set *set, uint64_t value)
 {
-    size_t count = sort(marks);
-    return count && bsearch(&value, marks->values.data, count, sizeof value, compare);
+    size_t count = sort(set);
+    return count && bsearch(&value, set->values.data, count, sizeof value, compare);
 }
 
-bool marks_equal(struct marks *a, struct marks *b)
+bool digest_set_equal(struct digest_set *a, struct digest_set *b)
 {
     return sort(a) == sort(b) && !a->values.failed && !b->values.failed &&
            span_equal(buffer_span(&a->values), buffer_span(&b->values));
 }
 
-void marks_load(struct marks *marks, const char *path)
+void digest_set_load(struct digest_set *set, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0)
-        buffer_read_at(&marks->values, fd, 0, (size_t)status.st_size);
-    marks->sorted = false;
+        buffer_read_at(&set->values, fd, 0, (size_t)status.st_size);
+    set->sorted = false;
 }
 
-void marks_save(struct marks *marks, const char *path)
+void digest_set_save(struct digest_set *set, const char *path)
 {
-    size_t size = sort(marks) * sizeof(uint64_t);
+    size_t size = sort(set) * sizeof(uint64_t);
     unlink(path);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd >= 0 && size && write(fd, marks->values.data, size) != (ssize_t)size)
+    if (fd >= 0 && size && write(fd, set->values.data, size) != (ssize_t)size)
         unlink(path);
 }

@@ -3,16 +3,16 @@
 
 #include "base/buffer.h"
 
-struct marks {
+struct digest_set {
     struct buffer values; /* a failed allocation only makes it forget */
     bool sorted;
 };
 
-void marks_free(struct marks *marks);
-void marks_add(struct marks *marks, uint64_t value);
-bool marks_has(struct marks *marks, uint64_t value);
-bool marks_equal(struct marks *a, struct marks *b);
+void digest_set_free(struct digest_set *set);
+void digest_set_add(struct digest_set *set, uint64_t value);
+bool digest_set_has(struct digest_set *set, uint64_t value);
+bool digest_set_equal(struct digest_set *a, struct digest_set *b);
 
 /* A missing or unreadable file is an empty set, and one that cannot be saved is deleted. */
-void marks_load(struct marks *marks, const char *path);
-void marks_save(struct marks *marks, const char *path);
+void digest_set_load(struct digest_set *set, const char *path);
+void digest_set_save(struct digest_set *set, const char *path);

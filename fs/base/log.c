@@ -33,7 +33,7 @@ __attribute__((format(printf, 2, 0))) static void print_formatted(int priority, 
     print_line(priority, text);
 }
 
-void log_note(const char *format, ...)
+void log_info(const char *format, ...)
 {
     va_list values;
     va_start(values, format);

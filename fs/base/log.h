@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-__attribute__((format(printf, 1, 2))) void log_note(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void log_info(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
 
 /* Prints the error's text, if it has any. */

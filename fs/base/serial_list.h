@@ -10,35 +10,35 @@
 #include <stdint.h>
 
 /* A removed item leaves its serial number, tagged with the bit that no pointer has. */
-union roster_slot {
+union serial_list_slot {
     uint64_t gap;
     void *item;
 };
 
-struct roster {
+struct serial_list {
     union {
-        union roster_slot *slots;
-        union roster_slot only; /* while the count is 1, as it is for most */
+        union serial_list_slot *slots;
+        union serial_list_slot only; /* while the count is 1, as it is for most */
     };
     uint32_t count; /* gaps included */
     uint32_t gaps;
 };
 
-bool roster_add(struct roster *roster, void *item, struct error *err);
+bool serial_list_add(struct serial_list *list, void *item, struct error *err);
 
 /* Does nothing if the item is not there. */
-void roster_remove(struct roster *roster, const void *item);
+void serial_list_remove(struct serial_list *list, const void *item);
 
 /* The first item whose serial number is above `serial`, or NULL. */
-void *roster_after(const struct roster *roster, uint64_t serial);
+void *serial_list_after(const struct serial_list *list, uint64_t serial);
 
-/* Faster than roster_after for many items in a row. The roster must not change meanwhile. */
-struct roster_walk {
-    const struct roster *roster;
+/* Faster than serial_list_after for many items in a row. The list must not change meanwhile. */
+struct serial_list_walk {
+    const struct serial_list *list;
     uint32_t next;
 };
 
-struct roster_walk roster_walk_after(const struct roster *roster, uint64_t serial);
-void *roster_next(struct roster_walk *walk);
+struct serial_list_walk serial_list_walk_after(const struct serial_list *list, uint64_t serial);
+void *serial_list_next(struct serial_list_walk *walk);
 
-void roster_free(struct roster *roster);
+void serial_list_free(struct serial_list *list);

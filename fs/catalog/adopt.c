@@ -10,10 +10,10 @@ struct stored_key {
     char strings[];
 };
 
-static bool collect(void *keys, const struct store_key *key, const struct facts *facts,
+static bool collect(void *keys, const struct store_key *key, const struct object_info *info,
                     struct error *err)
 {
-    (void)facts;
+    (void)info;
     struct stored_key *copy = malloc(sizeof *copy + key->name.size + key->args.size);
     if (!vector_adopt(keys, copy, err))
         return false;
@@ -34,8 +34,8 @@ static bool copy_row(struct store *from, struct store *to, struct store_key key,
 {
     AUTO(blob_free) struct blob blob = {0};
     return store_fetch(from, &key, &blob, err) &&
-           (!span_starts(key.args, NOTE_VERSION_PREFIX) ||
-            store_delete_prefixed(to, key.name, NOTE_VERSION_PREFIX, NULL, err)) &&
+           (!span_starts(key.args, PRIVATE_KEY_VERSION_PREFIX) ||
+            store_delete_prefixed(to, key.name, PRIVATE_KEY_VERSION_PREFIX, NULL, err)) &&
            store_insert(to, &key, &blob, err);
 }
 

@@ -24,7 +24,7 @@ struct move {
     struct catalog *catalog;
     struct entry *to;
     struct row *draft; /* or NULL */
-    struct label label, draft_label;
+    struct key_hint hint, draft_hint;
 };
 
 static void move_free(struct move *move)
@@ -38,11 +38,11 @@ static void move_free(struct move *move)
 static bool plan_move(struct move *move, const struct row *row, struct error *err)
 {
     GUARD(catalog_lock(move->catalog));
-    if (row->entry->rows && row->entry->rows->note)
+    if (row->entry->rows && row->entry->rows->private_key)
         move->draft = row_ref(row->entry->rows);
     move->to = make_place(move->catalog, row->entry, err);
-    return move->to && row_label(move->catalog, row, &move->label, err) &&
-           (!move->draft || row_label(move->catalog, move->draft, &move->draft_label, err));
+    return move->to && row_key_hint(move->catalog, row, &move->hint, err) &&
+           (!move->draft || row_key_hint(move->catalog, move->draft, &move->draft_hint, err));
 }
 
 static bool move_row(struct edit *edit, struct row *row, struct error *err)
@@ -53,8 +53,8 @@ static bool move_row(struct edit *edit, struct row *row, struct error *err)
         (move.draft && !row_fetch(edit->catalog, move.draft, &draft, err)))
         return false;
     /* A move clears its path, so the draft is put back. */
-    return edit_move(edit, row, move.to, &move.label, err) &&
-           (!move.draft || edit_put(edit, row->entry, &draft, &move.draft_label, err));
+    return edit_move(edit, row, move.to, &move.hint, err) &&
+           (!move.draft || edit_put(edit, row->entry, &draft, &move.draft_hint, err));
 }
 
 bool aside_move(struct catalog *catalog, struct arch *arch, const struct vector *rows,

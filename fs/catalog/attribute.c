@@ -7,8 +7,8 @@
 static bool get_md5(struct catalog *catalog, struct row *row, struct buffer *value,
                     struct error *err)
 {
-    struct md5 md5 = row->facts.md5;
-    if (!row->facts.hashed) {
+    struct md5 md5 = row->info.md5;
+    if (!row->info.hashed) {
         struct content *content = row_load(catalog, row, err);
         if (!content)
             return false;

@@ -21,12 +21,12 @@ static bool measure(struct catalog *catalog, struct row *row, struct error *err)
         if (row->measured || !row_key(catalog, row, &key, &scratch, err))
             return row->measured;
     }
-    struct facts facts;
-    bool sound = store_measure(row->layer->store, &key, &facts, err);
+    struct object_info info;
+    bool sound = store_measure(row->layer->store, &key, &info, err);
     if (!sound && !is_damage(err))
         return false;
     GUARD(&catalog->lock);
-    row_set_facts(row, sound ? &facts : NULL);
+    row_set_info(row, sound ? &info : NULL);
     return true;
 }
 
@@ -38,9 +38,9 @@ static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, s
         !store_fetch(row->layer->store, &key, blob, err))
         return false;
     GUARD(&catalog->lock);
-    row_set_facts(row, &blob->facts);
+    row_set_info(row, &blob->info);
     /* A new object can have the key and the id of the old one. */
-    return (row->facts.size == blob->facts.size && md5_equal(row->facts.md5, blob->facts.md5)) ||
+    return (row->info.size == blob->info.size && md5_equal(row->info.md5, blob->info.md5)) ||
            refuse(err, ESTALE);
 }
 
@@ -155,7 +155,7 @@ bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
         give_up(row, err);
         if (!is_damage(err))
             return false;
-        row_set_facts(row, NULL);
+        row_set_info(row, NULL);
     }
     return true;
 }
@@ -165,7 +165,7 @@ bool row_prepare(struct catalog *catalog, struct row *row, struct error *err)
     if (!row_measure(catalog, row, err))
         return false;
     pthread_mutex_lock(&catalog->lock);
-    bool wanted = lacks_copy(row) && row->facts.size <= FETCH_AHEAD_MAX;
+    bool wanted = lacks_copy(row) && row->info.size <= FETCH_AHEAD_MAX;
     pthread_mutex_unlock(&catalog->lock);
     return !wanted || keep_copy(catalog, row, err);
 }
@@ -173,7 +173,7 @@ bool row_prepare(struct catalog *catalog, struct row *row, struct error *err)
 bool row_secure(struct catalog *catalog, struct row *row, struct error *err)
 {
     pthread_mutex_lock(&catalog->lock);
-    bool wanted = lacks_copy(row) && cache_can_pin(&catalog->cache, row->facts.size);
+    bool wanted = lacks_copy(row) && cache_can_pin(&catalog->cache, row->info.size);
     pthread_mutex_unlock(&catalog->lock);
     return !wanted || keep_copy(catalog, row, err);
 }
@@ -192,7 +192,7 @@ void row_release(struct catalog *catalog, struct row *row)
 
 static struct content *decode(struct store *store, const struct blob *stored, struct error *err)
 {
-    AUTO(blob_free) struct blob object = {.facts = stored->facts, .codec = stored->codec};
+    AUTO(blob_free) struct blob object = {.info = stored->info, .codec = stored->codec};
     return store_decode(store, stored, &object.bytes, err) ? content_new(&object, true, err) : NULL;
 }
 
@@ -262,7 +262,7 @@ struct content *row_load(struct catalog *catalog, struct row *row, struct error 
 struct content *row_load_ahead(struct catalog *catalog, struct row *row, size_t size_max)
 {
     struct error ignored;
-    if (!measure(catalog, row, &ignored) || row->facts.size > size_max)
+    if (!measure(catalog, row, &ignored) || row->info.size > size_max)
         return NULL;
     GUARD(&catalog->lock);
     return load(catalog, row, &ignored);

@@ -6,7 +6,7 @@
 
 #include "catalog/catalog.h"
 
-/* Sets `row->facts`. Damage is no failure here: it shows when the row is loaded. */
+/* Sets `row->info`. Damage is no failure here: it shows when the row is loaded. */
 bool row_measure(struct catalog *catalog, struct row *row, struct error *err);
 
 /* The same, before an open: a small row that may be replaced is fetched too, to be there then. */

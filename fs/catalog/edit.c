@@ -16,7 +16,7 @@ struct step {
     struct entry *entry;
     struct row *row;         /* the new one, or NULL to remove the user's rows */
     struct content *content; /* its blob, if at hand */
-    struct label label;
+    struct key_hint hint;
 };
 
 struct edit edit_open(struct catalog *catalog)
@@ -145,37 +145,37 @@ static struct step *add_step(struct edit *edit, struct entry *entry, struct erro
     return step;
 }
 
-/* Decides the file's state. `note` stays NULL if it goes live. Under the catalog's lock. */
-static bool plan_note(struct catalog *catalog, const struct entry *entry, struct label label,
-                      struct note **note, struct error *err)
+/* Decides the file's state. `private_key` stays NULL if it goes live. Under the catalog's lock. */
+static bool plan_note(struct catalog *catalog, const struct entry *entry, struct key_hint hint,
+                      struct private_key **private_key, struct error *err)
 {
     AUTO_BUFFER struct buffer name = {0};
     bool named = entry_kernel_name(catalog, entry, &name);
     if (!buffer_ok(&name, err))
         return false;
-    if (named && entry->args->text && label.flaw != FLAW_CUT)
+    if (named && entry->args->text && hint.flaw != FLAW_CUT)
         return true;
-    /* A path that says more about the key than the label does has the last word. */
-    if (entry->args && (entry->args->has_md5 || !label.args)) {
-        label.args = entry->args;
-        label.name = named ? keys_learn_name(catalog, buffer_span(&name), err) : NULL;
-        if (named && !label.name)
+    /* A path that says more about the key than the hint does has the last word. */
+    if (entry->args && (entry->args->has_md5 || !hint.args)) {
+        hint.args = entry->args;
+        hint.name = named ? keys_learn_name(catalog, buffer_span(&name), err) : NULL;
+        if (named && !hint.name)
             return false;
     }
-    *note = note_compose(entry, &label, err);
-    return *note != NULL;
+    *private_key = private_key_compose(entry, &hint, err);
+    return *private_key != NULL;
 }
 
-static struct step *plan_row(struct edit *edit, struct entry *entry, const struct label *label,
+static struct step *plan_row(struct edit *edit, struct entry *entry, const struct key_hint *hint,
                              struct store_key *key, struct buffer *scratch, struct error *err)
 {
     GUARD(&edit->catalog->lock);
     struct step *step = add_step(edit, entry, err);
-    struct note *note = NULL;
-    if (!step || !plan_note(edit->catalog, entry, *label, &note, err))
+    struct private_key *private_key = NULL;
+    if (!step || !plan_note(edit->catalog, entry, *hint, &private_key, err))
         return NULL;
-    step->label = *label;
-    step->row = row_new(entry, edit->layer, 0, note, err);
+    step->hint = *hint;
+    step->row = row_new(entry, edit->layer, 0, private_key, err);
     return step->row && row_key(edit->catalog, step->row, key, scratch, err) ? step : NULL;
 }
 
@@ -184,36 +184,37 @@ static bool delete_notes(struct edit *edit, const struct entry *entry, const str
                          struct error *err)
 {
     AUTO_BUFFER struct buffer name = {0};
-    note_name(entry, &name);
+    private_key_name(entry, &name);
     return buffer_ok(&name, err) && store_delete_prefixed(edit->layer->store, buffer_span(&name),
-                                                          NOTE_VERSION_PREFIX, keep, err);
+                                                          PRIVATE_KEY_VERSION_PREFIX, keep, err);
 }
 
 struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
-                     const struct label *label, struct error *err)
+                     const struct key_hint *hint, struct error *err)
 {
     AUTO_BUFFER struct buffer scratch = {0};
     struct store_key key;
-    struct step *step = plan_row(edit, to, label, &key, &scratch, err);
+    struct step *step = plan_row(edit, to, hint, &key, &scratch, err);
     if (!step || !store_insert(edit->layer->store, &key, blob, err) ||
         !delete_notes(edit, to, &key, err))
         return NULL;
     step->row->id = key.id;
-    row_set_facts(step->row, &blob->facts);
+    row_set_info(step->row, &blob->info);
     step->content = content_new(blob, false, err);
     return step->content ? step->row : NULL;
 }
 
 struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
-                      const struct label *label, struct error *err)
+                      const struct key_hint *hint, struct error *err)
 {
     AUTO_BUFFER struct buffer scratch = {0};
     struct store_key key;
-    struct step *step = plan_row(edit, to, label, &key, &scratch, err);
+    struct step *step = plan_row(edit, to, hint, &key, &scratch, err);
     if (!step)
         return NULL;
     key.id = from->id;
-    bool same_key = from->entry == to && from->note && span_equal(from->note->args, key.args);
+    bool same_key =
+        from->entry == to && from->private_key && span_equal(from->private_key->args, key.args);
     if ((!same_key &&
          !store_copy(edit->layer->store, &(struct store_key){.id = from->id}, &key, err)) ||
         !delete_notes(edit, to, &key, err) ||
@@ -222,7 +223,7 @@ struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
     GUARD(&edit->catalog->lock);
     step->row->id = key.id;
     if (from->measured)
-        row_set_facts(step->row, from->damaged ? NULL : &from->facts);
+        row_set_info(step->row, from->damaged ? NULL : &from->info);
     if (from->cached) {
         step->content = from->cached;
         step->content->references++;
@@ -247,12 +248,12 @@ bool edit_remove(struct edit *edit, struct entry *entry, struct error *err)
 
 static void warn_of_flaw(const struct step *step)
 {
-    if (!step->row || step->row->note || step->label.flaw == FLAW_NONE)
+    if (!step->row || step->row->private_key || step->hint.flaw == FLAW_NONE)
         return;
     const char *arch = entry_arch(step->entry)->name;
-    const char *gpu = step->label.gpu.text[0] ? step->label.gpu.text : "another GPU";
+    const char *gpu = step->hint.gpu.text[0] ? step->hint.gpu.text : "another GPU";
     char flaw[2 * ARCH_SIZE + 32] = "not a code object";
-    if (step->label.flaw == FLAW_OTHER_ARCH)
+    if (step->hint.flaw == FLAW_OTHER_ARCH)
         snprintf(flaw, sizeof flaw, "built for %s, not %s", gpu, arch);
     log_warning("%s/%s/%s: %s; it is live as asked, and MIOpen will fail to load it", arch,
                 step->entry->parent->name, step->entry->name, flaw);
@@ -283,10 +284,10 @@ static void apply_step(struct catalog *catalog, const struct layer *layer, struc
 {
     struct entry *entry = step->entry;
     struct row *before = row_ref(entry->rows);
-    bool live_row_stays = step->row && step->row->note;
+    bool live_row_stays = step->row && step->row->private_key;
     for (struct row *row = entry->rows, *next; row; row = next) {
         next = row->next;
-        if (row->layer == layer && (row->note || !live_row_stays))
+        if (row->layer == layer && (row->private_key || !live_row_stays))
             row_unlist(catalog, row);
     }
     if (step->content && step->content->row)

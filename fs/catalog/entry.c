@@ -39,7 +39,7 @@ static void free_entry(void *item)
 {
     struct entry *entry = item;
     if (entry->folder)
-        roster_free(&entry->folder->children);
+        serial_list_free(&entry->folder->children);
     free(entry->folder);
     free(entry);
 }
@@ -99,11 +99,11 @@ struct entry *entry_find(struct catalog *catalog, const struct entry *parent, co
     return table_find(&catalog->entries, &(struct probe){0, parent, name});
 }
 
-static void leave_rosters(const struct entry *entry)
+static void leave_lists(const struct entry *entry)
 {
-    roster_remove(&entry->parent->folder->children, entry);
+    serial_list_remove(&entry->parent->folder->children, entry);
     if (entry->args)
-        roster_remove(&entry->args->entries, entry);
+        serial_list_remove(&entry->args->entries, entry);
 }
 
 static struct entry *add_child(struct catalog *catalog, struct entry *parent, const char *name,
@@ -115,10 +115,10 @@ static struct entry *add_child(struct catalog *catalog, struct entry *parent, co
         return NULL;
     entry->parent = parent;
     entry->args = args;
-    if (!roster_add(&parent->folder->children, entry, err) ||
-        (args && !roster_add(&args->entries, entry, err)) ||
+    if (!serial_list_add(&parent->folder->children, entry, err) ||
+        (args && !serial_list_add(&args->entries, entry, err)) ||
         !table_add(&catalog->entries, entry, err)) {
-        leave_rosters(entry);
+        leave_lists(entry);
         return NULL;
     }
     entry_ref(parent);
@@ -258,7 +258,7 @@ void entry_unref(struct catalog *catalog, struct entry *entry)
     while (entry && --entry->references == 0 && entry->kind == ENTRY_ABSENT) {
         struct entry *parent = entry->parent;
         table_remove(&catalog->entries, entry);
-        leave_rosters(entry);
+        leave_lists(entry);
         free_entry(entry);
         entry = parent;
     }

@@ -23,12 +23,12 @@ struct meta {
 };
 
 struct entry_folder {
-    struct arch *arch;      /* fixed; NULL for the root */
-    struct roster children; /* absent ones too */
-    uint32_t occupants;     /* children that are present, and for an arch its stores */
-    uint32_t subfolders;    /* those of them that are directories */
-    bool kept;              /* present even when empty, until it is removed */
-    bool has_kernels;       /* a stored key was placed here: a solver's directory */
+    struct arch *arch;           /* fixed; NULL for the root */
+    struct serial_list children; /* absent ones too */
+    uint32_t occupants;          /* children that are present, and for an arch its stores */
+    uint32_t subfolders;         /* those of them that are directories */
+    bool kept;                   /* present even when empty, until it is removed */
+    bool has_kernels;            /* a stored key was placed here: a solver's directory */
 };
 
 /*
@@ -57,21 +57,21 @@ enum entry_kind {
 };
 
 /* A row that is not under one of MIOpen's keys: rocFFT's, or see catalog/private_key.h. Fixed. */
-struct note {
-    struct label label;
+struct private_key {
+    struct key_hint hint;
     struct span name, args; /* its key in the store */
 };
 
 /* One row of one store. Once unlisted it stays readable, through references, while it can. */
 struct row {
     struct row *next;
-    struct entry *entry; /* fixed */
-    struct layer *layer; /* fixed */
-    struct note *note;   /* fixed; NULL if MIOpen can load it */
-    int64_t id;          /* fixed */
+    struct entry *entry;             /* fixed */
+    struct layer *layer;             /* fixed */
+    struct private_key *private_key; /* fixed; NULL if MIOpen can load it */
+    int64_t id;                      /* fixed */
     LIST_ENTRY(row) in_layer;
     struct content *cached;
-    struct facts facts; /* fixed once measured */
+    struct object_info info; /* fixed once measured */
     uint32_t references;
     uint32_t holds;
     bool listed : 1;
@@ -153,5 +153,5 @@ const char *row_store_path(const struct row *row);
 bool entry_kernel_name(struct catalog *catalog, const struct entry *entry, struct buffer *name);
 
 /* What is known of a row's key, for a file that moves to another path. */
-bool row_label(struct catalog *catalog, const struct row *row, struct label *label,
-               struct error *err);
+bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hint *hint,
+                  struct error *err);

@@ -99,9 +99,9 @@ struct entry *entry_make_arch(struct catalog *catalog, struct arch *arch, struct
 
 /* row.c; all under the catalog's lock */
 
-/* An unlisted row with one reference. It takes `note`, also when it fails. */
-struct row *row_new(struct entry *entry, struct layer *layer, int64_t id, struct note *note,
-                    struct error *err);
+/* An unlisted row with one reference. It takes `private_key`, also when it fails. */
+struct row *row_new(struct entry *entry, struct layer *layer, int64_t id,
+                    struct private_key *private_key, struct error *err);
 
 bool row_outranks(const struct row *row, const struct row *other);
 
@@ -118,8 +118,8 @@ void rows_changed(struct catalog *catalog, struct entry *entry, struct row *befo
 /* row_unlist and rows_changed in one. */
 void row_remove(struct catalog *catalog, struct row *row);
 
-/* Records what the store said. NULL `facts` mean that it is damaged. */
-void row_set_facts(struct row *row, const struct facts *facts);
+/* Records what the store said. NULL `info` mean that it is damaged. */
+void row_set_info(struct row *row, const struct object_info *info);
 
 /* The row's key in its store; the name may be built in `scratch`. */
 bool row_key(struct catalog *catalog, const struct row *row, struct store_key *key,

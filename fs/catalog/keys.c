@@ -40,7 +40,7 @@ bool keys_init(struct catalog *catalog, struct error *err)
 
 static void free_args(void *item)
 {
-    roster_free(&((struct args *)item)->entries);
+    serial_list_free(&((struct args *)item)->entries);
 }
 
 void keys_free(struct catalog *catalog)
@@ -49,7 +49,7 @@ void keys_free(struct catalog *catalog)
     table_free(&catalog->names, NULL);
     arena_free(&catalog->keys);
     for (size_t i = 0; i < catalog->archs.count; i++)
-        roster_free(&((struct arch *)catalog->archs.items[i])->args);
+        serial_list_free(&((struct arch *)catalog->archs.items[i])->args);
     vector_free_items(&catalog->archs);
 }
 
@@ -85,11 +85,11 @@ static struct args *make_args(struct catalog *catalog, struct arch *arch, struct
     if (!args)
         return NULL;
     *args = (struct args){catalog->next_serial++, arch, .md5 = md5, .digits = digits};
-    if (!roster_add(&arch->args, args, err))
+    if (!serial_list_add(&arch->args, args, err))
         return NULL;
     if (table_add(&catalog->args, args, err))
         return args;
-    roster_remove(&arch->args, args);
+    serial_list_remove(&arch->args, args);
     return NULL;
 }
 

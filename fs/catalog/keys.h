@@ -12,9 +12,9 @@
 struct catalog;
 
 struct arch {
-    char name[ARCH_SIZE]; /* fixed */
-    struct entry *entry;  /* fixed */
-    struct roster args;   /* every `struct args` */
+    char name[ARCH_SIZE];    /* fixed */
+    struct entry *entry;     /* fixed */
+    struct serial_list args; /* every `struct args` */
     struct {
         int64_t since, until; /* when writers found its database locked; under the write lock */
     } locked;
@@ -25,11 +25,11 @@ struct arch {
 
 /* One set of compiler options, known by its digest, then perhaps by its md5, then in full. */
 struct args {
-    uint64_t serial;       /* fixed */
-    struct arch *arch;     /* fixed */
-    char *text;            /* NULL while unknown, then fixed */
-    struct roster entries; /* at the paths that have its digest */
-    struct md5 md5;        /* of "<arch>:<text>"; only its digest counts unless `has_md5` */
+    uint64_t serial;            /* fixed */
+    struct arch *arch;          /* fixed */
+    char *text;                 /* NULL while unknown, then fixed */
+    struct serial_list entries; /* at the paths that have its digest */
+    struct md5 md5;             /* of "<arch>:<text>"; only its digest counts unless `has_md5` */
     uint32_t size;
     uint8_t digits; /* fixed; all of the md5 if other args had this digest first */
     bool has_md5;
@@ -48,7 +48,7 @@ struct kernel_name {
 };
 
 /* What a file carries with it from path to path. It owns nothing. */
-struct label {
+struct key_hint {
     const struct kernel_name *name; /* or NULL */
     struct args *args;              /* or NULL */
     enum flaw flaw;

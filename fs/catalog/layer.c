@@ -36,7 +36,7 @@ static void reopen_for_salvage(struct layer *layer, const struct error *err)
         err->cause != CAUSE_NOT_SQLITE)
         return;
     /* A snapshot would not last beside a program that writes. */
-    if (!refused && store_is_live(layer->store))
+    if (!refused && store_is_shared(layer->store))
         return;
     struct error ignored;
     struct store *store = store_salvage(refused ? layer->real : store_path(layer->store), &ignored);
@@ -56,13 +56,13 @@ struct clue {
 };
 
 static bool take_arch_from_note(void *context, const struct store_key *key,
-                                const struct facts *facts, struct error *err)
+                                const struct object_info *info, struct error *err)
 {
-    (void)facts;
+    (void)info;
     struct clue *clue = context;
     clue->has_rows = true;
-    AUTO(note_fields_free) struct note_fields fields = {0};
-    if (!note_parse(key, &fields, err) || !target_is_arch(buffer_span(&fields.arch)))
+    AUTO(private_key_fields_free) struct private_key_fields fields = {0};
+    if (!private_key_parse(key, &fields, err) || !target_is_arch(buffer_span(&fields.arch)))
         return true;
     snprintf(clue->target->arch, ARCH_SIZE, "%s", fields.arch.data);
     return refuse(err, ECANCELED);

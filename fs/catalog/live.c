@@ -22,8 +22,8 @@ static int by_place(const void *left, const void *right)
 
 static bool add_rows(struct live_rows *list, const struct args *args, struct error *err)
 {
-    for (const struct entry *entry = roster_after(&args->entries, 0); entry;
-         entry = roster_after(&args->entries, entry->serial)) {
+    for (const struct entry *entry = serial_list_after(&args->entries, 0); entry;
+         entry = serial_list_after(&args->entries, entry->serial)) {
         struct row *row = entry_live_row(entry);
         if (row && !vector_add(&list->rows, row, err))
             return false;
@@ -37,8 +37,8 @@ bool live_rows_list(struct catalog *catalog, const struct arch *arch, struct liv
 {
     *list = (struct live_rows){.catalog = catalog};
     GUARD(&catalog->lock);
-    for (const struct args *args = roster_after(&arch->args, 0); args;
-         args = roster_after(&arch->args, args->serial)) {
+    for (const struct args *args = serial_list_after(&arch->args, 0); args;
+         args = serial_list_after(&arch->args, args->serial)) {
         if (!add_rows(list, args, err))
             return false;
     }
@@ -71,7 +71,7 @@ bool live_fingerprint(struct catalog *catalog, struct row *row, uint64_t *finger
     if (row_is_changeable(row)) {
         if (!row_measure(catalog, row, err))
             return false;
-        *fingerprint = DIGEST_OF_VALUE(row->facts.md5, key);
+        *fingerprint = DIGEST_OF_VALUE(row->info.md5, key);
         return true;
     }
     /* Measuring would read the whole of a large store, and this one changes only as a whole. */

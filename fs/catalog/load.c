@@ -21,7 +21,7 @@ struct load {
 /* Where a stored row belongs. */
 struct place {
     struct entry *entry;
-    struct note *note;
+    struct private_key *private_key;
 };
 
 static bool find_arch(struct load *load, const struct store_key *key, struct error *err)
@@ -64,17 +64,18 @@ static bool place_note(struct load *load, const struct store_key *key, struct pl
                        struct error *err)
 {
     struct catalog *catalog = load->catalog;
-    AUTO(note_fields_free) struct note_fields fields = {0};
-    if (!note_parse(key, &fields, err))
+    AUTO(private_key_fields_free) struct private_key_fields fields = {0};
+    if (!private_key_parse(key, &fields, err))
         return false;
     GUARD(&catalog->lock);
-    AUTO_FREE struct note *note = note_restore(catalog, load->arch, key, &fields, err);
-    if (!note)
+    AUTO_FREE struct private_key *private_key =
+        private_key_restore(catalog, load->arch, key, &fields, err);
+    if (!private_key)
         return false;
     place->entry = entry_make_path(catalog, load->arch->entry, buffer_span(&fields.path), err);
     if (!place->entry && err->code != ENOMEM)
-        return fail(err, EINVAL, "a %s row whose path is not valid", NOTE_PREFIX);
-    place->note = place->entry ? STEAL(note) : NULL;
+        return fail(err, EINVAL, "a %s row whose path is not valid", PRIVATE_KEY_PREFIX);
+    place->private_key = place->entry ? STEAL(private_key) : NULL;
     return place->entry != NULL;
 }
 
@@ -87,13 +88,14 @@ static bool place_rocfft(struct load *load, const struct store_key *key, struct 
     buffer_add_text(&name, ".o");
     struct file_name file = naming_file(stem_of(buffer_span(&name)).text,
                                         md5_of_args(load->arch->name, key->args), DIGEST_DIGITS);
-    AUTO_FREE struct note *note = buffer_ok(&name, err) ? note_of_key(key, err) : NULL;
+    AUTO_FREE struct private_key *private_key =
+        buffer_ok(&name, err) ? private_key_of(key, err) : NULL;
     GUARD(&load->catalog->lock);
     struct entry *directory =
-        note ? entry_make(load->catalog, load->arch->entry, "rocFFT", err) : NULL;
+        private_key ? entry_make(load->catalog, load->arch->entry, "rocFFT", err) : NULL;
     place->entry = directory ? entry_make(load->catalog, directory, file.text, err) : NULL;
     entry_unref(load->catalog, directory);
-    place->note = place->entry ? STEAL(note) : NULL;
+    place->private_key = place->entry ? STEAL(private_key) : NULL;
     return place->entry != NULL;
 }
 
@@ -104,7 +106,8 @@ static bool find_place(struct load *load, const struct store_key *key, struct pl
         return false;
     if (store_format(load->layer->store) == STORE_ROCFFT)
         return place_rocfft(load, key, place, err);
-    return (span_starts(key->args, NOTE_PREFIX) ? place_note : place_kernel)(load, key, place, err);
+    return (span_starts(key->args, PRIVATE_KEY_PREFIX) ? place_note : place_kernel)(load, key,
+                                                                                    place, err);
 }
 
 static struct row *find_row(const struct load *load, const struct place *place, int64_t id)
@@ -114,8 +117,8 @@ static struct row *find_row(const struct load *load, const struct place *place, 
             continue;
         if (row->id < id)
             break;
-        if (row->id == id && !row->note == !place->note &&
-            (!row->note || span_equal(row->note->args, place->note->args)))
+        if (row->id == id && !row->private_key == !place->private_key &&
+            (!row->private_key || span_equal(row->private_key->args, place->private_key->args)))
             return row;
     }
     return NULL;
@@ -131,29 +134,29 @@ static bool needs_measuring(struct load *load, const struct place *place, int64_
     return row && row->measured;
 }
 
-static bool has_facts(const struct row *row, const struct facts *facts)
+static bool has_info(const struct row *row, const struct object_info *info)
 {
-    if (!facts || row->damaged)
-        return !facts && row->damaged;
-    return row->facts.size == facts->size && md5_equal(row->facts.md5, facts->md5);
+    if (!info || row->damaged)
+        return !info && row->damaged;
+    return row->info.size == info->size && md5_equal(row->info.md5, info->md5);
 }
 
-/* NULL `facts` with `measured` mean damage. */
+/* NULL `info` with `measured` mean damage. */
 static bool record(struct load *load, struct place *place, int64_t id, bool measured,
-                   const struct facts *facts, struct error *err)
+                   const struct object_info *info, struct error *err)
 {
     struct catalog *catalog = load->catalog;
     GUARD(&catalog->lock);
     struct row *old = find_row(load, place, id);
-    if (old && (!measured || !old->measured || has_facts(old, facts))) {
+    if (old && (!measured || !old->measured || has_info(old, info))) {
         old->seen = true;
         return true;
     }
-    struct row *row = row_new(place->entry, load->layer, id, STEAL(place->note), err);
+    struct row *row = row_new(place->entry, load->layer, id, STEAL(place->private_key), err);
     if (!row)
         return false;
     if (measured)
-        row_set_facts(row, facts);
+        row_set_info(row, info);
     row->seen = true;
     struct row *before = row_ref(place->entry->rows);
     if (old)
@@ -165,18 +168,19 @@ static bool record(struct load *load, struct place *place, int64_t id, bool meas
 }
 
 static bool measure_and_record(struct load *load, const struct store_key *key,
-                               const struct facts *facts, struct place *place, struct error *err)
+                               const struct object_info *info, struct place *place,
+                               struct error *err)
 {
-    if (facts || !needs_measuring(load, place, key->id))
-        return record(load, place, key->id, facts != NULL, facts, err);
-    struct facts found;
+    if (info || !needs_measuring(load, place, key->id))
+        return record(load, place, key->id, info != NULL, info, err);
+    struct object_info found;
     if (store_measure(load->layer->store, key, &found, err))
         return record(load, place, key->id, true, &found, err);
     /* Within one snapshot, a row can be missing only through damage. */
     return (is_damage(err) || err->code == ESTALE) && record(load, place, key->id, true, NULL, err);
 }
 
-static bool visit(void *context, const struct store_key *key, const struct facts *facts,
+static bool visit(void *context, const struct store_key *key, const struct object_info *info,
                   struct error *err)
 {
     struct load *load = context;
@@ -186,8 +190,8 @@ static bool visit(void *context, const struct store_key *key, const struct facts
             load->why_skipped = *err;
         return err->code != ENOMEM;
     }
-    bool recorded = measure_and_record(load, key, facts, &place, err);
-    free(place.note);
+    bool recorded = measure_and_record(load, key, info, &place, err);
+    free(place.private_key);
     GUARD(&load->catalog->lock);
     entry_unref(load->catalog, place.entry);
     return recorded;

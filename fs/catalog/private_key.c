@@ -6,7 +6,7 @@
 static const char *const flaw_names[] = {
     [FLAW_CUT] = "cut", [FLAW_NOT_CODE] = "not-code", [FLAW_OTHER_ARCH] = "other-arch"};
 
-void note_fields_free(struct note_fields *fields)
+void private_key_fields_free(struct private_key_fields *fields)
 {
     buffer_free(&fields->arch);
     buffer_free(&fields->path);
@@ -23,7 +23,7 @@ static enum flaw parse_flaw(struct span text)
 }
 
 static bool parse_field(struct span key, struct span value, const struct store_key *row,
-                        struct note_fields *fields)
+                        struct private_key_fields *fields)
 {
     if (span_is(key, "path")) {
         buffer_add(&fields->arch, span_split(&value, '/'));
@@ -44,10 +44,11 @@ static bool parse_field(struct span key, struct span value, const struct store_k
     return true;
 }
 
-bool note_parse(const struct store_key *key, struct note_fields *fields, struct error *err)
+bool private_key_parse(const struct store_key *key, struct private_key_fields *fields,
+                       struct error *err)
 {
-    bool valid = span_starts(key->args, NOTE_VERSION_PREFIX);
-    struct span rest = span_skip(key->args, sizeof NOTE_VERSION_PREFIX - 1);
+    bool valid = span_starts(key->args, PRIVATE_KEY_VERSION_PREFIX);
+    struct span rest = span_skip(key->args, sizeof PRIVATE_KEY_VERSION_PREFIX - 1);
     while (valid && rest.data) {
         struct span value = span_split(&rest, ';');
         struct span name = span_split(&value, '=');
@@ -60,10 +61,11 @@ bool note_parse(const struct store_key *key, struct note_fields *fields, struct 
         spelling.failed)
         return fail_memory(err);
     return (valid && spelling.size && span_equal(buffer_span(&spelling), key->name)) ||
-           fail(err, EINVAL, "a %s row that is malformed, or from a newer version", NOTE_PREFIX);
+           fail(err, EINVAL, "a %s row that is malformed, or from a newer version",
+                PRIVATE_KEY_PREFIX);
 }
 
-void note_name(const struct entry *entry, struct buffer *name)
+void private_key_name(const struct entry *entry, struct buffer *name)
 {
     AUTO_BUFFER struct buffer path = {0};
     entry_path(entry, &path);
@@ -71,22 +73,23 @@ void note_name(const struct entry *entry, struct buffer *name)
     name->failed |= path.failed;
 }
 
-static struct note *allocate(struct span name, struct span args, const struct label *label,
-                             struct error *err)
+static struct private_key *allocate(struct span name, struct span args, const struct key_hint *hint,
+                                    struct error *err)
 {
-    struct note *note = allocated(malloc(sizeof *note + name.size + args.size), err);
-    if (!note)
+    struct private_key *private_key =
+        allocated(malloc(sizeof *private_key + name.size + args.size), err);
+    if (!private_key)
         return NULL;
-    char *strings = (char *)(note + 1);
-    note->label = *label;
-    note->name = (struct span){memcpy(strings, name.data, name.size), name.size};
-    note->args = (struct span){memcpy(strings + name.size, args.data, args.size), args.size};
-    return note;
+    char *strings = (char *)(private_key + 1);
+    private_key->hint = *hint;
+    private_key->name = (struct span){memcpy(strings, name.data, name.size), name.size};
+    private_key->args = (struct span){memcpy(strings + name.size, args.data, args.size), args.size};
+    return private_key;
 }
 
-struct note *note_of_key(const struct store_key *key, struct error *err)
+struct private_key *private_key_of(const struct store_key *key, struct error *err)
 {
-    return allocate(key->name, key->args, &(struct label){0}, err);
+    return allocate(key->name, key->args, &(struct key_hint){0}, err);
 }
 
 /* Left out if the row's key would pass the limit, and could then not be listed. */
@@ -99,43 +102,46 @@ static void add_field(struct buffer *value, const char *key, struct span text)
         buffer_resize(value, size);
 }
 
-struct note *note_compose(const struct entry *entry, const struct label *label, struct error *err)
+struct private_key *private_key_compose(const struct entry *entry, const struct key_hint *hint,
+                                        struct error *err)
 {
     AUTO_BUFFER struct buffer name = {0};
-    note_name(entry, &name);
+    private_key_name(entry, &name);
     if (!buffer_ok(&name, err))
         return NULL;
     AUTO_BUFFER struct buffer value = {0};
-    buffer_printf(&value, NOTE_VERSION_PREFIX "path=%s/%s", entry_arch(entry)->name, name.data);
-    if (label->flaw != FLAW_NONE)
-        add_field(&value, "flaw", span_of(flaw_names[label->flaw]));
-    if (label->gpu.text[0])
-        add_field(&value, "gpu", span_of(label->gpu.text));
-    if (label->name)
-        add_field(&value, "name", label->name->text);
-    if (label->args && label->args->has_md5)
-        add_field(&value, "md5", span_of(md5_format(label->args->md5).text));
-    if (label->args && label->args->text)
-        add_field(&value, "args", args_text(label->args));
-    return buffer_ok(&value, err) ? allocate(buffer_span(&name), buffer_span(&value), label, err)
+    buffer_printf(&value, PRIVATE_KEY_VERSION_PREFIX "path=%s/%s", entry_arch(entry)->name,
+                  name.data);
+    if (hint->flaw != FLAW_NONE)
+        add_field(&value, "flaw", span_of(flaw_names[hint->flaw]));
+    if (hint->gpu.text[0])
+        add_field(&value, "gpu", span_of(hint->gpu.text));
+    if (hint->name)
+        add_field(&value, "name", hint->name->text);
+    if (hint->args && hint->args->has_md5)
+        add_field(&value, "md5", span_of(md5_format(hint->args->md5).text));
+    if (hint->args && hint->args->text)
+        add_field(&value, "args", args_text(hint->args));
+    return buffer_ok(&value, err) ? allocate(buffer_span(&name), buffer_span(&value), hint, err)
                                   : NULL;
 }
 
-struct note *note_restore(struct catalog *catalog, struct arch *arch, const struct store_key *key,
-                          const struct note_fields *fields, struct error *err)
+struct private_key *private_key_restore(struct catalog *catalog, struct arch *arch,
+                                        const struct store_key *key,
+                                        const struct private_key_fields *fields, struct error *err)
 {
-    struct label label = {.flaw = fields->flaw, .gpu = fields->gpu};
+    struct key_hint hint = {.flaw = fields->flaw, .gpu = fields->gpu};
     if (fields->name.data) {
-        label.name = keys_learn_name(catalog, buffer_span(&fields->name), err);
-        if (!label.name)
+        hint.name = keys_learn_name(catalog, buffer_span(&fields->name), err);
+        if (!hint.name)
             return NULL;
     }
     struct span text = buffer_span(&fields->args);
     if (fields->args.data)
-        label.args = keys_learn_args(catalog, arch, text, md5_of_args(arch->name, text), err);
+        hint.args = keys_learn_args(catalog, arch, text, md5_of_args(arch->name, text), err);
     else if (fields->has_md5)
-        label.args = keys_learn_md5(catalog, arch, fields->md5, err);
-    if (!label.args && (fields->args.data || fields->has_md5))
+        hint.args = keys_learn_md5(catalog, arch, fields->md5, err);
+    if (!hint.args && (fields->args.data || fields->has_md5))
         return NULL;
-    return allocate(key->name, key->args, &label, err);
+    return allocate(key->name, key->args, &hint, err);
 }

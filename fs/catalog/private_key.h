@@ -11,11 +11,11 @@
 
 #include "catalog/entry.h"
 
-#define NOTE_PREFIX "kdbfs:"
-#define NOTE_VERSION_PREFIX NOTE_PREFIX "1:"
+#define PRIVATE_KEY_PREFIX "kdbfs:"
+#define PRIVATE_KEY_VERSION_PREFIX PRIVATE_KEY_PREFIX "1:"
 
 /* A decoded kernel_args. A field that was absent has no data. */
-struct note_fields {
+struct private_key_fields {
     struct buffer arch, path, name, args;
     struct md5 md5;
     bool has_md5;
@@ -23,22 +23,25 @@ struct note_fields {
     struct gpu_name gpu;
 };
 
-void note_fields_free(struct note_fields *fields);
+void private_key_fields_free(struct private_key_fields *fields);
 
 /* EINVAL if the row is malformed or of another version. Needs no lock. */
-bool note_parse(const struct store_key *key, struct note_fields *fields, struct error *err);
+bool private_key_parse(const struct store_key *key, struct private_key_fields *fields,
+                       struct error *err);
 
 /* Appends the kernel_name of the notes at `entry`. Needs no lock. */
-void note_name(const struct entry *entry, struct buffer *name);
+void private_key_name(const struct entry *entry, struct buffer *name);
 
-/* Just a stored key, with an empty label: for rows of other formats. Needs no lock. */
-struct note *note_of_key(const struct store_key *key, struct error *err);
+/* Just a stored key, with an empty hint: for rows of other formats. Needs no lock. */
+struct private_key *private_key_of(const struct store_key *key, struct error *err);
 
 /* The rest need the catalog's lock. A note is one allocation, for free. */
 
 /* For a file that is about to be stored. */
-struct note *note_compose(const struct entry *entry, const struct label *label, struct error *err);
+struct private_key *private_key_compose(const struct entry *entry, const struct key_hint *hint,
+                                        struct error *err);
 
 /* For a stored row. The catalog learns what it says of a key. */
-struct note *note_restore(struct catalog *catalog, struct arch *arch, const struct store_key *key,
-                          const struct note_fields *fields, struct error *err);
+struct private_key *private_key_restore(struct catalog *catalog, struct arch *arch,
+                                        const struct store_key *key,
+                                        const struct private_key_fields *fields, struct error *err);

@@ -1,16 +1,19 @@
 /* Rows: their order at an entry, and their lifetime. */
 #include "catalog/internal.h"
 
-struct row *row_new(struct entry *entry, struct layer *layer, int64_t id, struct note *note,
-                    struct error *err)
+struct row *row_new(struct entry *entry, struct layer *layer, int64_t id,
+                    struct private_key *private_key, struct error *err)
 {
     struct row *row = allocated(malloc(sizeof *row), err);
     if (!row) {
-        free(note);
+        free(private_key);
         return NULL;
     }
-    *row = (struct row){
-        .entry = entry_ref(entry), .layer = layer, .note = note, .id = id, .references = 1};
+    *row = (struct row){.entry = entry_ref(entry),
+                        .layer = layer,
+                        .private_key = private_key,
+                        .id = id,
+                        .references = 1};
     layer->references++;
     return row;
 }
@@ -30,7 +33,7 @@ void row_unref(struct catalog *catalog, struct row *row)
         cache_evict(&catalog->cache, row->cached);
     entry_unref(catalog, row->entry);
     layer_unref(row->layer);
-    free(row->note);
+    free(row->private_key);
     free(row);
 }
 
@@ -56,7 +59,7 @@ void row_list(struct row *row)
     *link = row_ref(row);
     row->listed = true;
     LIST_INSERT_HEAD(&row->layer->rows, row, in_layer);
-    row->entry->parent->folder->has_kernels |= !row->note || row_state(row) == ROW_ROCFFT;
+    row->entry->parent->folder->has_kernels |= !row->private_key || row_state(row) == ROW_ROCFFT;
 }
 
 void row_unlist(struct catalog *catalog, struct row *row)
@@ -91,27 +94,27 @@ void row_remove(struct catalog *catalog, struct row *row)
     entry_unref(catalog, entry);
 }
 
-void row_set_facts(struct row *row, const struct facts *facts)
+void row_set_info(struct row *row, const struct object_info *info)
 {
     if (row->measured)
         return;
     /* The kernel answers reads of an empty file itself, and a damaged one must give EIO. */
-    row->facts = facts ? *facts : (struct facts){.size = 1};
-    row->damaged = !facts;
+    row->info = info ? *info : (struct object_info){.size = 1};
+    row->damaged = !info;
     row->measured = true;
 }
 
 bool row_same_content(const struct row *a, const struct row *b)
 {
-    return a == b || (a && b && a->facts.hashed && b->facts.hashed &&
-                      a->facts.size == b->facts.size && md5_equal(a->facts.md5, b->facts.md5));
+    return a == b || (a && b && a->info.hashed && b->info.hashed && a->info.size == b->info.size &&
+                      md5_equal(a->info.md5, b->info.md5));
 }
 
 enum row_state row_state(const struct row *row)
 {
     if (store_format(row->layer->store) == STORE_ROCFFT)
         return ROW_ROCFFT;
-    return !row->note ? ROW_LIVE : row->entry->args ? ROW_DRAFT : ROW_PLAIN;
+    return !row->private_key ? ROW_LIVE : row->entry->args ? ROW_DRAFT : ROW_PLAIN;
 }
 
 const char *row_state_name(enum row_state state)
@@ -127,7 +130,7 @@ bool row_is_user(const struct row *row)
 struct row *entry_live_row(const struct entry *entry)
 {
     struct row *row = entry->rows;
-    while (row && row->note)
+    while (row && row->private_key)
         row = row->next;
     return row;
 }
@@ -151,9 +154,9 @@ bool row_key(struct catalog *catalog, const struct row *row, struct store_key *k
              struct buffer *scratch, struct error *err)
 {
     *key = (struct store_key){.id = row->id};
-    if (row->note) {
-        key->name = row->note->name;
-        key->args = row->note->args;
+    if (row->private_key) {
+        key->name = row->private_key->name;
+        key->args = row->private_key->args;
         return true;
     }
     /* The name of a stored key is always known, so only memory can be lacking. */
@@ -164,18 +167,18 @@ bool row_key(struct catalog *catalog, const struct row *row, struct store_key *k
     return true;
 }
 
-bool row_label(struct catalog *catalog, const struct row *row, struct label *label,
-               struct error *err)
+bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hint *hint,
+                  struct error *err)
 {
-    if (row->note) {
-        *label = row->note->label;
+    if (row->private_key) {
+        *hint = row->private_key->hint;
         return true;
     }
     AUTO_BUFFER struct buffer scratch = {0};
     struct store_key key;
     if (!row_key(catalog, row, &key, &scratch, err))
         return false;
-    *label =
-        (struct label){.name = keys_learn_name(catalog, key.name, err), .args = row->entry->args};
-    return label->name != NULL;
+    *hint = (struct key_hint){.name = keys_learn_name(catalog, key.name, err),
+                              .args = row->entry->args};
+    return hint->name != NULL;
 }

@@ -30,7 +30,7 @@ static bool is_current(struct layer *layer, const struct source_file *file)
 {
     if (layer->retry || layer->absences || strcmp(layer->real, file->real) != 0)
         return false;
-    if (!layer->store || !store_is_live(layer->store))
+    if (!layer->store || !store_is_shared(layer->store))
         return stamp_equal(&layer->stamp, &file->stamp);
     layer->stamp = file->stamp;
     enum store_change change = store_check(layer->store);
@@ -227,7 +227,7 @@ bool stack_needs_sync(const struct stack *stack)
 {
     for (size_t i = 0; i < stack->layers.count; i++) {
         const struct layer *layer = stack->layers.items[i];
-        if (layer->retry || (layer->store && store_is_live(layer->store)))
+        if (layer->retry || (layer->store && store_is_shared(layer->store)))
             return true;
     }
     return stack->unsettled;

@@ -121,7 +121,7 @@ static bool adopt_countless_files(struct catalog *catalog)
             continue;
         struct error err;
         if (adopt_rows(old, layer, &err)) {
-            log_note("moved the rows of %s into %s, which MIOpen opens", old->path, layer->path);
+            log_info("moved the rows of %s into %s, which MIOpen opens", old->path, layer->path);
             adopted = true;
         } else if (is_damage(&err)) {
             log_warning("cannot move its rows into %s: %s", layer->path, err.text);

@@ -102,7 +102,7 @@ static bool add_to_sample(void *context, struct parallel_item *item, struct erro
     job->sampled++;
     job->sampled_bytes += sound->object.size;
     return !sound->found ||
-           pack_sample_add(&job->sample, buffer_span(&sound->object), sound->blob.facts.md5) ||
+           pack_sample_add(&job->sample, buffer_span(&sound->object), sound->blob.info.md5) ||
            refuse(err, ECANCELED);
 }
 
@@ -139,7 +139,7 @@ static bool compress_item(void *context, struct parallel_item *item, struct erro
         return false;
     blob_free(&sound->blob);
     if (sound->found && !pack_compress(job->writer, item->worker, buffer_span(&sound->object),
-                                       sound->blob.facts.md5, &outcome->object, err))
+                                       sound->blob.info.md5, &outcome->object, err))
         return false;
     buffer_free(&sound->object);
     item->weight = outcome->object.frame.capacity;

@@ -7,11 +7,11 @@
 static bool read_checked(struct catalog *catalog, struct row *row, struct sound *sound,
                          struct error *err)
 {
-    struct facts *facts = &sound->blob.facts;
+    struct object_info *info = &sound->blob.info;
     sound->found = row_fetch_object(catalog, row, &sound->blob, &sound->object, err);
-    if (sound->found && !facts->hashed) {
-        facts->md5 = md5_of(buffer_span(&sound->object));
-        facts->hashed = true;
+    if (sound->found && !info->hashed) {
+        info->md5 = md5_of(buffer_span(&sound->object));
+        info->hashed = true;
     }
     if (sound->found)
         return true;
@@ -31,7 +31,7 @@ static struct row *row_beneath(struct catalog *catalog, const struct row *row)
 {
     GUARD(&catalog->lock);
     struct row *next = row->next;
-    while (next && next->note)
+    while (next && next->private_key)
         next = next->next;
     return row_ref(next);
 }

@@ -27,7 +27,7 @@ struct record layout_index_entry(const struct image *image, uint32_t item)
 
 uint32_t layout_row_pages(const struct item *item)
 {
-    struct record record = layout_row(item, (struct span){NULL, item->row->facts.size}, NULL);
+    struct record record = layout_row(item, (struct span){NULL, item->row->info.size}, NULL);
     return 1 + overflow_pages(TABLE_LEAF, record_size(&record));
 }
 

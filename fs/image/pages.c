@@ -120,13 +120,13 @@ struct open_row {
  */
 static void hold(struct image *image, struct item *item)
 {
-    size_t size = item->row->facts.size;
+    size_t size = item->row->info.size;
     if (item->held || item->kept || size > RECENT_MAX)
         return;
     while (image->held_bytes + size > RECENT_MAX) {
         struct item *oldest = image->oldest;
         image->oldest = STEAL(oldest->newer);
-        image->held_bytes -= oldest->row->facts.size;
+        image->held_bytes -= oldest->row->info.size;
         oldest->held = false;
         row_release(image->catalog, oldest->row);
     }
@@ -182,12 +182,12 @@ static bool open_row(struct open_row *open, struct item *item, bool at_leaf, str
         return false;
     }
 
-    const struct facts *facts = &item->row->facts;
+    const struct object_info *info = &item->row->info;
     struct span object = open->content ? content_bytes(open->content) : span_of("");
-    open->hash = md5_format(open->content && facts->hashed ? facts->md5 : md5_of(object));
+    open->hash = md5_format(open->content && info->hashed ? info->md5 : md5_of(object));
     open->record = layout_row(item, object, open->hash.text);
     /* A field past the last column is ignored, and keeps the row's pages in use. */
-    struct record planned = layout_row(item, (struct span){NULL, facts->size}, NULL);
+    struct record planned = layout_row(item, (struct span){NULL, info->size}, NULL);
     if (record_size(&planned) > record_size(&open->record))
         record_pad(&open->record, record_size(&planned));
     return true;

@@ -15,10 +15,10 @@
 static uint32_t take_rows(struct image *image, const struct arch *arch)
 {
     uint32_t count = 0;
-    struct roster_walk all_args = roster_walk_after(&arch->args, 0);
-    for (const struct args *args; (args = roster_next(&all_args));) {
-        struct roster_walk entries = roster_walk_after(&args->entries, 0);
-        for (const struct entry *entry; (entry = roster_next(&entries));) {
+    struct serial_list_walk all_args = serial_list_walk_after(&arch->args, 0);
+    for (const struct args *args; (args = serial_list_next(&all_args));) {
+        struct serial_list_walk entries = serial_list_walk_after(&args->entries, 0);
+        for (const struct entry *entry; (entry = serial_list_next(&entries));) {
             struct row *row = entry_live_row(entry);
             count += row != NULL;
             if (!row || !image->items)
@@ -65,9 +65,9 @@ static bool measure(struct catalog *catalog, struct item *item, struct error *er
 
 static void keep(struct image *image, struct item *item, size_t *kept_bytes)
 {
-    if (!row_is_changeable(item->row) || *kept_bytes + item->row->facts.size > KEPT_MAX)
+    if (!row_is_changeable(item->row) || *kept_bytes + item->row->info.size > KEPT_MAX)
         return;
-    *kept_bytes += item->row->facts.size;
+    *kept_bytes += item->row->info.size;
     item->kept = true;
     pthread_mutex_lock(catalog_lock(image->catalog));
     row_hold(image->catalog, item->row);

@@ -152,7 +152,7 @@ bool places_find(const char *root, struct places *places, struct error *err)
     if (given && !places->system)
         return fail_errno(err, "MIOPEN_SYSTEM_DB_PATH=%s", given);
     if (places->system && leads_into_mount(places->system)) {
-        log_note("auto: ignoring MIOPEN_SYSTEM_DB_PATH, which is under the mount point");
+        log_info("auto: ignoring MIOPEN_SYSTEM_DB_PATH, which is under the mount point");
         free(STEAL(places->system));
     }
     if (!places->system)

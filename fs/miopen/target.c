@@ -154,10 +154,10 @@ static bool go_on(struct search *search, struct error *err)
     return (!search->found && --search->rows_left > 0) || refuse(err, ECANCELED);
 }
 
-static bool visit_args(void *context, const struct store_key *key, const struct facts *facts,
+static bool visit_args(void *context, const struct store_key *key, const struct object_info *info,
                        struct error *err)
 {
-    (void)facts;
+    (void)info;
     struct search *search = context;
     if (span_starts(key->args, "kdbfs:"))
         return go_on(search, err);
@@ -165,10 +165,10 @@ static bool visit_args(void *context, const struct store_key *key, const struct 
     return go_on(search, err);
 }
 
-static bool visit_object(void *context, const struct store_key *key, const struct facts *facts,
+static bool visit_object(void *context, const struct store_key *key, const struct object_info *info,
                          struct error *err)
 {
-    (void)facts;
+    (void)info;
     struct search *search = context;
     AUTO(blob_free) struct blob blob = {0};
     AUTO_BUFFER struct buffer object = {0};

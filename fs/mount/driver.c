@@ -35,7 +35,7 @@ __attribute__((format(printf, 2, 0))) static void log_libfuse(enum fuse_log_leve
     else if (level == FUSE_LOG_WARNING)
         log_warning("%s", message.text);
     else
-        log_note("%s", message.text);
+        log_info("%s", message.text);
 }
 
 /* Only what every libfuse from 3.14 takes. Its other atime flags would change nothing here. */
@@ -111,7 +111,7 @@ static bool serve_catalog(struct driver *driver, struct catalog *catalog, struct
 {
     const struct options *options = driver->options;
     if (!catalog_is_writable(catalog) && !(driver->flags & MS_RDONLY)) {
-        log_note("%s is read-only, as there is no user database; mount with -o userdb=DIR to write",
+        log_info("%s is read-only, as there is no user database; mount with -o userdb=DIR to write",
                  options->mountpoint);
         driver->flags |= MS_RDONLY;
     }

@@ -65,7 +65,7 @@ int main(int argc, char **argv)
         log_error(&err);
         if (err.code != EINVAL)
             return EXIT_FAILURE;
-        log_note("usage: kdbfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]; see 'kdbfs --help'");
+        log_info("usage: kdbfs SOURCE MOUNTPOINT [-f] [-o OPTIONS]; see 'kdbfs --help'");
         return EXIT_WRONG_CALL;
     }
     if (act(&options, &err))

@@ -150,8 +150,8 @@ static bool add_auto(struct source *source, struct error *err)
                     "auto: found no MIOpen in /opt/rocm or in a PyTorch wheel, and no cache at %s; "
                     "set ROCM_PATH or MIOPEN_SYSTEM_DB_PATH, or give the stores' paths",
                     places.user);
-    log_note("auto: system directory: %s", places.system ? places.system : "none found");
-    log_note("auto: user cache: %s", places.user);
+    log_info("auto: system directory: %s", places.system ? places.system : "none found");
+    log_info("auto: user cache: %s", places.user);
     source->userdb = STEAL(places.user);
     return !places.system || add_part(source, places.system, err);
 }

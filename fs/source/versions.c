@@ -154,10 +154,10 @@ static void announce(const struct versions *versions)
         return;
     snprintf(announced, sizeof announced, "%s", path);
     if (!versions->chosen.path) {
-        log_note("%s: using the stores in the directory itself", path);
+        log_info("%s: using the stores in the directory itself", path);
         return;
     }
-    log_note("%s: using %s, the version directory written last", top->path, path_base(path));
+    log_info("%s: using %s, the version directory written last", top->path, path_base(path));
     for (size_t i = 0; i < top->stores.count; i++)
         log_warning("%s/%s: left out, since MIOpen looks in %s; to get at its kernels, name the "
                     "file in SOURCE",

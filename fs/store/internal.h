@@ -77,7 +77,7 @@ struct store {
     /* Under the pool's lock. */
     LIST_HEAD(, connection) idle;
     LIST_HEAD(, connection) parked; /* see connection.c */
-    LIST_ENTRY(store) in_live;
+    LIST_ENTRY(store) in_shared;
     unsigned busy;
     bool registered, retired;
 

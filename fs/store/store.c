@@ -74,7 +74,7 @@ static bool connect_first(struct store *store, struct error *err)
     store->own = connection_new(store, err);
     if (!store->own || !(recognise(store->own, err) || assume_miopen(store, err)))
         return false;
-    if (!store_is_live(store)) {
+    if (!store_is_shared(store)) {
         pool_add(STEAL(store->own));
         return true;
     }
@@ -136,7 +136,7 @@ void store_close(struct store *store)
 
 void store_retire(struct store *store)
 {
-    if (store_is_live(store))
+    if (store_is_shared(store))
         pool_drain(store);
 }
 
@@ -155,7 +155,7 @@ bool store_has_one_arch(const struct store *store)
     return store->format->one_arch;
 }
 
-bool store_is_live(const struct store *store)
+bool store_is_shared(const struct store *store)
 {
     return store->access != STORE_FROZEN;
 }
@@ -163,14 +163,14 @@ bool store_is_live(const struct store *store)
 /* A snapshot reads without locks, so what looks like damage may be a write in progress. */
 static bool explain(const struct store *store, struct error *err)
 {
-    if (!store_is_live(store) && (err->code == EIO || err->code == ESTALE)) {
+    if (!store_is_shared(store) && (err->code == EIO || err->code == ESTALE)) {
         if (!snapshot_is_current(store))
             error_set(err, ESTALE, "it changed while it was being read; try again");
         else if (err->code == ESTALE)
             error_set(err, EIO, "damaged database (its index and its table disagree)");
     }
     /* A connection made during an `rm -rf` can get an empty log where its index has frames. */
-    if (store_is_live(store) && err->code == EIO && err->cause == CAUSE_UNREADABLE)
+    if (store_is_shared(store) && err->code == EIO && err->cause == CAUSE_UNREADABLE)
         err->code = ESTALE;
     if (err->text[0])
         error_prefix(err, "%s", store->path);
@@ -205,7 +205,7 @@ size_t store_estimate(struct store *store)
 static bool was_written_in_place(const struct store *store)
 {
     struct stamp now;
-    return !store_is_live(store) && stamp_take(store->path, &now) &&
+    return !store_is_shared(store) && stamp_take(store->path, &now) &&
            stamp_same_file(&now, &store->opened) && !stamp_equal(&now, &store->opened);
 }
 
@@ -218,21 +218,21 @@ static bool read_row(struct store *store, const struct store_key *key, bool with
     if (!connection || !store->format->read(connection, key, with_bytes, blob, err))
         return explain(store, err);
     /* With no md5 to tell, bytes that were read during someone's write would pass for whole. */
-    if (!blob->facts.hashed && was_written_in_place(store))
+    if (!blob->info.hashed && was_written_in_place(store))
         return refuse(err, ESTALE);
     /* Nobody reads an empty file, so this damage has to be caught without decoding. */
-    const struct facts *facts = &blob->facts;
-    if (facts->size == 0 && facts->hashed && !md5_equal(facts->md5, md5_of(span_of(""))))
+    const struct object_info *info = &blob->info;
+    if (info->size == 0 && info->hashed && !md5_equal(info->md5, md5_of(span_of(""))))
         return fail(err, EIO, "its blob is empty") || explain(store, err);
     return true;
 }
 
-bool store_measure(struct store *store, const struct store_key *key, struct facts *facts,
+bool store_measure(struct store *store, const struct store_key *key, struct object_info *info,
                    struct error *err)
 {
     struct blob blob = {0};
     bool found = read_row(store, key, false, &blob, err);
-    *facts = blob.facts;
+    *info = blob.info;
     return found;
 }
 
@@ -248,9 +248,9 @@ bool store_decode(struct store *store, const struct blob *blob, struct buffer *o
 {
     if (store->format->decode
             ? !store->format->decode(store, blob, object, err)
-            : !codec_decode(blob->codec, buffer_span(&blob->bytes), blob->facts.size, object, err))
+            : !codec_decode(blob->codec, buffer_span(&blob->bytes), blob->info.size, object, err))
         return explain(store, err);
-    if (blob->facts.hashed && !md5_equal(md5_of(buffer_span(object)), blob->facts.md5))
+    if (blob->info.hashed && !md5_equal(md5_of(buffer_span(object)), blob->info.md5))
         return fail(err, EIO, "its bytes do not match their md5") || explain(store, err);
     return true;
 }

@@ -36,7 +36,7 @@ struct store_key {
 };
 
 /* What a row says about its code object. */
-struct facts {
+struct object_info {
     struct md5 md5;
     uint32_t size;
     bool hashed; /* false where the format keeps no md5 */
@@ -45,9 +45,9 @@ struct facts {
 /* A row's content as it is stored. The caller frees `bytes`. */
 struct blob {
     struct buffer bytes;
-    struct facts facts;
+    struct object_info info;
     enum codec codec;
-    const char *quirk; /* why MIOpen would throw on the row even if it decodes, or NULL */
+    const char *rejection; /* why MIOpen would throw on the row even if it decodes, or NULL */
 };
 
 static inline void blob_free(struct blob *blob)
@@ -83,14 +83,14 @@ enum store_format store_format(const struct store *store);
 bool store_has_one_arch(const struct store *store);
 
 /* Whether this store follows other programs' commits, rather than being a snapshot. */
-bool store_is_live(const struct store *store);
+bool store_is_shared(const struct store *store);
 
 /*
- * Gets each key, with its facts where the format has them at hand and NULL elsewhere. The spans
+ * Gets each key, with its info where the format has them at hand and NULL elsewhere. The spans
  * last until it returns. It may call the store, and returns false, with `err` set, to stop.
  */
-typedef bool store_visitor(void *context, const struct store_key *key, const struct facts *facts,
-                           struct error *err);
+typedef bool store_visitor(void *context, const struct store_key *key,
+                           const struct object_info *info, struct error *err);
 
 /*
  * Visits every key and reads no blob. Past a damaged page it goes on with what can be reached, may
@@ -102,7 +102,7 @@ bool store_scan(struct store *store, store_visitor *visit, void *context, struct
 size_t store_estimate(struct store *store);
 
 /* These two fail with ESTALE if the row or the file is gone, and with EIO if it is damaged. */
-bool store_measure(struct store *store, const struct store_key *key, struct facts *facts,
+bool store_measure(struct store *store, const struct store_key *key, struct object_info *info,
                    struct error *err);
 bool store_fetch(struct store *store, const struct store_key *key, struct blob *blob,
                  struct error *err);

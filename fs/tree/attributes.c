@@ -33,7 +33,7 @@ static void describe(struct tree *tree, const struct node *node, struct subject 
 {
     GUARD(tree->lock);
     const struct entry *entry = node->entry;
-    const struct note *note = node->row ? node->row->note : NULL;
+    const struct private_key *note = node->row ? node->row->private_key : NULL;
     subject->held.row = node_is_dirty(node) ? NULL : row_ref(node->row);
     subject->state = node->row ? row_state(node->row) : entry->args ? ROW_DRAFT : ROW_PLAIN;
     if (note && subject->state == ROW_ROCFFT) {
@@ -45,11 +45,11 @@ static void describe(struct tree *tree, const struct node *node, struct subject 
     if (!args.data && node->file)
         args = args_text(node->file->args);
     if (!args.data && note)
-        args = args_text(note->label.args);
+        args = args_text(note->hint.args);
     if (args.data)
         buffer_add(&subject->args, args);
-    if (!entry_kernel_name(tree->catalog, entry, &subject->name) && note && note->label.name)
-        buffer_add(&subject->name, note->label.name->text);
+    if (!entry_kernel_name(tree->catalog, entry, &subject->name) && note && note->hint.name)
+        buffer_add(&subject->name, note->hint.name->text);
 }
 
 static struct attributed attributed(const struct subject *subject)
@@ -143,7 +143,7 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
 static bool shows_users_note(const struct node *node)
 {
     return node->state == NODE_LISTED && node->row == node->entry->rows && row_is_user(node->row) &&
-           node->row->note;
+           node->row->private_key;
 }
 
 /* Stores the args with a draft or a plain file. A draft goes live if they were all it lacked. */
@@ -161,9 +161,9 @@ static bool relabel(struct tree *tree, struct node *node, struct arch *arch, str
             return true;
         held.row = row_ref(node->row);
     }
-    struct label label = held.row->note->label;
-    label.args = args;
-    struct row *row = edit_move(&edit, held.row, held.row->entry, &label, err);
+    struct key_hint hint = held.row->private_key->hint;
+    hint.args = args;
+    struct row *row = edit_move(&edit, held.row, held.row->entry, &hint, err);
     if (!row || !edit_commit(&edit, err))
         return false;
     GUARD(tree->lock);
@@ -176,7 +176,7 @@ static bool relabel(struct tree *tree, struct node *node, struct arch *arch, str
 
 static bool set_args(struct tree *tree, struct node *node, struct span text, struct error *err)
 {
-    if (span_starts(text, NOTE_PREFIX))
+    if (span_starts(text, PRIVATE_KEY_PREFIX))
         return refuse(err, EINVAL);
     pthread_mutex_lock(tree->lock);
     struct arch *arch = entry_arch(node->entry);

@@ -109,9 +109,9 @@ void notices_free(struct tree *tree)
 static void void_everything(struct tree *tree)
 {
     tree->lost_a_notice = false;
-    const struct roster *archs = &tree->root->entry->folder->children;
-    for (const struct entry *arch = roster_after(archs, 0); arch;
-         arch = roster_after(archs, arch->serial))
+    const struct serial_list *archs = &tree->root->entry->folder->children;
+    for (const struct entry *arch = serial_list_after(archs, 0); arch;
+         arch = serial_list_after(archs, arch->serial))
         notice_name(tree, tree->root, arch->name);
     for (size_t i = 0; i < COUNT_OF(views); i++)
         if (views[i]->root_name)

@@ -49,7 +49,7 @@ static bool measure(struct tree *tree, const struct view *view, struct row *row,
 {
     if (!row_prepare(tree->catalog, row, err))
         return false;
-    *size = row->facts.size;
+    *size = row->info.size;
     return !view->measure || view->measure(tree, row, size, err);
 }
 
@@ -122,7 +122,7 @@ bool paths_list_one(struct tree *tree, const struct view *view, struct entry *en
     bool measured = row && row->measured && !view->measure;
     struct error ignored; /* The name is listed without its node then. */
     if (listing->with_nodes && found.validity == VALID_UNTIL_NOTICE)
-        found.node = node_for(tree, view, entry, measured ? &row->facts.size : NULL, &ignored);
+        found.node = node_for(tree, view, entry, measured ? &row->info.size : NULL, &ignored);
     return listing_add(tree, listing, name, &found, entry->serial);
 }
 
@@ -131,10 +131,11 @@ bool paths_list(struct tree *tree, struct node *directory, uint64_t after, struc
 {
     (void)err;
     GUARD(tree->lock);
-    struct roster_walk walk = roster_walk_after(&directory->entry->folder->children, after);
-    struct entry *entry = roster_next(&walk);
+    struct serial_list_walk walk =
+        serial_list_walk_after(&directory->entry->folder->children, after);
+    struct entry *entry = serial_list_next(&walk);
     while (entry && paths_list_one(tree, directory->view, entry, entry->name, listing))
-        entry = roster_next(&walk);
+        entry = serial_list_next(&walk);
     return true;
 }
 

@@ -45,10 +45,11 @@ struct ahead {
 
 static struct entry *next_file(const struct walk *walk, uint64_t after)
 {
-    struct roster_walk children = roster_walk_after(&walk->directory->folder->children, after);
-    struct entry *entry = roster_next(&children);
+    struct serial_list_walk children =
+        serial_list_walk_after(&walk->directory->folder->children, after);
+    struct entry *entry = serial_list_next(&children);
     while (entry && !view_row(&main_view, entry))
-        entry = roster_next(&children);
+        entry = serial_list_next(&children);
     return entry;
 }
 

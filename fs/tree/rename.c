@@ -8,7 +8,7 @@ struct move {
     struct entry *from, *to;
     struct row *row;   /* the user's, or NULL */
     struct row *moved; /* what it becomes */
-    struct label label;
+    struct key_hint hint;
     struct meta meta;
 };
 
@@ -89,14 +89,14 @@ static bool add_move(struct rename *rename, struct entry *from, struct entry *to
         return refuse(err, EPERM);
     move->row = row_ref(from->rows);
     rename->has_rows = true;
-    return row_label(catalog, move->row, &move->label, err);
+    return row_key_hint(catalog, move->row, &move->hint, err);
 }
 
 static bool add_children(struct rename *rename, const struct move *parent, struct error *err)
 {
-    const struct roster *children = &parent->from->folder->children;
-    for (struct entry *child = roster_after(children, 0); child;
-         child = roster_after(children, child->serial)) {
+    const struct serial_list *children = &parent->from->folder->children;
+    for (struct entry *child = serial_list_after(children, 0); child;
+         child = serial_list_after(children, child->serial)) {
         if (child->kind == ENTRY_ABSENT)
             continue;
         struct entry *to = entry_make(rename->tree->catalog, parent->to, child->name, err);
@@ -132,7 +132,7 @@ static bool store_moves(struct rename *rename, struct edit *edit, struct error *
         struct move *move = rename->moves.items[i];
         if (!move->row)
             continue;
-        move->moved = edit_move(edit, move->row, move->to, &move->label, err);
+        move->moved = edit_move(edit, move->row, move->to, &move->hint, err);
         if (!move->moved)
             return false;
     }

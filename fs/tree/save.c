@@ -50,14 +50,14 @@ static bool take_snapshot(struct tree *tree, struct node *node, struct snapshot 
     return blob_encode(&bytes, &snapshot->blob, err);
 }
 
-static bool file_label(struct tree *tree, const struct node *node, struct label *label,
-                       struct error *err)
+static bool file_hint(struct tree *tree, const struct node *node, struct key_hint *hint,
+                      struct error *err)
 {
-    *label = (struct label){0};
-    if (node->row && !row_label(tree->catalog, node->row, label, err))
+    *hint = (struct key_hint){0};
+    if (node->row && !row_key_hint(tree->catalog, node->row, hint, err))
         return false;
     if (node->file && node->file->args)
-        label->args = node->file->args;
+        hint->args = node->file->args;
     return true;
 }
 
@@ -89,17 +89,17 @@ static bool commit(struct tree *tree, struct node *node, struct snapshot *snapsh
     if (!edit_begin(&edit, snapshot->arch, durable, deadline, err))
         return false;
     /* Only now is its place settled: renames and unlinks need the edit too. */
-    struct label label;
+    struct key_hint hint;
     {
         GUARD(tree->lock);
         if (node->state == NODE_UNLINKED || node->file->saved >= snapshot->version)
             return true;
-        if (!file_label(tree, node, &label, err))
+        if (!file_hint(tree, node, &hint, err))
             return false;
     }
-    label.flaw = snapshot->flaw;
-    label.gpu = snapshot->gpu;
-    struct row *row = edit_put(&edit, node->entry, &snapshot->blob, &label, err);
+    hint.flaw = snapshot->flaw;
+    hint.gpu = snapshot->gpu;
+    struct row *row = edit_put(&edit, node->entry, &snapshot->blob, &hint, err);
     if (!row || !edit_commit(&edit, err)) {
         snapshot->try_again = err->code == EIO && edit_was_uprooted(&edit);
         return false;

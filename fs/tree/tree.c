@@ -37,7 +37,7 @@ static void each_entry(struct tree *tree, struct entry *entry,
 {
     entry_ref(entry);
     for (uint64_t serial = 0; entry->folder;) {
-        struct entry *child = roster_after(&entry->folder->children, serial);
+        struct entry *child = serial_list_after(&entry->folder->children, serial);
         if (!child)
             break;
         serial = child->serial;

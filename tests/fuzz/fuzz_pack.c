@@ -4,17 +4,17 @@
 #include "base/bounds.h"
 #include "store/store.h"
 
-static bool read_row(void *store, const struct store_key *key, const struct facts *facts,
+static bool read_row(void *store, const struct store_key *key, const struct object_info *info,
                      struct error *err)
 {
-    (void)facts;
+    (void)info;
     AUTO(blob_free) struct blob blob = {0};
     AUTO_BUFFER struct buffer object = {0};
     REQUIRE(key->name.size <= KEY_MAX && key->args.size <= KEY_MAX);
-    if (store_fetch(store, key, &blob, err) && blob.facts.size <= MIB &&
+    if (store_fetch(store, key, &blob, err) && blob.info.size <= MIB &&
         store_decode(store, &blob, &object, err)) {
-        REQUIRE(object.size == blob.facts.size);
-        REQUIRE(!blob.facts.hashed || md5_equal(md5_of(buffer_span(&object)), blob.facts.md5));
+        REQUIRE(object.size == blob.info.size);
+        REQUIRE(!blob.info.hashed || md5_equal(md5_of(buffer_span(&object)), blob.info.md5));
     }
     return true;
 }

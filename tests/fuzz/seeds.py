@@ -51,7 +51,7 @@ def stores() -> list[bytes]:
 
 def main(target: str, kernels: Path, directory: Path) -> None:
     objects = {path: path.read_bytes() for path in sorted(kernels.glob("*/*.co"))}
-    special = {"names": names(objects), "note": notes(objects), "options": options(),
+    special = {"names": names(objects), "private_key": notes(objects), "options": options(),
                "bundle": bundles(objects), "pack": stores()}
     directory.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(special.get(target, list(objects.values()))):

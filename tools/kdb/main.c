@@ -92,9 +92,9 @@ int main(int argc, char **argv)
         return status;
     log_error(&err);
     if (status == EXIT_WRONG_CALL && command)
-        log_note("usage: kdb %s %s; see 'kdb %s --help'", command->name, command->usage,
+        log_info("usage: kdb %s %s; see 'kdb %s --help'", command->name, command->usage,
                  command->name);
     else if (status == EXIT_WRONG_CALL)
-        log_note("usage: kdb COMMAND [OPTIONS] [ARGUMENTS]; see 'kdb --help'");
+        log_info("usage: kdb COMMAND [OPTIONS] [ARGUMENTS]; see 'kdb --help'");
     return status;
 }

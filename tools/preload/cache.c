@@ -54,7 +54,7 @@ static void report(const char *event, const struct place *place, int code)
 {
     char scratch[128];
     if (is_enabled("KDBFS_LOG"))
-        log_note("kdbfs: %s %s%s%s", event, place->path.data, code ? ": " : "",
+        log_info("kdbfs: %s %s%s%s", event, place->path.data, code ? ": " : "",
                  code ? strerror_r(code, scratch, sizeof scratch) : "");
 }
 

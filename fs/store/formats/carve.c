@@ -221,13 +221,13 @@ bool carve_read(struct connection *connection, int64_t id, bool with_bytes, stru
                  read_cell_to(&pages, &cell, (size_t)cell.size);
     if (!buffer_ok(&page, err) || !buffer_ok(&cell.payload, err))
         return false;
-    if (!whole || !md5_parse(column(&cell, cell.hash, cell.number), &blob->facts.md5))
+    if (!whole || !md5_parse(column(&cell, cell.hash, cell.number), &blob->info.md5))
         return fail(err, EIO, "part of its row is lost");
     struct span bytes = column(&cell, cell.blob, cell.hash);
     uint64_t size = big_endian(column(&cell, cell.number, (size_t)cell.size), 0, 4);
     size += cell.number_type == 9;
-    blob->facts.size = (uint32_t)(size ? size : bytes.size);
-    blob->facts.hashed = true;
+    blob->info.size = (uint32_t)(size ? size : bytes.size);
+    blob->info.hashed = true;
     blob->codec = size ? codec_detect(bytes) : CODEC_RAW;
     if (with_bytes)
         buffer_add(&blob->bytes, bytes);

@@ -150,11 +150,11 @@ static bool read_hash(sqlite3_stmt *statement, struct blob *blob, struct error *
     for (size_t i = 0; i < hash.size && i < MD5_DIGITS; i++)
         lower[i] = (char)tolower((unsigned char)hash.data[i]);
     struct span digits = {lower, MD5_DIGITS};
-    if (hash.size != MD5_DIGITS || !md5_parse(digits, &blob->facts.md5))
+    if (hash.size != MD5_DIGITS || !md5_parse(digits, &blob->info.md5))
         return fail(err, EIO, "its kernel_hash is not an md5");
     if (!span_equal(hash, digits))
-        blob->quirk = "its md5 is in upper case";
-    blob->facts.hashed = true;
+        blob->rejection = "its md5 is in upper case";
+    blob->info.hashed = true;
     return true;
 }
 
@@ -172,7 +172,7 @@ static bool read_size(sqlite3_stmt *statement, struct blob *blob, struct error *
     if (size < 0 || size > (int64_t)OBJECT_MAX)
         return fail(err, EIO, "its size of %lld bytes is outside the limit of %zu MiB",
                     (long long)size, OBJECT_MAX / MIB);
-    blob->facts.size = (uint32_t)size;
+    blob->info.size = (uint32_t)size;
     return true;
 }
 
@@ -185,9 +185,9 @@ static bool read_bytes(sqlite3_stmt *statement, struct blob *blob, struct error 
     bool sized = sqlite3_column_int64(statement, SIZE) != 0;
     blob->codec = sized ? codec_detect(bytes) : CODEC_RAW;
     if (sized && blob->codec == CODEC_RAW)
-        blob->quirk = "its blob is raw, yet it has an uncompressed_size";
+        blob->rejection = "its blob is raw, yet it has an uncompressed_size";
     if (blob->codec == CODEC_ZSTD)
-        blob->quirk = "its blob is zstd, and MIOpen reads only bzip2";
+        blob->rejection = "its blob is zstd, and MIOpen reads only bzip2";
     buffer_add(&blob->bytes, bytes);
     return buffer_ok(&blob->bytes, err);
 }

@@ -34,16 +34,16 @@ struct export *export_begin_as(const char *path, struct newfile_rights rights, s
 bool export_add(struct export *export, struct span name, struct span args, const struct blob *blob,
                 struct error *err)
 {
-    if (!blob->facts.hashed || (blob->codec != CODEC_RAW && blob->codec != CODEC_BZIP2))
+    if (!blob->info.hashed || (blob->codec != CODEC_RAW && blob->codec != CODEC_BZIP2))
         return fail(err, EINVAL, "%s: %.*s: MIOpen could not read this blob",
                     newfile_path(export->file), SPAN_BRIEF(name));
-    struct md5_text hash = md5_format(blob->facts.md5);
+    struct md5_text hash = md5_format(blob->info.md5);
     sqlite3_stmt *insert = export->insert;
     sql_bind_text(insert, 1, name);
     sql_bind_text(insert, 2, args);
     sql_bind_blob(insert, 3, buffer_span(&blob->bytes));
     sql_bind_text(insert, 4, span_of(hash.text));
-    sqlite3_bind_int64(insert, 5, blob->codec == CODEC_RAW ? 0 : blob->facts.size);
+    sqlite3_bind_int64(insert, 5, blob->codec == CODEC_RAW ? 0 : blob->info.size);
     return newfile_step(export->file, insert, err);
 }
 

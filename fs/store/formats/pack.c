@@ -35,20 +35,20 @@ static bool pack_open(struct connection *connection, struct error *err)
             fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (its tables are not a pack's)"));
 }
 
-static bool read_facts(sqlite3_stmt *statement, struct facts *facts, struct error *err)
+static bool read_info(sqlite3_stmt *statement, struct object_info *info, struct error *err)
 {
     struct span hash;
     if (!sql_bytes(statement, HASH, &hash, err))
         return false;
-    if (hash.size != sizeof facts->md5.bytes)
+    if (hash.size != sizeof info->md5.bytes)
         return fail(err, EIO, "its hash is not an md5");
     bool is_number = sqlite3_column_type(statement, SIZE) == SQLITE_INTEGER;
     int64_t size = sqlite3_column_int64(statement, SIZE);
     if (!is_number || size < 0 || size > (int64_t)OBJECT_MAX)
         return fail(err, EIO, "its size is not a number within the limit of %zu MiB",
                     OBJECT_MAX / MIB);
-    *facts = (struct facts){.size = (uint32_t)size, .hashed = true};
-    memcpy(facts->md5.bytes, hash.data, hash.size);
+    *info = (struct object_info){.size = (uint32_t)size, .hashed = true};
+    memcpy(info->md5.bytes, hash.data, hash.size);
     return true;
 }
 
@@ -70,10 +70,10 @@ static bool read_key(sqlite3_stmt *statement, void *context, struct error *err)
         scan->keyless++;
         return true;
     }
-    /* Doubtful facts are left for store_measure, which says what is wrong with them. */
-    struct facts facts;
-    bool sound = read_facts(statement, &facts, err) && facts.size > 0;
-    return scan->visit(scan->context, &key, sound ? &facts : NULL, err);
+    /* Doubtful info are left for store_measure, which says what is wrong with them. */
+    struct object_info info;
+    bool sound = read_info(statement, &info, err) && info.size > 0;
+    return scan->visit(scan->context, &key, sound ? &info : NULL, err);
 }
 
 static bool pack_scan(struct connection *connection, store_visitor *visit, void *context,
@@ -149,8 +149,7 @@ static bool pack_read(struct connection *connection, const struct store_key *key
     if (!statement)
         return false;
     sqlite3_bind_int64(statement, 1, key->id);
-    return sql_step_to_row(connection, statement, err) &&
-           read_facts(statement, &blob->facts, err) &&
+    return sql_step_to_row(connection, statement, err) && read_info(statement, &blob->info, err) &&
            (!with_bytes || (load_dictionary(connection, err) && read_frame(statement, blob, err)));
 }
 
@@ -159,7 +158,7 @@ static bool pack_decode(const struct store *store, const struct blob *blob, stru
                         struct error *err)
 {
     return codec_decode_with(store->dictionary, blob->codec, buffer_span(&blob->bytes),
-                             blob->facts.size, object, err);
+                             blob->info.size, object, err);
 }
 
 static void pack_close(struct store *store)

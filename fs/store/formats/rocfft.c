@@ -91,7 +91,7 @@ static bool read_code(sqlite3_stmt *statement, bool with_bytes, struct blob *blo
     int64_t size = sqlite3_column_int64(statement, CODE_SIZE);
     if (!span_is(type, "blob") || size > (int64_t)OBJECT_MAX)
         return fail(err, EIO, "its code is not a blob of at most %zu MiB", OBJECT_MAX / MIB);
-    blob->facts.size = (uint32_t)size;
+    blob->info.size = (uint32_t)size;
     if (with_bytes)
         buffer_add(&blob->bytes, code);
     return buffer_ok(&blob->bytes, err);

@@ -155,7 +155,7 @@ void follow_own_write(struct store *store)
 
 enum store_change store_check(struct store *store)
 {
-    if (!store_is_live(store))
+    if (!store_is_shared(store))
         return snapshot_is_current(store) ? STORE_SAME : STORE_REPLACED;
     if (!store->own)
         return STORE_REPLACED;

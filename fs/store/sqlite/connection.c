@@ -43,8 +43,8 @@ static void close_now(struct connection *connection)
 static void close_or_park(struct connection *connection)
 {
     struct store *live;
-    LIST_FOREACH (live, &pool.live, in_live) {
-        if (!store_is_live(connection->store) &&
+    LIST_FOREACH (live, &pool.live, in_shared) {
+        if (!store_is_shared(connection->store) &&
             stamp_same_file(&live->opened, &connection->store->opened)) {
             LIST_INSERT_HEAD(&live->parked, connection, in_store);
             return;
@@ -55,7 +55,7 @@ static void close_or_park(struct connection *connection)
 
 void connection_destroy(struct connection *connection)
 {
-    if (connection && store_is_live(connection->store)) {
+    if (connection && store_is_shared(connection->store)) {
         /* Not under the lock: the last one to close checkpoints, which takes a while. */
         AS_OWNER_OF(connection->store->path);
         close_now(connection);
@@ -71,7 +71,7 @@ void connection_destroy(struct connection *connection)
  */
 static const char *uri_query(const struct store *store)
 {
-    if (store_is_live(store))
+    if (store_is_shared(store))
         return store->access == STORE_WRITABLE ? "mode=rw" : "mode=ro";
     return store->opened.wal_size ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
 }
@@ -109,7 +109,7 @@ static bool open_file(struct connection *connection, struct error *err)
     static pthread_once_t configured = PTHREAD_ONCE_INIT;
     pthread_once(&configured, configure_sqlite);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    if (store_is_live(store))
+    if (store_is_shared(store))
         flags |= SQLITE_OPEN_NOFOLLOW;
     if (sqlite3_open_v2(uri.data, &connection->db, flags, NULL) != SQLITE_OK)
         return sql_fail(connection, err);
@@ -121,7 +121,7 @@ static bool still_same_file(const struct store *store)
 {
     struct stamp now;
     return stamp_take(store->path, &now) &&
-           (store_is_live(store) ? stamp_same_file : stamp_equal)(&now, &store->opened);
+           (store_is_shared(store) ? stamp_same_file : stamp_equal)(&now, &store->opened);
 }
 
 struct connection *connection_new(struct store *store, struct error *err)
@@ -144,7 +144,7 @@ bool connection_start(struct connection *connection, struct error *err)
 {
     const struct store *store = connection->store;
     AUTO(owner_leave) bool as_owner = store->access == STORE_WRITABLE && owner_enter(store->path);
-    if (!store_is_live(store) && !sql_run(connection, "PRAGMA locking_mode=EXCLUSIVE", err))
+    if (!store_is_shared(store) && !sql_run(connection, "PRAGMA locking_mode=EXCLUSIVE", err))
         return false;
     /* Blobs pass through once, so the page cache need hold little more than a b-tree's spine. */
     return sql_run(connection,
@@ -203,9 +203,9 @@ static void join_pool(struct connection *connection)
 void pool_enter(struct store *store)
 {
     GUARD(&pool.lock);
-    store->registered = store_is_live(store);
+    store->registered = store_is_shared(store);
     if (store->registered)
-        LIST_INSERT_HEAD(&pool.live, store, in_live);
+        LIST_INSERT_HEAD(&pool.live, store, in_shared);
 }
 
 void pool_add(struct connection *connection)
@@ -231,7 +231,7 @@ void pool_drain(struct store *store)
 
     GUARD(&pool.lock);
     if (store->registered)
-        LIST_REMOVE(store, in_live);
+        LIST_REMOVE(store, in_shared);
     store->registered = false;
     for (struct connection *next = STEAL(store->parked.lh_first); (connection = next);) {
         next = LIST_NEXT(connection, in_store);
@@ -255,7 +255,7 @@ static struct connection *wait_for_one(struct store *store)
     GUARD(&pool.lock);
     store->busy--;
     pthread_cond_broadcast(&pool.returned);
-    while (!store_is_live(store) && LIST_EMPTY(&store->idle) && store->busy &&
+    while (!store_is_shared(store) && LIST_EMPTY(&store->idle) && store->busy &&
            pthread_cond_timedwait(&pool.returned, &pool.lock, &deadline) == 0)
         continue;
     struct connection *connection = take_idle(store);

@@ -61,7 +61,7 @@ bool scan_rows(struct connection *connection, const char *by_index, const char *
                row_reader *read_row, void *context, struct error *err)
 {
     struct stamp stamp = connection->store->opened;
-    if (store_is_live(connection->store))
+    if (store_is_shared(connection->store))
         stamp_take(connection->store->path, &stamp);
     int64_t most_rows = (stamp.size + stamp.wal_size) / 8 + 2 * (int64_t)PROBES_IN_A_ROW;
     struct walk walk = {connection, read_row, context, .rows_left = most_rows};

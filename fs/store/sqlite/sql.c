@@ -83,7 +83,7 @@ void sql_reset(sqlite3_stmt *const *statement)
 bool sql_number(struct connection *connection, const char *sql, int64_t *number, struct error *err)
 {
     /* A snapshot asks each question once, and a thousand of them should not keep the statements. */
-    bool again = store_is_live(connection->store);
+    bool again = store_is_shared(connection->store);
     AUTO(sql_finalize) sqlite3_stmt *once = again ? NULL : sql_prepare_once(connection, sql, err);
     AUTO(sql_reset) sqlite3_stmt *statement = again ? sql_prepare(connection, sql, err) : once;
     if (!statement)

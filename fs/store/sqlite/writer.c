@@ -21,7 +21,7 @@ bool blob_encode(struct buffer *object, struct blob *blob, struct error *err)
 {
     AUTO_BUFFER struct buffer raw = *object;
     *object = (struct buffer){0};
-    *blob = (struct blob){.facts = {md5_of(buffer_span(&raw)), (uint32_t)raw.size, true}};
+    *blob = (struct blob){.info = {md5_of(buffer_span(&raw)), (uint32_t)raw.size, true}};
     if (!codec_bzip2(buffer_span(&raw), &blob->bytes, err))
         return false;
     blob->codec = blob->bytes.size ? CODEC_BZIP2 : CODEC_RAW;
@@ -170,7 +170,7 @@ bool store_insert(struct store *store, struct store_key *key, const struct blob 
 {
     if (!store_delete(store, key->name, key->args, err))
         return false;
-    struct md5_text hash = md5_format(blob->facts.md5);
+    struct md5_text hash = md5_format(blob->info.md5);
     AUTO(sql_reset)
     sqlite3_stmt *statement =
         prepare_with_key(store, INSERT_SQL "VALUES(?1, ?2, ?3, ?4, ?5)", key->name, key->args, err);
@@ -178,7 +178,7 @@ bool store_insert(struct store *store, struct store_key *key, const struct blob 
         return false;
     sql_bind_blob(statement, 3, buffer_span(&blob->bytes));
     sql_bind_text(statement, 4, span_of(hash.text));
-    sqlite3_bind_int64(statement, 5, blob->codec == CODEC_RAW ? 0 : blob->facts.size);
+    sqlite3_bind_int64(statement, 5, blob->codec == CODEC_RAW ? 0 : blob->info.size);
     if (!finish(store, statement, err))
         return false;
     key->id = sqlite3_last_insert_rowid(store->own->db);

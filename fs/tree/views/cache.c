@@ -13,7 +13,7 @@
 static struct row *shown_row(const struct entry *entry)
 {
     struct row *row = entry->rows;
-    while (row && entry->args && row->note && row->note->label.flaw == FLAW_CUT)
+    while (row && entry->args && row->private_key && row->private_key->hint.flaw == FLAW_CUT)
         row = row->next;
     return row;
 }
@@ -25,9 +25,9 @@ static bool is_md5(const char *name, struct md5 *md5)
 
 static struct entry *next_file(const struct args *args, uint64_t after)
 {
-    struct entry *entry = roster_after(&args->entries, after);
+    struct entry *entry = serial_list_after(&args->entries, after);
     while (entry && view_kind(&cache_view, entry) != ENTRY_FILE)
-        entry = roster_after(&args->entries, entry->serial);
+        entry = serial_list_after(&args->entries, entry->serial);
     return entry;
 }
 
@@ -189,8 +189,8 @@ static void list_arch(struct tree *tree, const struct arch *arch, uint64_t after
                       struct listing *listing)
 {
     for (bool room = true; room;) {
-        struct args *args = roster_after(&arch->args, after);
-        struct entry *entry = roster_after(&arch->entry->folder->children, after);
+        struct args *args = serial_list_after(&arch->args, after);
+        struct entry *entry = serial_list_after(&arch->entry->folder->children, after);
         if (entry && (!args || entry->serial < args->serial)) {
             after = entry->serial;
             room = entry->kind != ENTRY_FILE || is_md5(entry->name, &(struct md5){0}) ||

@@ -94,8 +94,9 @@ static bool lookup(struct tree *tree, const struct name *name, struct found *fou
 static bool list_archs(struct tree *tree, uint64_t after, struct listing *listing)
 {
     GUARD(tree->lock);
-    const struct roster *archs = &catalog_root(tree->catalog)->folder->children;
-    for (const struct entry *entry; (entry = roster_after(archs, after)); after = entry->serial) {
+    const struct serial_list *archs = &catalog_root(tree->catalog)->folder->children;
+    for (const struct entry *entry; (entry = serial_list_after(archs, after));
+         after = entry->serial) {
         const struct node *known = node_at(&db_view, entry, false);
         struct found found =
             found_outline(&db_view, (known ? known->meta : entry->meta).inode, false);

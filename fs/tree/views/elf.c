@@ -7,7 +7,7 @@
 static bool unwrap(struct tree *tree, const struct row *row, struct span bundle, struct error *err)
 {
     const struct arch *arch = entry_arch(row->entry);
-    struct md5 md5 = row->facts.hashed ? row->facts.md5 : md5_of(bundle);
+    struct md5 md5 = row->info.hashed ? row->info.md5 : md5_of(bundle);
     if (tree->unwrapped.arch == arch && md5_equal(tree->unwrapped.bundle, md5))
         return true;
     tree->unwrapped.arch = NULL;

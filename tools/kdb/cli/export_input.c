@@ -22,10 +22,10 @@ static bool survey(struct haul *haul, struct error *err)
                     "add --salvage to take what can",
                     buffer_span(&first).data);
     if (inputs.drafts || inputs.plain)
-        log_note("left out %zu draft%s and %zu plain file%s, which MIOpen does not load",
+        log_info("left out %zu draft%s and %zu plain file%s, which MIOpen does not load",
                  inputs.drafts, plural(inputs.drafts), inputs.plain, plural(inputs.plain));
     if (inputs.rocfft)
-        log_note("left out %zu rocFFT kernel%s, which MIOpen does not load", inputs.rocfft,
+        log_info("left out %zu rocFFT kernel%s, which MIOpen does not load", inputs.rocfft,
                  plural(inputs.rocfft));
     return true;
 }

@@ -19,7 +19,7 @@ static struct span keep(struct files *files, const struct buffer *text, struct e
 
 static bool add_file(struct files *files, const struct entry *entry, struct error *err)
 {
-    const struct note *note = entry->rows->note;
+    const struct private_key *note = entry->rows->private_key;
     AUTO_BUFFER struct buffer path = {0}, name = {0};
     struct tree_file *file = arena_take(&files->arena, sizeof *file, err);
     if (!file)
@@ -30,7 +30,7 @@ static bool add_file(struct files *files, const struct entry *entry, struct erro
                                .row = entry->rows,
                                .args = args_text(entry->args)};
     if (!file->args.data && note)
-        file->args = args_text(note->label.args);
+        file->args = args_text(note->hint.args);
     if (note && row_state(file->row) == ROW_ROCFFT) {
         file->name = note->name;
         file->args = note->args;
@@ -38,8 +38,8 @@ static bool add_file(struct files *files, const struct entry *entry, struct erro
         file->name = keep(files, &name, err);
         if (!file->name.data)
             return false;
-    } else if (note && note->label.name) {
-        file->name = note->label.name->text;
+    } else if (note && note->hint.name) {
+        file->name = note->hint.name->text;
     }
     if (!file->path || !vector_add(&files->list, file, err))
         return false;
@@ -62,8 +62,8 @@ static bool add_files(struct files *files, struct error *err)
         return false;
     while (pending.count) {
         const struct entry *directory = pending.items[--pending.count];
-        struct roster_walk walk = roster_walk_after(&directory->folder->children, 0);
-        for (struct entry *entry; (entry = roster_next(&walk));) {
+        struct serial_list_walk walk = serial_list_walk_after(&directory->folder->children, 0);
+        for (struct entry *entry; (entry = serial_list_next(&walk));) {
             if (entry->kind == ENTRY_DIRECTORY && !vector_add(&pending, entry, err))
                 return false;
             if (entry->kind == ENTRY_FILE && !add_file(files, entry, err))

@@ -18,9 +18,9 @@ bool live_files_open(struct files *files, const char *source, struct error *err)
         struct row *live = row_ref(live_row(file->row));
         row_unref(files->catalog, file->row);
         file->row = live;
-        if (live && live->note) {
-            file->name = live->note->name;
-            file->args = live->note->args;
+        if (live && live->private_key) {
+            file->name = live->private_key->name;
+            file->args = live->private_key->args;
         }
         if (live)
             files->list.items[kept++] = file;

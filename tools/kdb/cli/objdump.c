@@ -167,7 +167,7 @@ bool objdump_run(const char *program, const char *gpu, int elf_fd, struct error 
     bool succeeded = finish(child, said, &complaints);
     for (struct span rest = buffer_span(&complaints); copied && rest.size;) {
         struct span line = span_split(&rest, '\n');
-        log_note("%.*s", SPAN_BRIEF(line));
+        log_info("%.*s", SPAN_BRIEF(line));
     }
     return copied && (succeeded || fail(err, EIO, "%s failed", program));
 }

@@ -203,7 +203,7 @@ static bool withdraw(struct compaction *compaction, const struct vector *identit
         const struct holder *holder = holders.items[i];
         if (!withdrawals_add(holder->directory, compaction->drop, holder->rights, err))
             return false;
-        log_note("%s: withdrew %s", holder->directory, compaction->drop);
+        log_info("%s: withdrew %s", holder->directory, compaction->drop);
     }
     if (!holders.count)
         *err = missing;
@@ -260,7 +260,7 @@ static int compact(const struct call *call, struct error *err)
     if (all && !compaction.sound && compaction.skipped)
         all = fail(err, EIO, "%s: none of its packs can be read", top);
     else if (all && !compaction.sound && !drop)
-        log_note("%s: no packs there", top);
+        log_info("%s: no packs there", top);
     return all ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -66,7 +66,7 @@ static bool check_kernel(const struct files *fresh, const struct tree_file *was,
     AUTO_LOADED struct loaded loaded = {0};
     if (file && !files_load(fresh, file, &loaded, err))
         return false;
-    return (file && md5_equal(md5_of(loaded.bytes), was->row->facts.md5)) ||
+    return (file && md5_equal(md5_of(loaded.bytes), was->row->info.md5)) ||
            fail(err, EIO, "%s: %s did not read back as it was written", fresh->source, was->path);
 }
 

@@ -70,12 +70,12 @@ static bool has_arch(const struct shelved *pack, struct span arch)
     return false;
 }
 
-static bool note_key(void *context, const struct store_key *key, const struct facts *facts,
+static bool note_key(void *context, const struct store_key *key, const struct object_info *info,
                      struct error *err)
 {
-    (void)facts;
+    (void)info;
     const struct pass *pass = context;
-    if (!target_is_arch(key->arch) || span_starts(key->args, NOTE_PREFIX))
+    if (!target_is_arch(key->arch) || span_starts(key->args, PRIVATE_KEY_PREFIX))
         return fail(err, EIO, "damaged pack (a key is none of MIOpen's)");
     pass->pack->withdrawn += is_withdrawn(pass->shelf, key);
     return has_arch(pass->pack, key->arch) ||
@@ -83,10 +83,10 @@ static bool note_key(void *context, const struct store_key *key, const struct fa
 }
 
 /* Withdrawing a damaged kernel lets the rest of its pack be folded. */
-static bool decode_key(void *context, const struct store_key *key, const struct facts *facts,
+static bool decode_key(void *context, const struct store_key *key, const struct object_info *info,
                        struct error *err)
 {
-    (void)facts;
+    (void)info;
     const struct pass *pass = context;
     AUTO(blob_free) struct blob blob = {0};
     AUTO_BUFFER struct buffer object = {0};
@@ -97,10 +97,10 @@ static bool decode_key(void *context, const struct store_key *key, const struct 
            fail(err, EIO, "%s cannot be read", path_of(key, DIGEST_DIGITS).text);
 }
 
-static bool find_key(void *context, const struct store_key *key, const struct facts *facts,
+static bool find_key(void *context, const struct store_key *key, const struct object_info *info,
                      struct error *err)
 {
-    (void)facts;
+    (void)info;
     const struct pass *pass = context;
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         const struct tree_file *file = files_at(pass->files, path_of(key, spellings[i]).text);

@@ -74,8 +74,8 @@ static bool pair_up(struct diff *diff, struct error *err)
 static bool take_stored_md5(const struct files *files, const struct row *row, struct md5 *md5)
 {
     GUARD(catalog_lock(files->catalog));
-    *md5 = row->facts.md5;
-    return !row->damaged && row->facts.hashed;
+    *md5 = row->info.md5;
+    return !row->damaged && row->info.hashed;
 }
 
 static bool find_md5(const struct files *files, const struct tree_file *file, struct md5 *md5,

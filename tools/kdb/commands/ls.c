@@ -43,7 +43,7 @@ static const struct row *replaced_row(const struct tree_file *file)
     if (row_state(top) != ROW_LIVE || !(row_is_user(top) || row_is_changeable(top)))
         return NULL;
     const struct row *row = top->next;
-    while (row && (row->note || row->layer == top->layer))
+    while (row && (row->private_key || row->layer == top->layer))
         row = row->next;
     return row;
 }
@@ -53,7 +53,7 @@ static const char *draft_reason(const struct tree_file *file)
 {
     if (row_state(file->row) != ROW_DRAFT)
         return NULL;
-    if (file->row->note->label.flaw == FLAW_CUT)
+    if (file->row->private_key->hint.flaw == FLAW_CUT)
         return "its bytes are empty or cut off";
     return file->name.data && file->args.data ? "write it again to make it live"
                                               : "its key is unknown";

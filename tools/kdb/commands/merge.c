@@ -141,9 +141,9 @@ static bool finish_products(const struct merge *merge, struct error *err)
     const struct merging *merging = &merge->merging;
     haul_note_losses(&merge->haul, merging->damaged);
     if (merging->bare_mcpu)
-        log_note("keys rewritten to a bare -mcpu: %zu", merging->rewritten);
+        log_info("keys rewritten to a bare -mcpu: %zu", merging->rewritten);
     if (merging->displaced)
-        log_note("rows left out for another with the same key: %zu", merging->displaced);
+        log_info("rows left out for another with the same key: %zu", merging->displaced);
     for (const struct product *product = merge->products; product < end; product++)
         if (product->kernels && !haul_print(product->shown, product->kernels, err))
             return false;

@@ -20,7 +20,7 @@ struct request {
     struct span name, args;
     struct target target;
     struct buffer object;
-    struct label label;
+    struct key_hint hint;
     struct blob blob;
 };
 
@@ -40,8 +40,9 @@ static bool take_options(const struct call *call, struct request *request, struc
                     name ? "args" : "name");
     request->name = span_of(name);
     request->args = span_of(args);
-    if (span_starts(request->args, NOTE_PREFIX))
-        return fail(err, EINVAL, "args that start with '" NOTE_PREFIX "' are reserved for drafts");
+    if (span_starts(request->args, PRIVATE_KEY_PREFIX))
+        return fail(err, EINVAL,
+                    "args that start with '" PRIVATE_KEY_PREFIX "' are reserved for drafts");
     if (arch && !target_is_arch(span_of(arch)))
         return fail(err, EINVAL, "--arch %s: not an arch, such as gfx942 or gfx90a_xnack", arch);
     if (cu && (!text_number(span_of(cu), 10, CU_MAX, &count) || !count))
@@ -118,8 +119,8 @@ static bool choose_arch(struct request *request, struct error *err)
 /* edit_commit warns of the flaw. */
 static bool encode(struct request *request, struct error *err)
 {
-    request->label.flaw =
-        object_flaw(buffer_span(&request->object), request->target.arch, &request->label.gpu);
+    request->hint.flaw =
+        object_flaw(buffer_span(&request->object), request->target.arch, &request->hint.gpu);
     return blob_encode(&request->object, &request->blob, err);
 }
 
@@ -149,14 +150,14 @@ static struct catalog *open_catalog(const struct request *request, struct error 
 /* With a reference. */
 static struct entry *place(struct catalog *catalog, struct request *request, struct error *err)
 {
-    struct label *label = &request->label;
+    struct key_hint *hint = &request->hint;
     struct md5 md5 = md5_of_args(request->target.arch, request->args);
     GUARD(catalog_lock(catalog));
     struct arch *arch = keys_arch(catalog, request->target.arch, err);
-    if (!arch || !(label->args = keys_learn_args(catalog, arch, request->args, md5, err)) ||
-        !(label->name = keys_learn_name(catalog, request->name, err)))
+    if (!arch || !(hint->args = keys_learn_args(catalog, arch, request->args, md5, err)) ||
+        !(hint->name = keys_learn_name(catalog, request->name, err)))
         return NULL;
-    return entry_make_kernel(catalog, label->name->stem, label->args, err);
+    return entry_make_kernel(catalog, hint->name->stem, hint->args, err);
 }
 
 static bool store_at(struct catalog *catalog, struct entry *entry, struct request *request,
@@ -165,14 +166,14 @@ static bool store_at(struct catalog *catalog, struct entry *entry, struct reques
     AUTO(edit_close) struct edit edit = edit_open(catalog);
     if (!edit_begin(&edit, entry_arch(entry), true, edit_deadline(), err))
         return false;
-    const struct row *row = edit_put(&edit, entry, &request->blob, &request->label, err);
+    const struct row *row = edit_put(&edit, entry, &request->blob, &request->hint, err);
     if (!row || !edit_commit(&edit, err))
         return false;
     GUARD(catalog_lock(catalog));
     edit_apply(&edit);
     struct target named;
     bool counted = target_from_file_name(row_store_path(row), &named) && named.cu;
-    log_note("stored in %s%s", row_store_path(row),
+    log_info("stored in %s%s", row_store_path(row),
              counted || request->only_file ? "" : "; give --cu N for a name that MIOpen reads");
     return true;
 }

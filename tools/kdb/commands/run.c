@@ -20,7 +20,7 @@
 
 struct run {
     struct plan plan;
-    struct marks census;
+    struct digest_set census;
     size_t keyless; /* kernels that were files alone at the start */
     char *scratch;
     struct keeper keeper;
@@ -43,7 +43,7 @@ static void run_free(struct run *run)
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
     publisher_close(&run->publisher);
-    marks_free(&run->census);
+    digest_set_free(&run->census);
     vector_free_items(&run->settings);
 }
 
@@ -200,7 +200,7 @@ static void announce(const struct run *run)
         buffer_printf(&line, "mounted on %s", run->top);
     else
         buffer_printf(&line, "serving real files (%s)", run->why_not.text);
-    log_note("%s", buffer_span(&line).data);
+    log_info("%s", buffer_span(&line).data);
 }
 
 static void take_stock(struct run *run)

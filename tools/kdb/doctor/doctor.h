@@ -120,7 +120,8 @@ struct probe {
 struct probe probe_open(struct exam *exam, const char *path);
 
 /* Also visits every row, and adds its key's digest to `keys`. `arch` and `keys` may be NULL. */
-struct probe probe_rows(struct exam *exam, const char *path, const char *arch, struct marks *keys);
+struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
+                        struct digest_set *keys);
 
 /* doctor_expect.c */
 
@@ -153,7 +154,7 @@ void system_examine_file(struct exam *exam, const char *path);
  * puts its result at `place`. `target` and `keys` may be NULL.
  */
 bool store_examine(struct exam *exam, const char *path, const char *place,
-                   const struct target *target, struct marks *keys);
+                   const struct target *target, struct digest_set *keys);
 
 /* doctor_supply.c */
 
@@ -193,4 +194,4 @@ void ranks_list(struct exam *exam, const char *cache, struct vector *paths);
  * are those of the system store at `place`, which may be missing.
  */
 bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct target *target,
-                   const char *place, struct marks *keys);
+                   const char *place, struct digest_set *keys);

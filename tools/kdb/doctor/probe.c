@@ -119,7 +119,7 @@ struct visit {
     struct probe *probe;
     struct store *store;
     const char *arch;
-    struct marks *keys;
+    struct digest_set *keys;
     struct progress progress;
 };
 
@@ -139,7 +139,7 @@ static void count_target(const struct visit *visit, struct span args)
         probe->other_gpu = say(visit->exam, "%.*s", SPAN_BRIEF(gpu));
 }
 
-static bool visit_row(void *context, const struct store_key *key, const struct facts *known,
+static bool visit_row(void *context, const struct store_key *key, const struct object_info *known,
                       struct error *err)
 {
     (void)known;
@@ -150,16 +150,17 @@ static bool visit_row(void *context, const struct store_key *key, const struct f
     visit->probe->rows++;
     count_target(visit, key->args);
     if (visit->keys)
-        marks_add(visit->keys, digest_of(key->args, digest_of(key->name, 0)));
+        digest_set_add(visit->keys, digest_of(key->args, digest_of(key->name, 0)));
     /* The keys come from the index. Measuring walks the pages that MIOpen will read. */
-    struct facts facts;
-    if (!store_measure(visit->store, key, &facts, err))
+    struct object_info info;
+    if (!store_measure(visit->store, key, &info, err))
         return false;
-    visit->probe->unhashed |= !facts.hashed;
+    visit->probe->unhashed |= !info.hashed;
     return true;
 }
 
-struct probe probe_rows(struct exam *exam, const char *path, const char *arch, struct marks *keys)
+struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
+                        struct digest_set *keys)
 {
     struct probe probe = {.path = path, .real = path};
     AUTO(cleanup_store) struct store *store = open_store(exam, &probe);

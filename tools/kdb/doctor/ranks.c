@@ -58,19 +58,19 @@ void ranks_list(struct exam *exam, const char *cache, struct vector *paths)
 }
 
 /* Whether `own` has a key that `known` lacks. */
-static bool has_news(const struct marks *own, struct marks *known)
+static bool has_news(const struct digest_set *own, struct digest_set *known)
 {
     for (size_t at = 0; at < own->values.size; at += sizeof(uint64_t)) {
         uint64_t key;
         memcpy(&key, own->values.data + at, sizeof key);
-        if (!marks_has(known, key))
+        if (!digest_set_has(known, key))
             return true;
     }
     return false;
 }
 
 bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct target *target,
-                   const char *place, struct marks *keys)
+                   const char *place, struct digest_set *keys)
 {
     AUTO_BUFFER struct buffer source = {0};
     const char *first = NULL;
@@ -78,7 +78,7 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
     for (size_t i = 0; i < ranks->count; i++) {
         struct target named;
         const char *path = ranks->items[i];
-        AUTO(marks_free) struct marks own = {0};
+        AUTO(digest_set_free) struct digest_set own = {0};
         if (!target_from_file_name(path, &named) || strcmp(named.arch, target->arch) != 0 ||
             (target->cu && named.cu != target->cu) ||
             probe_rows(exam, path, NULL, &own).state != STATE_SOUND || !has_news(&own, keys))

@@ -161,7 +161,7 @@ static bool check_rows(struct exam *exam, const struct patient *patient)
 }
 
 bool store_examine(struct exam *exam, const char *path, const char *place,
-                   const struct target *target, struct marks *keys)
+                   const struct target *target, struct digest_set *keys)
 {
     struct patient patient = {probe_rows(exam, path, target ? target->arch : NULL, keys), place,
                               target};

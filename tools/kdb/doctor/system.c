@@ -44,7 +44,7 @@ static void examine_target(struct exam *exam, const char *directory, const struc
                         : is_present(exact)                 ? exact
                         : is_present(fallback)              ? fallback
                                                             : NULL;
-    AUTO(marks_free) struct marks keys = {0};
+    AUTO(digest_set_free) struct digest_set keys = {0};
     if (found && !store_examine(exam, found, found, target, &keys))
         return;
     if (found == fallback)

@@ -93,7 +93,7 @@ bool found_print_text(struct vector *found, const struct logged_keys *log, struc
     for (size_t i = 0; i < log->keys.count; i++) {
         const struct logged_key *key = log->keys.items[i];
         if (!key->found)
-            log_note("in no store: %.*s; args: %.*s", SPAN_BRIEF(key->name),
+            log_info("in no store: %.*s; args: %.*s", SPAN_BRIEF(key->name),
                      (int)span_head(key->args, KEY_MAX).size, key->args.data);
     }
     return true;

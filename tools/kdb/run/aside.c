@@ -18,18 +18,18 @@
 
 struct check {
     struct store *store;
-    struct marks known,
-        sound;        /* digests of the stored bytes of rows that decode: before, and now */
-    struct marks bad; /* ids */
+    struct digest_set known,
+        sound;             /* digests of the stored bytes of rows that decode: before, and now */
+    struct digest_set bad; /* ids */
     size_t bad_count;
 };
 
 static void check_free(struct check *check)
 {
     store_close(check->store);
-    marks_free(&check->known);
-    marks_free(&check->sound);
-    marks_free(&check->bad);
+    digest_set_free(&check->known);
+    digest_set_free(&check->sound);
+    digest_set_free(&check->bad);
 }
 
 /* Hashing a blob costs a few hundredths of decoding it, so only new ones are decoded. */
@@ -38,27 +38,28 @@ static bool is_sound(struct check *check, const struct store_key *key, struct er
     AUTO(blob_free) struct blob blob = {0};
     if (!store_fetch(check->store, key, &blob, err))
         return false;
-    if (blob.quirk)
+    if (blob.rejection)
         return refuse(err, EIO);
-    uint64_t seed = DIGEST_OF_VALUE(blob.facts.md5, (uint64_t)blob.codec << 32 | blob.facts.size);
+    uint64_t seed = DIGEST_OF_VALUE(blob.info.md5, (uint64_t)blob.codec << 32 | blob.info.size);
     uint64_t digest = digest_of(buffer_span(&blob.bytes), seed);
     AUTO_BUFFER struct buffer object = {0};
-    if (!marks_has(&check->known, digest) && !store_decode(check->store, &blob, &object, err))
+    if (!digest_set_has(&check->known, digest) && !store_decode(check->store, &blob, &object, err))
         return false;
-    marks_add(&check->sound, digest);
+    digest_set_add(&check->sound, digest);
     return true;
 }
 
-static bool check_row(void *context, const struct store_key *key, const struct facts *facts,
+static bool check_row(void *context, const struct store_key *key, const struct object_info *info,
                       struct error *err)
 {
-    (void)facts;
+    (void)info;
     struct check *check = context;
-    if (span_starts(key->args, NOTE_PREFIX) || is_sound(check, key, err) || err->code == ESTALE)
+    if (span_starts(key->args, PRIVATE_KEY_PREFIX) || is_sound(check, key, err) ||
+        err->code == ESTALE)
         return true;
     if (err->code != EIO || err->cause == CAUSE_UNREADABLE)
         return false;
-    marks_add(&check->bad, (uint64_t)key->id);
+    digest_set_add(&check->bad, (uint64_t)key->id);
     check->bad_count++;
     return true;
 }
@@ -71,16 +72,16 @@ static bool check_rows(const struct plan *plan, const char *path, struct check *
     check->store = record ? userdb_read(path, err) : NULL;
     if (!check->store)
         return false;
-    marks_load(&check->known, record);
+    digest_set_load(&check->known, record);
     bool whole = store_scan(check->store, check_row, check, err);
     store_close(STEAL(check->store));
-    if (whole && !marks_equal(&check->known, &check->sound))
-        marks_save(&check->sound, record);
+    if (whole && !digest_set_equal(&check->known, &check->sound))
+        digest_set_save(&check->sound, record);
     return whole;
 }
 
 static bool move_arch(struct catalog *catalog, struct arch *arch, const char *path,
-                      struct marks *ids, struct error *err)
+                      struct digest_set *ids, struct error *err)
 {
     AUTO(live_rows_free) struct live_rows list = {0};
     AUTO(vector_free) struct vector bad = {0};
@@ -88,7 +89,7 @@ static bool move_arch(struct catalog *catalog, struct arch *arch, const char *pa
         return false;
     for (size_t i = 0; i < list.rows.count; i++) {
         struct row *row = list.rows.items[i];
-        if (marks_has(ids, (uint64_t)row->id) && !vector_add(&bad, row, err))
+        if (digest_set_has(ids, (uint64_t)row->id) && !vector_add(&bad, row, err))
             return false;
     }
     if (bad.count == 0)
@@ -101,7 +102,7 @@ static bool move_arch(struct catalog *catalog, struct arch *arch, const char *pa
     return true;
 }
 
-static bool move_rows(const char *path, struct marks *ids, struct error *err)
+static bool move_rows(const char *path, struct digest_set *ids, struct error *err)
 {
     AUTO_BUFFER struct buffer source = {0};
     plan_add_source(&source, path);

@@ -17,17 +17,17 @@
 struct sync {
     struct catalog *catalog;
     char *top;
-    struct marks before, now; /* fingerprints of the rows that have their copy */
-    struct marks paths;       /* digests of those copies' paths */
+    struct digest_set before, now; /* fingerprints of the rows that have their copy */
+    struct digest_set paths;       /* digests of those copies' paths */
     bool wrote;
 };
 
 static void sync_free(struct sync *sync)
 {
     free(sync->top);
-    marks_free(&sync->before);
-    marks_free(&sync->now);
-    marks_free(&sync->paths);
+    digest_set_free(&sync->before);
+    digest_set_free(&sync->now);
+    digest_set_free(&sync->paths);
 }
 
 bool cache_walk(const char *prefix, const char *pattern, cache_visitor *visit, void *context,
@@ -90,7 +90,7 @@ static bool copy_row(struct sync *sync, struct row *row, const char *directory, 
                   err);
     if (!path)
         return false;
-    if (!marks_has(&sync->before, fingerprint) || access(path, F_OK) != 0) {
+    if (!digest_set_has(&sync->before, fingerprint) || access(path, F_OK) != 0) {
         struct content *content = row_load(sync->catalog, row, err);
         bool written = content && write_copy(sync, path, content_bytes(content), err);
         content_release(sync->catalog, content, true);
@@ -98,8 +98,8 @@ static bool copy_row(struct sync *sync, struct row *row, const char *directory, 
             return false;
         sync->wrote = true;
     }
-    marks_add(&sync->now, fingerprint);
-    marks_add(&sync->paths, digest_of(span_of(path), 0));
+    digest_set_add(&sync->now, fingerprint);
+    digest_set_add(&sync->paths, digest_of(span_of(path), 0));
     return true;
 }
 
@@ -125,8 +125,8 @@ static bool copy_arch(struct sync *sync, const struct arch *arch, struct error *
 static bool drop_if_stale(void *context, const char *path, bool is_copy, struct error *err)
 {
     struct sync *sync = context;
-    return !is_copy || marks_has(&sync->paths, digest_of(span_of(path), 0)) || unlink(path) == 0 ||
-           fail_errno(err, "%s: cannot remove it", path);
+    return !is_copy || digest_set_has(&sync->paths, digest_of(span_of(path), 0)) ||
+           unlink(path) == 0 || fail_errno(err, "%s: cannot remove it", path);
 }
 
 bool cache_serve(const struct plan *plan, struct catalog *catalog, struct error *err)
@@ -138,13 +138,13 @@ bool cache_serve(const struct plan *plan, struct catalog *catalog, struct error 
         !live_archs(catalog, &archs, err))
         return false;
     /* If this is cut short, nothing is known of any copy. */
-    marks_load(&sync.before, record);
+    digest_set_load(&sync.before, record);
     unlink(record);
     for (size_t i = 0; i < archs.count; i++)
         if (!copy_arch(&sync, archs.items[i], err))
             return false;
     AUTO_CLOSE int fd = sync.wrote ? open(sync.top, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd < 0 ? !sync.wrote : syncfs(fd) == 0)
-        marks_save(&sync.now, record);
+        digest_set_save(&sync.now, record);
     return cache_walk(plan->files, "", drop_if_stale, &sync, err);
 }

@@ -6,22 +6,22 @@
 #include "catalog/private_key.h"
 
 struct count {
-    struct marks *census;
+    struct digest_set *census;
     bool taking;
     uint64_t seed; /* for the database at hand */
     size_t fresh;
 };
 
-static bool count_row(void *context, const struct store_key *key, const struct facts *facts,
+static bool count_row(void *context, const struct store_key *key, const struct object_info *info,
                       struct error *err)
 {
-    (void)facts, (void)err;
+    (void)info, (void)err;
     struct count *count = context;
     /* A row that is replaced gets a new id. */
     uint64_t digest = digest_of(key->args, digest_of(key->name, count->seed + (uint64_t)key->id));
     if (count->taking)
-        marks_add(count->census, digest);
-    else if (!span_starts(key->args, NOTE_PREFIX) && !marks_has(count->census, digest))
+        digest_set_add(count->census, digest);
+    else if (!span_starts(key->args, PRIVATE_KEY_PREFIX) && !digest_set_has(count->census, digest))
         count->fresh++;
     return true;
 }
@@ -44,13 +44,13 @@ static const char *count_rows(const struct plan *plan, struct vector *paths, str
     return place;
 }
 
-void census_take(const struct plan *plan, struct marks *census)
+void census_take(const struct plan *plan, struct digest_set *census)
 {
     AUTO(vector_free_items) struct vector paths = {0};
     count_rows(plan, &paths, &(struct count){.census = census, .taking = true});
 }
 
-size_t census_count_new(const struct plan *plan, struct marks *census)
+size_t census_count_new(const struct plan *plan, struct digest_set *census)
 {
     AUTO(vector_free_items) struct vector paths = {0};
     struct count count = {.census = census};
@@ -58,10 +58,10 @@ size_t census_count_new(const struct plan *plan, struct marks *census)
     return count.fresh;
 }
 
-void census_report(const struct plan *plan, struct marks *census)
+void census_report(const struct plan *plan, struct digest_set *census)
 {
     AUTO(vector_free_items) struct vector paths = {0};
     struct count count = {.census = census};
     const char *place = count_rows(plan, &paths, &count);
-    log_note("saved %zu kernel%s in %s", count.fresh, count.fresh == 1 ? "" : "s", place);
+    log_info("saved %zu kernel%s in %s", count.fresh, count.fresh == 1 ? "" : "s", place);
 }

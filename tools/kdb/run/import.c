@@ -91,7 +91,8 @@ static bool store(struct found *found, struct error *err)
         return false;
     AUTO(edit_close) struct edit edit = edit_open(found->catalog);
     if (!edit_begin(&edit, entry_arch(found->entry), false, edit_deadline(), err) ||
-        !edit_put(&edit, found->entry, &blob, &(struct label){0}, err) || !edit_commit(&edit, err))
+        !edit_put(&edit, found->entry, &blob, &(struct key_hint){0}, err) ||
+        !edit_commit(&edit, err))
         return false;
     GUARD(catalog_lock(found->catalog));
     edit_apply(&edit);

@@ -29,7 +29,8 @@ static bool is_ours_alone(const struct plan *plan, const struct row *row)
 {
     for (; row; row = row->next) {
         const char *store = row_store_path(row);
-        if (!row->note && !(path_is_under(store, plan->userdb) && folder_is_user_database(store)))
+        if (!row->private_key &&
+            !(path_is_under(store, plan->userdb) && folder_is_user_database(store)))
             return false;
     }
     return true;
@@ -179,9 +180,9 @@ static bool has_work(const struct plan *plan, const struct round *round, const c
     if (round->rest && stat(record, &status) == 0 &&
         llabs(clock_wall() - clock_from_timespec(status.st_mtim)) < round->rest)
         return false;
-    AUTO(marks_free) struct marks settled = {0};
+    AUTO(digest_set_free) struct digest_set settled = {0};
     if (!round->thorough)
-        marks_load(&settled, record);
+        digest_set_load(&settled, record);
     return census_count_new(plan, &settled) > 0;
 }
 
@@ -203,12 +204,12 @@ bool publish_round(const struct plan *plan, struct round *round, struct error *e
         flock(lock, LOCK_EX);
     if (!has_work(plan, round, record))
         return true;
-    AUTO(marks_free) struct marks census = {0};
+    AUTO(digest_set_free) struct digest_set census = {0};
     census_take(plan, &census);
     /* MIOpen may write a database while a snapshot of it is read. */
     for (int attempt = 1; !publish_all(plan, round, err); attempt++)
         if (attempt == ATTEMPTS || (err->code != ESTALE && err->code != EBUSY))
             return false;
-    marks_save(&census, record);
+    digest_set_save(&census, record);
     return true;
 }

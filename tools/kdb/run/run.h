@@ -80,11 +80,11 @@ bool aside_check(const struct plan *plan, const char *path);
 /* run_census.c */
 
 /* Notes which kernels the user has, and later says how many are new, and where. */
-void census_take(const struct plan *plan, struct marks *census);
-void census_report(const struct plan *plan, struct marks *census);
+void census_take(const struct plan *plan, struct digest_set *census);
+void census_report(const struct plan *plan, struct digest_set *census);
 
 /* How many live rows are not in `census`. */
-size_t census_count_new(const struct plan *plan, struct marks *census);
+size_t census_count_new(const struct plan *plan, struct digest_set *census);
 
 /* run_publish.c */
 

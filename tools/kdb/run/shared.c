@@ -202,7 +202,7 @@ void publisher_finish(struct publisher *publisher)
     }
     size_t count = round->published;
     if (count)
-        log_note("published %zu kernel%s in %s", count, count == 1 ? "" : "s",
+        log_info("published %zu kernel%s in %s", count, count == 1 ? "" : "s",
                  publisher->plan->packs);
 }
 

@@ -55,7 +55,7 @@ static bool fetch_for_miopen(struct catalog *catalog, struct row *row, struct bl
     AUTO_BUFFER struct buffer object = {0};
     if (!row_fetch_object(catalog, row, blob, &object, err))
         return false;
-    if (blob->facts.hashed && (blob->codec == CODEC_RAW || blob->codec == CODEC_BZIP2))
+    if (blob->info.hashed && (blob->codec == CODEC_RAW || blob->codec == CODEC_BZIP2))
         return true;
     blob_free(blob);
     return blob_encode(&object, blob, err);
@@ -83,31 +83,31 @@ static bool write_store(struct catalog *catalog, const struct vector *rows, cons
 }
 
 static bool take_fingerprints(struct catalog *catalog, const struct vector *rows,
-                              struct marks *marks, struct error *err)
+                              struct digest_set *marks, struct error *err)
 {
     for (size_t i = 0; i < rows->count; i++) {
         uint64_t fingerprint = 0;
         if (!live_fingerprint(catalog, rows->items[i], &fingerprint, err) && err->code != ESTALE)
             return false;
-        marks_add(marks, fingerprint);
+        digest_set_add(marks, fingerprint);
     }
     return true;
 }
 
-static bool is_recorded(struct marks *now, const char *record)
+static bool is_recorded(struct digest_set *now, const char *record)
 {
-    AUTO(marks_free) struct marks before = {0};
-    marks_load(&before, record);
-    return marks_equal(&before, now);
+    AUTO(digest_set_free) struct digest_set before = {0};
+    digest_set_load(&before, record);
+    return digest_set_equal(&before, now);
 }
 
 /* Whether MIOpen can read each row as it is stored. Decoding them all would take minutes. */
-static bool has_no_quirk(struct catalog *catalog, const struct vector *rows)
+static bool miopen_accepts(struct catalog *catalog, const struct vector *rows)
 {
     for (size_t i = 0; i < rows->count; i++) {
         struct error ignored;
         AUTO(blob_free) struct blob blob = {0};
-        if (!row_fetch(catalog, rows->items[i], &blob, &ignored) || blob.quirk)
+        if (!row_fetch(catalog, rows->items[i], &blob, &ignored) || blob.rejection)
             return false;
     }
     return true;
@@ -118,7 +118,7 @@ static bool has_no_quirk(struct catalog *catalog, const struct vector *rows)
 static char *find_store(const struct plan *plan, struct catalog *catalog, const struct arch *arch,
                         const struct vector *rows, struct error *err)
 {
-    AUTO(marks_free) struct marks now = {0};
+    AUTO(digest_set_free) struct digest_set now = {0};
     AUTO_FREE char *path = allocated(text_format("%s/%s.kdb", plan->files, arch->name), err);
     AUTO_FREE char *merged = allocated(text_format("%s/%s.merged", plan->files, arch->name), err);
     AUTO_FREE char *linked = allocated(text_format("%s/%s.linked", plan->files, arch->name), err);
@@ -129,14 +129,14 @@ static char *find_store(const struct plan *plan, struct catalog *catalog, const 
         return STEAL(path);
     const struct store *first = live_store(rows->items[0]);
     if (first == live_store(rows->items[rows->count - 1]) && store_is_plain(first) &&
-        (is_recorded(&now, linked) || has_no_quirk(catalog, rows))) {
-        marks_save(&now, linked);
+        (is_recorded(&now, linked) || miopen_accepts(catalog, rows))) {
+        digest_set_save(&now, linked);
         return allocated(strdup(store_path(first)), err);
     }
     unlink(merged);
     if (!write_store(catalog, rows, path, err))
         return NULL;
-    marks_save(&now, merged);
+    digest_set_save(&now, merged);
     return STEAL(path);
 }
 

@@ -7,7 +7,7 @@
 
 static bool is_note(const struct store_key *key)
 {
-    return span_starts(key->args, NOTE_PREFIX);
+    return span_starts(key->args, PRIVATE_KEY_PREFIX);
 }
 
 static enum effect judge_object(struct span object, const char *arch, struct error *why)
@@ -29,7 +29,7 @@ static enum effect judge_object(struct span object, const char *arch, struct err
     return EFFECT_LOADS;
 }
 
-/* For a row that cannot be read here, or only with a quirk. */
+/* For a row that cannot be read here, or only with a rejection. */
 static bool judge_refusal(struct store *store, const struct store_key *key, struct fault *fault,
                           struct error *err)
 {
@@ -59,14 +59,14 @@ bool verify_row(struct store *store, const struct store_key *key, const char *ar
             return judge_refusal(store, key, fault, err);
         *err = fault->why;
         /* A running MIOpen may have replaced the row since the scan. */
-        return err->code == ESTALE && store_is_live(store);
+        return err->code == ESTALE && store_is_shared(store);
     }
     /* Drafts and plain files may hold anything. */
     if (is_note(key))
         return true;
-    fault->lacks_hash = store_format(store) == STORE_MIOPEN && !blob.facts.hashed;
-    if (blob.quirk) {
-        error_set(&fault->why, EIO, "%s", blob.quirk);
+    fault->lacks_hash = store_format(store) == STORE_MIOPEN && !blob.info.hashed;
+    if (blob.rejection) {
+        error_set(&fault->why, EIO, "%s", blob.rejection);
         fault->effect = EFFECT_THROWS;
     } else {
         fault->effect = judge_object(buffer_span(&object), arch, &fault->why);
@@ -77,9 +77,9 @@ bool verify_row(struct store *store, const struct store_key *key, const char *ar
 void verify_row_path(const struct store *store, const struct store_key *key, const char *arch,
                      struct buffer *path)
 {
-    AUTO(note_fields_free) struct note_fields fields = {0};
+    AUTO(private_key_fields_free) struct private_key_fields fields = {0};
     struct error ignored;
-    if (is_note(key) && note_parse(key, &fields, &ignored)) {
+    if (is_note(key) && private_key_parse(key, &fields, &ignored)) {
         buffer_printf(path, "%s/", arch[0] ? arch : buffer_span(&fields.arch).data);
         buffer_add(path, buffer_span(&fields.path));
         return;

@@ -59,17 +59,17 @@ static bool keep_span(struct arena *arena, struct span *span, struct error *err)
     return true;
 }
 
-static bool keep_key(void *context, const struct store_key *key, const struct facts *facts,
+static bool keep_key(void *context, const struct store_key *key, const struct object_info *info,
                      struct error *err)
 {
-    (void)facts;
+    (void)info;
     struct inspection *inspection = context;
     struct arena *arena = &inspection->arena;
     struct store_key *copy = arena_take(arena, sizeof *copy, err);
     if (!copy)
         return false;
     *copy = *key;
-    inspection->has_kernels |= !span_starts(key->args, NOTE_PREFIX);
+    inspection->has_kernels |= !span_starts(key->args, PRIVATE_KEY_PREFIX);
     return keep_span(arena, &copy->name, err) && keep_span(arena, &copy->args, err) &&
            keep_span(arena, &copy->arch, err) && vector_add(&inspection->keys, copy, err);
 }

@@ -12,23 +12,23 @@ static bool same(const struct buffer *a, const struct buffer *b)
 /* What parses has its path in the one spelling by which a later write finds the row. */
 static void check_row(const struct store_key *key)
 {
-    AUTO(note_fields_free) struct note_fields fields = {0};
+    AUTO(private_key_fields_free) struct private_key_fields fields = {0};
     struct error err;
-    if (!note_parse(key, &fields, &err)) {
+    if (!private_key_parse(key, &fields, &err)) {
         REQUIRE(err.code == EINVAL && err.text[0]);
         return;
     }
     AUTO_BUFFER struct buffer path = {0};
-    REQUIRE(span_starts(key->args, NOTE_VERSION_PREFIX));
+    REQUIRE(span_starts(key->args, PRIVATE_KEY_VERSION_PREFIX));
     REQUIRE(text_decode(&path, key->name) && path.size && same(&path, &fields.path));
     REQUIRE(fields.flaw <= FLAW_OTHER_ARCH);
 
     AUTO_BUFFER struct buffer longer = {0};
-    AUTO(note_fields_free) struct note_fields again = {0};
+    AUTO(private_key_fields_free) struct private_key_fields again = {0};
     buffer_add(&longer, key->args);
     buffer_add_text(&longer, ";unknown=%");
-    REQUIRE(note_parse(&(struct store_key){.name = key->name, .args = buffer_span(&longer)}, &again,
-                       &err));
+    REQUIRE(private_key_parse(&(struct store_key){.name = key->name, .args = buffer_span(&longer)},
+                              &again, &err));
     REQUIRE(same(&again.name, &fields.name) && same(&again.args, &fields.args));
 }
 
@@ -38,15 +38,15 @@ static void check_round_trip(struct span path, struct span value)
     AUTO_BUFFER struct buffer name = {0};
     AUTO_BUFFER struct buffer args = {0};
     text_encode(&name, path, ";");
-    buffer_printf(&args, NOTE_VERSION_PREFIX "path=gfx942/%s;name=", name.data);
+    buffer_printf(&args, PRIVATE_KEY_VERSION_PREFIX "path=gfx942/%s;name=", name.data);
     text_encode(&args, value, ";");
     buffer_add_text(&args, ";args=");
     text_encode(&args, value, ";");
 
-    AUTO(note_fields_free) struct note_fields fields = {0};
+    AUTO(private_key_fields_free) struct private_key_fields fields = {0};
     struct store_key key = {.name = buffer_span(&name), .args = buffer_span(&args)};
     struct error err;
-    REQUIRE(note_parse(&key, &fields, &err));
+    REQUIRE(private_key_parse(&key, &fields, &err));
     REQUIRE(span_is(buffer_span(&fields.arch), "gfx942"));
     REQUIRE(span_equal(buffer_span(&fields.path), path));
     REQUIRE(fields.name.data && span_equal(buffer_span(&fields.name), value));

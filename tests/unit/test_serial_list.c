@@ -11,52 +11,52 @@ struct item {
     bool present;
 };
 
-static void add(struct roster *roster, struct item *item, uint64_t serial)
+static void add(struct serial_list *list, struct item *item, uint64_t serial)
 {
     struct error err;
     *item = (struct item){serial, true};
-    assert_true(roster_add(roster, item, &err));
+    assert_true(serial_list_add(list, item, &err));
 }
 
-static void an_empty_roster_has_nothing_to_list_or_remove(void **state)
+static void an_empty_list_has_nothing_to_list_or_remove(void **state)
 {
     (void)state;
-    struct roster roster = {0};
-    roster_remove(&roster, &(struct item){.serial = 1});
-    assert_null(roster_after(&roster, 0));
-    roster_free(&roster);
+    struct serial_list list = {0};
+    serial_list_remove(&list, &(struct item){.serial = 1});
+    assert_null(serial_list_after(&list, 0));
+    serial_list_free(&list);
 }
 
 static void only_the_item_itself_is_removed_and_only_once(void **state)
 {
     (void)state;
-    struct roster roster = {0};
+    struct serial_list list = {0};
     struct item items[4];
     for (size_t i = 0; i < 4; i++)
-        add(&roster, &items[i], 10 * (i + 1));
-    roster_remove(&roster, &(struct item){.serial = 10});
-    roster_remove(&roster, &(struct item){.serial = 15});
-    roster_remove(&roster, &items[1]);
-    roster_remove(&roster, &items[1]);
-    assert_int_equal(roster.gaps, 1);
-    assert_ptr_equal(roster_after(&roster, 0), &items[0]);
-    assert_ptr_equal(roster_after(&roster, 10), &items[2]);
-    roster_free(&roster);
+        add(&list, &items[i], 10 * (i + 1));
+    serial_list_remove(&list, &(struct item){.serial = 10});
+    serial_list_remove(&list, &(struct item){.serial = 15});
+    serial_list_remove(&list, &items[1]);
+    serial_list_remove(&list, &items[1]);
+    assert_int_equal(list.gaps, 1);
+    assert_ptr_equal(serial_list_after(&list, 0), &items[0]);
+    assert_ptr_equal(serial_list_after(&list, 10), &items[2]);
+    serial_list_free(&list);
 }
 
 static void a_listing_that_removes_each_item_sees_all_and_leaves_no_memory(void **state)
 {
     (void)state;
-    struct roster roster = {0};
+    struct serial_list list = {0};
     struct item items[ITEMS];
     for (size_t i = 0; i < ITEMS; i++)
-        add(&roster, &items[i], ((uint64_t)1 << 40) + i);
+        add(&list, &items[i], ((uint64_t)1 << 40) + i);
     for (size_t i = 0; i < ITEMS; i++) {
-        assert_ptr_equal(roster_after(&roster, i ? items[i - 1].serial : 0), &items[i]);
-        roster_remove(&roster, &items[i]);
-        assert_true(roster.count <= 2 * (ITEMS - i - 1));
+        assert_ptr_equal(serial_list_after(&list, i ? items[i - 1].serial : 0), &items[i]);
+        serial_list_remove(&list, &items[i]);
+        assert_true(list.count <= 2 * (ITEMS - i - 1));
     }
-    assert_null(roster.slots);
+    assert_null(list.slots);
 }
 
 static void random_changes_agree_with_a_plain_array(void **state)
@@ -64,29 +64,29 @@ static void random_changes_agree_with_a_plain_array(void **state)
     (void)state;
     for (unsigned seed = 1; seed <= 20; seed++) {
         unsigned chance = seed;
-        struct roster roster = {0};
+        struct serial_list list = {0};
         struct item items[ITEMS];
         for (size_t count = 1; count <= ITEMS; count++) {
-            add(&roster, &items[count - 1], count);
+            add(&list, &items[count - 1], count);
             for (int removals = rand_r(&chance) % (int)seed; removals > 0; removals--) {
                 struct item *item = &items[(size_t)rand_r(&chance) % count];
                 item->present = false;
-                roster_remove(&roster, item);
+                serial_list_remove(&list, item);
             }
             size_t from = (size_t)rand_r(&chance) % (count + 1);
             size_t next = from;
             while (next < count && !items[next].present)
                 next++;
-            assert_ptr_equal(roster_after(&roster, from), next < count ? &items[next] : NULL);
+            assert_ptr_equal(serial_list_after(&list, from), next < count ? &items[next] : NULL);
         }
-        roster_free(&roster);
+        serial_list_free(&list);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_empty_roster_has_nothing_to_list_or_remove),
+        cmocka_unit_test(an_empty_list_has_nothing_to_list_or_remove),
         cmocka_unit_test(only_the_item_itself_is_removed_and_only_once),
         cmocka_unit_test(a_listing_that_removes_each_item_sees_all_and_leaves_no_memory),
         cmocka_unit_test(random_changes_agree_with_a_plain_array),

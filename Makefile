@@ -27,7 +27,7 @@ LIBS := -Wl,--as-needed $(shell pkg-config --libs $(MODULES) 2>/dev/null) -lbz2 
 
 PACKAGES_SH := tools/scripts/packages.sh
 RUN_ENV = KDBFS_BUILD=$(abspath $(BUILD)) KDBFS_KERNELS=$(abspath $(KERNELS)) \
-	KDBFS_SANITIZE=$(SANITIZE) PYTHONDONTWRITEBYTECODE=1
+	KDBFS_SANITIZE=$(SANITIZE) KDBFS_CHECK_LOCKS=1 PYTHONDONTWRITEBYTECODE=1
 
 # $(call step,VERB,FILE) starts a recipe that makes FILE. V=1 shows the whole command.
 step = $(if $(V),,@printf '  %-7s%s\n' $(1) $(2) && )mkdir -p $(dir $(2)) &&$(space)

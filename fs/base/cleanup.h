@@ -2,7 +2,6 @@
 #pragma once
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,10 +9,6 @@
 #define AUTO(function) __attribute__((cleanup(function)))
 #define AUTO_FREE AUTO(cleanup_free)
 #define AUTO_CLOSE AUTO(cleanup_close)
-
-/* Holds `mutex` until the end of the enclosing block. */
-#define GUARD(mutex)                                                                               \
-    AUTO(cleanup_unlock) __attribute__((unused)) pthread_mutex_t *guard = guard_lock(mutex)
 
 /* Takes a pointer out of an AUTO variable, which then cleans up nothing. */
 #define STEAL(variable) ((__typeof__(variable))steal_pointer(&(variable)))
@@ -46,15 +41,4 @@ static inline void cleanup_close(const int *fd)
     if (*fd >= 0)
         close(*fd);
     errno = saved;
-}
-
-static inline pthread_mutex_t *guard_lock(pthread_mutex_t *mutex)
-{
-    pthread_mutex_lock(mutex);
-    return mutex;
-}
-
-static inline void cleanup_unlock(pthread_mutex_t *const *mutex)
-{
-    pthread_mutex_unlock(*mutex);
 }

@@ -4,6 +4,7 @@
 
 #include <bzlib.h>
 #include <limits.h>
+#include <pthread.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 #define ZLIB_CONST

@@ -2,8 +2,9 @@
  * The one error type. A function that can fail returns false or NULL and fills the caller's
  * `struct error`. Nothing here allocates, so running out of memory can be reported too.
  *
- * The text reads "file: kernel: cause; remedy". An error with no text is an ordinary answer, such
- * as ENOENT, and is not logged.
+ * Code decides by `code`, `cause` and `path`. The words are for people, who get them as
+ * "context: path: reason; remedy". An error with no reason is an ordinary answer, such as ENOENT,
+ * and is not logged.
  */
 #pragma once
 
@@ -11,53 +12,79 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Why a file is no usable store, for callers that react to the reason. */
+/* What went wrong, where callers react to more than the errno value. */
 enum cause {
     CAUSE_OTHER,
     CAUSE_UNREADABLE,
     CAUSE_EMPTY,
-    CAUSE_POINTER, /* a Git LFS or DVC pointer */
-    CAUSE_TUNING,  /* MIOpen's tuning database */
+    CAUSE_LFS_POINTER,
+    CAUSE_DVC_POINTER,
+    CAUSE_TUNING, /* MIOpen's tuning database */
     CAUSE_COMPRESSED,
     CAUSE_NOT_SQLITE,
     CAUSE_TRUNCATED,
     CAUSE_NO_TABLE,
     CAUSE_NEWER_FORMAT,
     CAUSE_DAMAGED,
+    CAUSE_OUTPUT, /* a new file could not be written */
 };
 
 struct error {
     int code; /* an errno value */
     enum cause cause;
-    char text[2048];
+    char context[512]; /* what was being done with the file, such as a kernel's path */
+    char path[1024];   /* the file at fault, or empty */
+    char reason[2048];
+    char remedy[1024]; /* what the user can do, or empty */
 };
 
-__attribute__((format(printf, 3, 4))) void error_set(struct error *err, int code,
+/* In a format, ends the reason and starts the remedy. */
+#define REMEDY "\x1f"
+
+/* `path` may be NULL. The second takes errno as the code, and adds its description. */
+__attribute__((format(printf, 4, 5))) void error_set(struct error *err, int code, const char *path,
                                                      const char *format, ...);
+__attribute__((format(printf, 3, 4))) void error_set_errno(struct error *err, const char *path,
+                                                           const char *format, ...);
 
-/* Appends ": " and the description of errno, which also becomes the code. */
-__attribute__((format(printf, 2, 3))) void error_set_errno(struct error *err, const char *format,
-                                                           ...);
+/* Names the file at fault. If the error has one already, `path` becomes context. */
+void error_at(struct error *err, const char *path);
 
-/* Puts context, such as a file's name, and ": " before the text. */
+/* Puts more context before all the rest. */
 __attribute__((format(printf, 2, 3))) void error_prefix(struct error *err, const char *format, ...);
 
-/* Puts "; " and what the user can do after the text. */
+/* Adds to the remedy. */
 __attribute__((format(printf, 2, 3))) void error_remedy(struct error *err, const char *format, ...);
 
-/* Macros, so that compilers and analysers see the result. */
-#define fail(err, ...) (error_set(err, __VA_ARGS__), false)
-#define fail_null(err, ...) (error_set(err, __VA_ARGS__), NULL)
-#define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), false)
-#define fail_because(err, why, ...) (error_set(err, __VA_ARGS__), (err)->cause = (why), false)
+struct message {
+    char text[4096];
+};
 
-/* An ordinary refusal, with no text. */
+/* All of it as one line. Without a reason, it describes the code. */
+struct message error_message(const struct error *err);
+
+/* Macros, so that compilers and analysers see the result. */
+#define fail_at(err, code, path, ...) (error_set(err, code, path, __VA_ARGS__), false)
+#define fail(err, code, ...) fail_at(err, code, NULL, __VA_ARGS__)
+#define fail_null_at(err, code, path, ...) (error_set(err, code, path, __VA_ARGS__), NULL)
+#define fail_null(err, code, ...) fail_null_at(err, code, NULL, __VA_ARGS__)
+#define fail_errno_at(err, path, ...) (error_set_errno(err, path, __VA_ARGS__), false)
+#define fail_errno(err, ...) fail_errno_at(err, NULL, __VA_ARGS__)
+#define fail_because(err, why, code, ...)                                                          \
+    (error_set(err, code, NULL, __VA_ARGS__), (err)->cause = (why), false)
+
+/* An ordinary refusal, with no words. */
 static inline bool refuse(struct error *err, int code)
 {
     err->code = code;
     err->cause = CAUSE_OTHER;
-    err->text[0] = '\0';
+    err->context[0] = err->path[0] = err->reason[0] = err->remedy[0] = '\0';
     return false;
+}
+
+static inline bool error_has_reason(const struct error *err)
+{
+    return err->reason[0] != '\0';
 }
 
 static inline bool fail_memory(struct error *err)

@@ -51,8 +51,8 @@ void log_warning(const char *format, ...)
 
 void log_error(const struct error *err)
 {
-    if (err->text[0])
-        print_line(LOG_ERR, err->text);
+    if (error_has_reason(err))
+        print_line(LOG_ERR, error_message(err).text);
 }
 
 void log_filter(bool (*keep)(const char *text))

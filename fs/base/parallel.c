@@ -1,4 +1,5 @@
 #include "base/parallel.h"
+#include "base/lock.h"
 
 #include "base/bounds.h"
 #include "base/cleanup.h"
@@ -22,7 +23,7 @@ struct map {
     struct slot *slots; /* a ring, by index */
     size_t slot_count;
 
-    pthread_mutex_t lock; /* guards what follows, and each slot's `done` */
+    struct lock lock; /* guards what follows, and each slot's `done` */
     pthread_cond_t has_room, has_result;
     size_t started, collected;
     size_t waiting; /* the weight of the results that are done */
@@ -69,7 +70,7 @@ static struct slot *start_next(struct map *map)
     GUARD(&map->lock);
     while (map->started < map->end &&
            (map->started - map->collected == map->slot_count || map->waiting > WAITING_MAX))
-        pthread_cond_wait(&map->has_room, &map->lock);
+        lock_wait(&map->has_room, &map->lock);
     if (map->started >= map->end)
         return NULL;
     struct slot *slot = &map->slots[map->started % map->slot_count];
@@ -102,7 +103,7 @@ static struct slot *await_next(struct map *map)
     struct slot *slot = &map->slots[map->collected % map->slot_count];
     GUARD(&map->lock);
     while (map->collected < map->end && !slot->done)
-        pthread_cond_wait(&map->has_result, &map->lock);
+        lock_wait(&map->has_result, &map->lock);
     return map->collected < map->end ? slot : NULL;
 }
 
@@ -159,7 +160,7 @@ bool parallel_map(const struct parallel_job *job, struct error *err)
         .job = job,
         .slots = slots,
         .slot_count = slot_count,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = LOCK_INITIALIZER(RANK_LEAF),
         .has_room = PTHREAD_COND_INITIALIZER,
         .has_result = PTHREAD_COND_INITIALIZER,
         .end = job->count,

@@ -177,7 +177,7 @@ bool path_sync_at(int directory_fd)
 bool path_sync_directory(const char *path, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return (fd >= 0 && path_sync_at(fd)) || fail_errno(err, "%s: cannot sync", path);
+    return (fd >= 0 && path_sync_at(fd)) || fail_errno_at(err, path, "cannot sync");
 }
 
 static int enter_or_make(int parent, const char *name, int flags)
@@ -207,7 +207,7 @@ static int make_each(const char *path, int flags, struct error *err)
         fd = enter_or_make(parent, name, flags);
     }
     if (fd < 0)
-        error_set_errno(err, "%s: cannot make the directory", path);
+        error_set_errno(err, path, "cannot make the directory");
     return fd;
 }
 

@@ -1,4 +1,5 @@
 #include "base/progress.h"
+#include "base/lock.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -36,7 +37,7 @@ static void draw(struct progress *progress)
 void progress_begin(struct progress *progress, const char *label, uint64_t total)
 {
     *progress = (struct progress){.total = total, .visible = isatty(STDERR_FILENO)};
-    pthread_mutex_init(&progress->drawing, NULL);
+    progress->drawing = (struct lock)LOCK_INITIALIZER(RANK_LEAF);
     text_printable(progress->label, sizeof progress->label, span_of(label));
     if (progress->visible)
         draw(progress);
@@ -45,11 +46,11 @@ void progress_begin(struct progress *progress, const char *label, uint64_t total
 void progress_advance(struct progress *progress, uint64_t amount)
 {
     progress->done += amount;
-    if (!progress->visible || pthread_mutex_trylock(&progress->drawing) != 0)
+    if (!progress->visible || !lock_try(&progress->drawing))
         return;
     if (clock_steady() >= progress->next_draw)
         draw(progress);
-    pthread_mutex_unlock(&progress->drawing);
+    lock_release(&progress->drawing);
 }
 
 void progress_erase(const struct progress *progress)
@@ -61,5 +62,4 @@ void progress_erase(const struct progress *progress)
 void progress_end(struct progress *progress)
 {
     progress_erase(progress);
-    pthread_mutex_destroy(&progress->drawing);
 }

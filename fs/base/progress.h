@@ -1,6 +1,7 @@
 /* A progress bar on standard error. It shows only on a terminal, and is erased at the end. */
 #pragma once
 
+#include "base/lock.h"
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -11,7 +12,7 @@ struct progress {
     uint64_t total;
     _Atomic uint64_t done;
     bool visible;
-    pthread_mutex_t drawing; /* guards `next_draw` and the terminal */
+    struct lock drawing; /* guards `next_draw` and the terminal */
     int64_t next_draw;
 };
 

@@ -32,7 +32,7 @@ static bool look_at(const char *path, struct stat *status, struct error *err)
 {
     if (avoided[0] && path_is_under(path, avoided))
         return fail(err, EDEADLK,
-                    "is at or under the mount point %s, which the mount hides; "
+                    "is at or under the mount point %s, which the mount hides" REMEDY
                     "mount on another directory",
                     avoided);
     if (lstat(path, status) == 0)
@@ -42,8 +42,8 @@ static bool look_at(const char *path, struct stat *status, struct error *err)
         return true;
     if (errno == EACCES)
         return fail(err, EACCES,
-                    "permission denied on the way to it; get search (x) "
-                    "permission on the directories above it");
+                    "permission denied on the way to it" REMEDY
+                    "get search (x) permission on the directories above it");
     return fail_errno(err, "cannot look it up");
 }
 
@@ -59,7 +59,7 @@ static char *follow(struct buffer *done, struct span rest, struct error *err)
     char target[PATH_MAX];
     ssize_t size = readlink(done->data, target, sizeof target);
     if (size <= 0) {
-        error_set_errno(err, "cannot read the link %s", done->data);
+        error_set_errno(err, NULL, "cannot read the link %s", done->data);
         return NULL;
     }
     if (target[0] == '/')
@@ -93,11 +93,12 @@ static bool walk(struct buffer *done, const char *path, enum links links, struct
             continue;
         if (links == LINKS_TRUSTED && in_foreign_hands(done->data, status))
             return fail(err, EPERM,
-                        "root does not follow another user's link, %s; give the path "
-                        "that it leads to, or mount as that user",
+                        "root does not follow another user's link, %s" REMEDY
+                        "give the path that it leads to, or mount as that user",
                         done->data);
         if (++followed > LINKS_MAX)
-            return fail(err, ELOOP, "its links form a loop; repair the link %s", done->data);
+            return fail(err, ELOOP, "its links form a loop" REMEDY "repair the link %s",
+                        done->data);
         char *next = follow(done, rest, err);
         if (!next)
             return false;
@@ -137,10 +138,9 @@ bool resolve_check_hard_links(const char *database, struct error *err)
             return false;
         if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1 &&
             in_foreign_hands(path, &status))
-            return fail(err, EPERM,
-                        "%s: root does not use another user's hard link; replace it "
-                        "by a copy, or mount as that user",
-                        path);
+            return fail_at(err, EPERM, path,
+                           "root does not use another user's hard link" REMEDY
+                           "replace it by a copy, or mount as that user");
     }
     return true;
 }

@@ -31,5 +31,10 @@ bool text_number(struct span text, unsigned base, uint64_t max, uint64_t *number
 /* A byte count, perhaps with K, M or G (powers of 1024), and then perhaps "B" or "iB". */
 bool text_size(struct span text, size_t *size);
 
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* A new string, or NULL if memory ran out. */
 __attribute__((format(printf, 1, 2))) char *text_format(const char *format, ...);

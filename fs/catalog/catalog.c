@@ -1,6 +1,7 @@
 #include "catalog/internal.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "source/sysdb.h"
 
 static bool open_userdb(struct catalog *catalog, const struct catalog_config *config,
@@ -53,10 +54,9 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
     catalog->loading_mtime = 0;
     if (catalog->stats.stores || catalog_is_writable(catalog) || config->userdb)
         return true;
-    return fail(err, ENOENT,
-                "%s: no kernel store there (.kdb, .ukdb, .kdbz, .kdb.bz2 or .kdb.zst); "
-                "name one, or start an empty cache with -o userdb=DIR",
-                config->source);
+    return fail_at(err, ENOENT, config->source,
+                   "no kernel store there (.kdb, .ukdb, .kdbz, .kdb.bz2 or .kdb.zst)" REMEDY
+                   "name one, or start an empty cache with -o userdb=DIR");
 }
 
 struct catalog *catalog_open(const struct catalog_config *config, struct error *err)
@@ -68,9 +68,9 @@ struct catalog *catalog_open(const struct catalog_config *config, struct error *
         .read_only = config->read_only,
         .salvage = config->salvage,
         .cu = config->cu,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .write_lock = PTHREAD_MUTEX_INITIALIZER,
-        .refresh_lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = LOCK_INITIALIZER(RANK_CATALOG),
+        .write_lock = LOCK_INITIALIZER(RANK_WRITE),
+        .refresh_lock = LOCK_INITIALIZER(RANK_REFRESH),
         .stop_watching = PTHREAD_COND_INITIALIZER,
         .user = {.user = true},
     };
@@ -99,7 +99,7 @@ void catalog_close(struct catalog *catalog)
     free(catalog);
 }
 
-pthread_mutex_t *catalog_lock(struct catalog *catalog)
+struct lock *catalog_lock(struct catalog *catalog)
 {
     return &catalog->lock;
 }

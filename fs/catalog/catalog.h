@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/bounds.h"
+#include "base/lock.h"
 #include "base/vector.h"
 #include "catalog/entry.h"
 
@@ -34,7 +35,7 @@ static inline void cleanup_catalog(struct catalog **catalog)
     catalog_close(*catalog);
 }
 
-pthread_mutex_t *catalog_lock(struct catalog *catalog);
+struct lock *catalog_lock(struct catalog *catalog);
 
 /* Its children are the archs. */
 struct entry *catalog_root(const struct catalog *catalog);

@@ -54,17 +54,17 @@ static bool is_listed(struct catalog *catalog, const struct row *row)
 static void give_up(const struct row *row, struct error *err)
 {
     if (err->cause != CAUSE_UNREADABLE)
-        error_set(err, EIO, "%s: damaged database (its index and its table disagree)",
-                  row->layer->path);
+        error_set(err, EIO, row->layer->path,
+                  "damaged database (its index and its table disagree)");
     err->code = EIO;
 }
 
 /* A listed row with the same bytes, as after a package upgrade; with a reference. */
 static struct row *find_twin(struct catalog *catalog, struct row *row)
 {
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     struct row *top = row_ref(row->listed ? row : row->entry->rows);
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     struct error ignored;
     if (top)
         measure(catalog, top, &ignored);
@@ -81,14 +81,14 @@ static struct row *find_twin(struct catalog *catalog, struct row *row)
 static struct row *fetch_anywhere(struct catalog *catalog, struct row *row, struct blob *blob,
                                   struct error *err)
 {
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     struct row *from = row_ref(row);
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     for (unsigned tries = 0; from && !fetch(catalog, from, blob, err); tries++) {
         blob_free(blob);
-        pthread_mutex_lock(&catalog->lock);
+        lock_take(&catalog->lock);
         row_unref(catalog, from);
-        pthread_mutex_unlock(&catalog->lock);
+        lock_release(&catalog->lock);
         if (err->code == ESTALE && tries == STALE_TRIES && is_listed(catalog, row))
             give_up(row, err);
         if (err->code != ESTALE || tries == STALE_TRIES)
@@ -164,17 +164,17 @@ bool row_prepare(struct catalog *catalog, struct row *row, struct error *err)
 {
     if (!row_measure(catalog, row, err))
         return false;
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     bool wanted = lacks_copy(row) && row->info.size <= FETCH_AHEAD_MAX;
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     return !wanted || keep_copy(catalog, row, err);
 }
 
 bool row_secure(struct catalog *catalog, struct row *row, struct error *err)
 {
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     bool wanted = lacks_copy(row) && cache_can_pin(&catalog->cache, row->info.size);
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     return !wanted || keep_copy(catalog, row, err);
 }
 
@@ -210,7 +210,7 @@ static struct content *fetch_and_decode(struct catalog *catalog, struct row *row
 static void report(struct row *row, struct error *err)
 {
     if (err->code == ESTALE || (is_damage(err) && row->reported)) {
-        err->text[0] = '\0';
+        err->reason[0] = '\0';
         return;
     }
     row->reported |= is_damage(err);
@@ -225,7 +225,7 @@ static void report(struct row *row, struct error *err)
 static struct content *load(struct catalog *catalog, struct row *row, struct error *err)
 {
     while (row->loading)
-        pthread_cond_wait(&catalog->cache.loaded, &catalog->lock);
+        lock_wait(&catalog->cache.loaded, &catalog->lock);
     struct content *cached = row->cached;
     if (cached)
         cached->references++;
@@ -235,10 +235,10 @@ static struct content *load(struct catalog *catalog, struct row *row, struct err
     }
 
     row->loading = true;
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     struct content *content = cached ? decode(row->layer->store, &cached->blob, err)
                                      : fetch_and_decode(catalog, row, err);
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     row->loading = false;
     pthread_cond_broadcast(&catalog->cache.loaded);
 

@@ -21,7 +21,7 @@ struct step {
 
 struct edit edit_open(struct catalog *catalog)
 {
-    pthread_mutex_lock(&catalog->write_lock);
+    lock_take(&catalog->write_lock);
     return (struct edit){.catalog = catalog};
 }
 
@@ -30,16 +30,16 @@ void edit_close(struct edit *edit)
     struct catalog *catalog = edit->catalog;
     if (edit->layer)
         store_rollback(edit->layer->store);
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     for (size_t i = 0; i < edit->steps.count; i++) {
         struct step *step = edit->steps.items[i];
         content_unref(step->content);
         row_unref(catalog, step->row);
         entry_unref(catalog, step->entry);
     }
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     vector_free_items(&edit->steps);
-    pthread_mutex_unlock(&catalog->write_lock);
+    lock_release(&catalog->write_lock);
 }
 
 void edit_catch_up(struct edit *edit)
@@ -91,7 +91,7 @@ static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durabl
     }
     store_rollback(layer->store);
     layer->retry = true;
-    return fail(err, EBUSY, "%s: it keeps being replaced", layer->path);
+    return fail_at(err, EBUSY, layer->path, "it keeps being replaced");
 }
 
 /*
@@ -126,9 +126,9 @@ bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t dead
             err->code = EBUSY;
             return false;
         }
-        pthread_mutex_unlock(&edit->catalog->write_lock);
+        lock_release(&edit->catalog->write_lock);
         clock_sleep(pause);
-        pthread_mutex_lock(&edit->catalog->write_lock);
+        lock_take(&edit->catalog->write_lock);
         pause = pause < PAUSE_MAX ? 2 * pause : pause;
     }
     arch->locked.until = 0;

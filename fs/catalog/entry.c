@@ -221,7 +221,7 @@ struct entry *entry_make_kernel(struct catalog *catalog, const char *stem, struc
     if (!entry || entry->args)
         return entry;
     entry_unref(catalog, entry);
-    return fail_null(err, EEXIST, "%s: a plain file has taken this kernel's path", file.text);
+    return fail_null_at(err, EEXIST, file.text, "a plain file has taken this kernel's path");
 }
 
 struct entry *entry_find_for_args(struct catalog *catalog, const struct args *args)

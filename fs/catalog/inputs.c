@@ -15,8 +15,8 @@ struct inputs inputs_survey(struct catalog *catalog, struct buffer *first)
 {
     struct inputs inputs = {0};
     GUARD(&catalog->refresh_lock);
-    pthread_mutex_lock(&catalog->write_lock);
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->write_lock);
+    lock_take(&catalog->lock);
     const struct layer *layer;
     for (size_t i = 0; (layer = layer_at(catalog, i)); i++) {
         bool faulty = !layer->blank && (layer->problem || layer->skipped || layer->needs_scan);
@@ -29,8 +29,8 @@ struct inputs inputs_survey(struct catalog *catalog, struct buffer *first)
             inputs.rocfft += row_state(row) == ROW_ROCFFT;
         }
     }
-    pthread_mutex_unlock(&catalog->lock);
-    pthread_mutex_unlock(&catalog->write_lock);
+    lock_release(&catalog->lock);
+    lock_release(&catalog->write_lock);
     return inputs;
 }
 
@@ -38,7 +38,7 @@ bool inputs_include(struct catalog *catalog, const struct stat *file)
 {
     /* Not the catalog's lock, which is never held across I/O: these keep the layers as well. */
     GUARD(&catalog->refresh_lock);
-    pthread_mutex_lock(&catalog->write_lock);
+    lock_take(&catalog->write_lock);
     bool found = false;
     const struct layer *layer;
     for (size_t i = 0; !found && (layer = layer_at(catalog, i)); i++) {
@@ -46,7 +46,7 @@ bool inputs_include(struct catalog *catalog, const struct stat *file)
         found = stat(layer->real, &status) == 0 && status.st_dev == file->st_dev &&
                 status.st_ino == file->st_ino;
     }
-    pthread_mutex_unlock(&catalog->write_lock);
+    lock_release(&catalog->write_lock);
     return found;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/lock.h"
 #include "base/table.h"
 #include "catalog/catalog.h"
 #include "source/userdb.h"
@@ -58,7 +59,7 @@ struct catalog {
     unsigned cu;
     struct vector sysdb;
 
-    pthread_mutex_t lock;
+    struct lock lock;
     struct entry *root;
     struct table entries, args, names;
     struct arena keys; /* all that is in `args` and `names` */
@@ -71,14 +72,14 @@ struct catalog {
     catalog_observer *observer;
     void *observer_context;
 
-    pthread_mutex_t write_lock;
+    struct lock write_lock;
     struct userdb *userdb; /* or NULL */
     struct stack user;
     struct md5 user_names; /* of its files, when its layers were last chosen */
     bool must_choose;
     bool user_reshaped; /* since SOURCE was last synced */
 
-    pthread_mutex_t refresh_lock;
+    struct lock refresh_lock;
     struct source *source;
     struct stack system;
 

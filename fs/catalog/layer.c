@@ -10,7 +10,7 @@
 void layer_set_problem(struct layer *layer, const struct error *err)
 {
     free(layer->problem);
-    layer->problem = strdup(err->text);
+    layer->problem = strdup(error_message(err).text);
     layer->problem_code = err->code == EINVAL ? EIO : err->code;
 }
 
@@ -45,7 +45,7 @@ static void reopen_for_salvage(struct layer *layer, const struct error *err)
     store_close(layer->store);
     layer->store = store;
     if (refused) {
-        log_warning("%s", err->text);
+        log_warning("%s", error_message(err).text);
         layer_set_problem(layer, err);
     }
 }

@@ -233,11 +233,12 @@ bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
     layer->edited_at = clock_steady();
     if (damaged && !layer->problem) {
         error_remedy(err, "the kernels that can be reached are served; restore it from a copy");
-        log_warning("%s", err->text);
+        log_warning("%s", error_message(err).text);
         layer_set_problem(layer, err);
     }
     if (load.skipped > layer->skipped && !layer->needs_scan)
-        log_warning("%s: left out %zu rows: %s", layer->path, load.skipped, load.why_skipped.text);
+        log_warning("%s: left out %zu rows: %s", layer->path, load.skipped,
+                    error_message(&load.why_skipped).text);
     layer->skipped = load.skipped;
     return !layer->needs_scan;
 }

@@ -80,10 +80,10 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
         catalog->loading_mtime = mtime ? mtime : 1;
     }
     size_t rows = store_estimate(layer->store);
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     table_reserve(&catalog->entries, rows);
     table_reserve(&catalog->args, rows);
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     if (layer_scan(catalog, layer, err))
         return true;
     layer_set_problem(layer, err);
@@ -93,9 +93,9 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
 
 static void warn_of(const struct layer *layer, const struct layer *old, const struct error *err)
 {
-    bool said = old && old->problem && strcmp(old->problem, err->text) == 0;
+    bool said = old && old->problem && strcmp(old->problem, error_message(err).text) == 0;
     if (!said && !layer->blank && err->code != ESTALE && err->code != ENOENT)
-        log_warning("%s", err->text);
+        log_warning("%s", error_message(err).text);
 }
 
 /* The layer for a slot, or NULL. Sets `fatal`, with `err`, if the catalog must not open. */

@@ -124,7 +124,7 @@ static bool adopt_countless_files(struct catalog *catalog)
             log_info("moved the rows of %s into %s, which MIOpen opens", old->path, layer->path);
             adopted = true;
         } else if (is_damage(&err)) {
-            log_warning("cannot move its rows into %s: %s", layer->path, err.text);
+            log_warning("cannot move its rows into %s: %s", layer->path, error_message(&err).text);
             layer_set_problem(old, &err);
         }
     }
@@ -194,8 +194,9 @@ static bool check_arch(const struct catalog *catalog, const struct layer *layer,
     if (!named.arch[0] && userdb_only_file(catalog->userdb))
         target_from_file_name(choice->path, &named);
     return !named.arch[0] || strcmp(named.arch, choice->target.arch) == 0 ||
-           fail(err, EROFS, "%s: it is for %s, so %s is read-only; give a directory as userdb",
-                choice->path, named.arch, choice->target.arch);
+           fail_at(err, EROFS, choice->path,
+                   "it is for %s, so %s is read-only" REMEDY "give a directory as userdb",
+                   named.arch, choice->target.arch);
 }
 
 bool user_may_write(struct catalog *catalog, const struct arch *arch, struct error *err)
@@ -228,10 +229,10 @@ static struct layer *create_layer(struct catalog *catalog, const struct choice *
     /* The listing leaves out an ordinary file only for lack of memory. */
     struct stat status;
     if (lstat(choice->path, &status) != 0)
-        return fail_null(err, ENOENT, "%s: it vanished as it was made", choice->path);
+        return fail_null_at(err, ENOENT, choice->path, "it vanished as it was made");
     if (S_ISREG(status.st_mode) && status.st_nlink == 1)
         return allocated(NULL, err);
-    return fail_null(err, EIO, "%s: cannot be used as the user database", choice->path);
+    return fail_null_at(err, EIO, choice->path, "cannot be used as the user database");
 }
 
 struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struct error *err)
@@ -257,8 +258,8 @@ struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struc
     /* Rows that are still to be moved here would replace whatever is written now. */
     const struct layer *countless = countless_layer(catalog, arch->name);
     if (countless && countless != layer && !countless->problem && layer->chosen)
-        return fail_null(err, EBUSY, "%s: its rows cannot be moved into %s yet", countless->path,
-                         layer->path);
+        return fail_null_at(err, EBUSY, countless->path, "its rows cannot be moved into %s yet",
+                            layer->path);
     if (!layer->target.arch[0])
         snprintf(layer->target.arch, ARCH_SIZE, "%s", arch->name);
     layer_choose(catalog, layer, true);

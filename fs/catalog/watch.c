@@ -5,6 +5,7 @@
 #include "catalog/internal.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/thread.h"
 #include "store/sqlite/writer.h"
 
@@ -73,11 +74,11 @@ bool refresh_stacks(struct catalog *catalog, bool urgent, struct error *err)
 void catalog_refresh(struct catalog *catalog, bool urgent)
 {
     struct timespec deadline = clock_to_timespec(clock_wall() + REFRESH_WAIT);
-    if (pthread_mutex_timedlock(&catalog->refresh_lock, &deadline) != 0)
+    if (pthread_mutex_timedlock(&catalog->refresh_lock.mutex, &deadline) != 0)
         return;
     struct error ignored; /* Only memory can be lacking, and the next refresh tries again. */
     refresh_stacks(catalog, urgent, &ignored);
-    pthread_mutex_unlock(&catalog->refresh_lock);
+    lock_release(&catalog->refresh_lock);
 }
 
 static void tidy_user_databases(struct catalog *catalog)
@@ -92,11 +93,10 @@ static void tidy_user_databases(struct catalog *catalog)
 
 static bool wait_for_next_look(struct catalog *catalog)
 {
-    struct timespec next = clock_to_timespec(clock_steady() + POLL_INTERVAL);
+    int64_t next = clock_steady() + POLL_INTERVAL;
     GUARD(&catalog->lock);
     cache_sweep(&catalog->cache);
-    while (catalog->watching && pthread_cond_clockwait(&catalog->stop_watching, &catalog->lock,
-                                                       CLOCK_MONOTONIC, &next) == 0)
+    while (catalog->watching && lock_wait_until(&catalog->stop_watching, &catalog->lock, next))
         continue;
     return catalog->watching;
 }

@@ -165,11 +165,10 @@ bool packing_write(struct catalog *catalog, const struct vector *rows, const cha
     *result = (struct packing_result){0};
     if (packing->show_progress)
         progress_begin(&job.progress, "packing", rows->count);
-    bool written =
-        list_items(&job, rows, err) && begin(&job, path, err) &&
-        map_items(&job, job.count, compress_item, add_item, err) &&
-        (result->kernels || fail(err, ENODATA, "%s: there is no kernel to pack", path)) &&
-        pack_finish(job.writer, err);
+    bool written = list_items(&job, rows, err) && begin(&job, path, err) &&
+                   map_items(&job, job.count, compress_item, add_item, err) &&
+                   (result->kernels || fail_at(err, ENODATA, path, "there is no kernel to pack")) &&
+                   pack_finish(job.writer, err);
     if (packing->show_progress)
         progress_end(&job.progress);
     return written;

@@ -17,9 +17,9 @@ static bool read_checked(struct catalog *catalog, struct row *row, struct sound 
         return true;
     blob_free(&sound->blob);
     buffer_free(&sound->object);
-    if (!err->text[0])
-        error_set(err, err->code, "%s: it changed while it was being read; try again",
-                  row->layer->path);
+    if (!error_has_reason(err))
+        error_set(err, err->code, row->layer->path,
+                  "it changed while it was being read" REMEDY "try again");
     AUTO_BUFFER struct buffer path = {0};
     entry_path(row->entry, &path);
     error_prefix(err, "%s", path.failed ? row->entry->name : path.data);
@@ -46,7 +46,8 @@ bool sound_read(struct catalog *catalog, struct row *row, bool salvage, struct s
     struct row *next = row_beneath(catalog, row);
     /* Salvage can list one row twice, and it is lost only if both fail. */
     if (!next || next->layer != row->layer || row->id < STORE_CARVED_ID)
-        buffer_add(&sound->losses, (struct span){err->text, strlen(err->text) + 1});
+        buffer_add(&sound->losses,
+                   (struct span){error_message(err).text, strlen(error_message(err).text) + 1});
     bool read = !next || sound_read(catalog, next, salvage, sound, err);
     GUARD(&catalog->lock);
     row_unref(catalog, next);

@@ -143,7 +143,7 @@ static void close_row(struct open_row *open)
     struct item *item = STEAL(open->item);
     if (!item)
         return;
-    pthread_mutex_lock(catalog_lock(catalog));
+    lock_take(catalog_lock(catalog));
     item->pages_out += open->pages;
     open->pages = 0;
     bool finished = item->pages_out >= layout_row_pages(item);
@@ -151,7 +151,7 @@ static void close_row(struct open_row *open)
     if (open->content && layout_row_pages(item) > 1)
         hold(open->image, item);
     row_release(catalog, item->row);
-    pthread_mutex_unlock(catalog_lock(catalog));
+    lock_release(catalog_lock(catalog));
     content_release(catalog, STEAL(open->content), finished);
 }
 
@@ -168,9 +168,9 @@ static bool open_row(struct open_row *open, struct item *item, bool at_leaf, str
 {
     struct catalog *catalog = open->image->catalog;
     close_row(open);
-    pthread_mutex_lock(catalog_lock(catalog));
+    lock_take(catalog_lock(catalog));
     row_hold(catalog, item->row);
-    pthread_mutex_unlock(catalog_lock(catalog));
+    lock_release(catalog_lock(catalog));
     open->content = row_load(catalog, item->row, err);
     open->item = item;
     bool loaded = open->content != NULL;

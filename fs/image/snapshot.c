@@ -69,9 +69,9 @@ static void keep(struct image *image, struct item *item, size_t *kept_bytes)
         return;
     *kept_bytes += item->row->info.size;
     item->kept = true;
-    pthread_mutex_lock(catalog_lock(image->catalog));
+    lock_take(catalog_lock(image->catalog));
     row_hold(image->catalog, item->row);
-    pthread_mutex_unlock(catalog_lock(image->catalog));
+    lock_release(catalog_lock(image->catalog));
     struct error err; /* It reads as a miss if it is gone already. */
     refuse(&err, 0);
     row_secure(image->catalog, item->row, &err);

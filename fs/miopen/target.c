@@ -195,7 +195,7 @@ bool target_of_store(struct store *store, const char *path, struct target *targe
     }
     if (search.found || !sound)
         return search.found;
-    error_set(err, EINVAL, "%s: neither its name nor its kernels tell which GPU it is for", path);
+    error_set(err, EINVAL, path, "neither its name nor its kernels tell which GPU it is for");
     error_remedy(err, "rename the file after its arch, as in gfx942%s",
                  path_has_extension(path, ".ukdb") ? ".ukdb" : ".kdb");
     return false;

@@ -70,7 +70,7 @@ static int report_early_end(int status)
     if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
         return WEXITSTATUS(status); /* it has said why */
     struct error err;
-    error_set(&err, EIO, "the driver ended before the mount answered: %s",
+    error_set(&err, EIO, NULL, "the driver ended before the mount answered: %s",
               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it was stopped or unmounted");
     log_error(&err);
     return EXIT_FAILURE;

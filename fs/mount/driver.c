@@ -27,15 +27,15 @@ __attribute__((format(printf, 2, 0))) static void log_libfuse(enum fuse_log_leve
                                                               const char *format, va_list values)
 {
     struct error message = {.code = EIO};
-    vsnprintf(message.text, sizeof message.text, format, values);
-    if (span_ends(span_of(message.text), "\n"))
-        message.text[strlen(message.text) - 1] = '\0';
+    vsnprintf(message.reason, sizeof message.reason, format, values);
+    if (span_ends(span_of(message.reason), "\n"))
+        message.reason[strlen(message.reason) - 1] = '\0';
     if (level <= FUSE_LOG_ERR)
         log_error(&message);
     else if (level == FUSE_LOG_WARNING)
-        log_warning("%s", message.text);
+        log_warning("%s", message.reason);
     else
-        log_info("%s", message.text);
+        log_info("%s", message.reason);
 }
 
 /* Only what every libfuse from 3.14 takes. Its other atime flags would change nothing here. */
@@ -94,8 +94,8 @@ static bool mount_and_serve(struct driver *driver, struct server *server, struct
     if (fuse_set_signal_handlers(session) != 0)
         return fail_errno(err, "cannot handle signals");
     bool ok = fuse_session_mount(session, driver->mountpoint) == 0 ||
-              fail(err, EPERM, "%s: the system refused the mount; %s", driver->options->mountpoint,
-                   rights_remedy());
+              fail_at(err, EPERM, driver->options->mountpoint,
+                      "the system refused the mount" REMEDY "%s", rights_remedy());
     if (ok) {
         daemon_hold_signals(false);
         ok = server_run(server, on_ready, driver, err);

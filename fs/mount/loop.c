@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/thread.h"
 #include "tree/tree.h"
 
@@ -42,7 +43,7 @@ struct loop {
     bool may_spin;                  /* fixed */
     unsigned spin_penalty, no_spin; /* the reader's */
 
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t worker_left;
     unsigned workers, idle;
     struct worker *leaver; /* has ended, and is joined by the next to end */
@@ -185,12 +186,12 @@ static void *work(void *context)
             read_and_run(worker);
     } while (rejoin_idle(loop));
 
-    pthread_mutex_lock(&loop->lock);
+    lock_take(&loop->lock);
     struct worker *earlier = loop->leaver;
     loop->leaver = worker;
     loop->workers--;
     pthread_cond_signal(&loop->worker_left);
-    pthread_mutex_unlock(&loop->lock);
+    lock_release(&loop->lock);
     join_worker(earlier);
     return NULL;
 }
@@ -220,7 +221,7 @@ struct loop *loop_start(struct fuse_session *session, struct error *err)
         .session = session,
         .device = fuse_session_fd(session),
         .may_spin = thread_count_cores() > 1,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = LOCK_INITIALIZER(RANK_LEAF),
         .worker_left = PTHREAD_COND_INITIALIZER,
     };
     if (set_up(loop, err))
@@ -246,12 +247,12 @@ bool loop_wait(struct loop *loop, struct error *err)
 
 void loop_stop(struct loop *loop)
 {
-    pthread_mutex_lock(&loop->lock);
+    lock_take(&loop->lock);
     loop->stopping = true;
     eventfd_write(loop->stop, 1);
     while (loop->workers)
-        pthread_cond_wait(&loop->worker_left, &loop->lock);
-    pthread_mutex_unlock(&loop->lock);
+        lock_wait(&loop->worker_left, &loop->lock);
+    lock_release(&loop->lock);
     join_worker(loop->leaver);
     cleanup_close(&loop->events);
     cleanup_close(&loop->stop);

@@ -70,7 +70,7 @@ int main(int argc, char **argv)
     }
     if (act(&options, &err))
         return EXIT_SUCCESS;
-    if (!err.text[0])
+    if (!error_has_reason(&err))
         error_prefix(&err, "%s", options.source);
     log_error(&err);
     return EXIT_FAILURE;

@@ -59,14 +59,13 @@ static struct mounted find_mount(const char *path)
 static bool fail_unreachable(const char *typed, struct error *err)
 {
     if (errno == ENOENT)
-        return fail(err, ENOENT, "%s: the mount point does not exist; create it with mkdir -p",
-                    typed);
+        return fail_at(err, ENOENT, typed,
+                       "the mount point does not exist" REMEDY "create it with mkdir -p");
     if (errno == ENOTCONN || errno == ECONNABORTED)
-        return fail(err, ENOTCONN,
-                    "%s: a stale mount is in the way, its driver has ended; remove it with "
-                    "fusermount3 -u, or umount as root",
-                    typed);
-    return fail_errno(err, "%s: cannot reach the mount point", typed);
+        return fail_at(err, ENOTCONN, typed,
+                       "a stale mount is in the way, its driver has ended" REMEDY
+                       "remove it with fusermount3 -u, or umount as root");
+    return fail_errno_at(err, typed, "cannot reach the mount point");
 }
 
 static bool check_directory(const char *typed, struct error *err)
@@ -76,10 +75,9 @@ static bool check_directory(const char *typed, struct error *err)
     struct stat status;
     if (statfs(typed, &filesystem) != 0 || stat(typed, &status) != 0)
         return fail_unreachable(typed, err);
-    return S_ISDIR(status.st_mode) ||
-           fail(err, ENOTDIR,
-                "%s: the mount point is not a directory; give SOURCE first, then a directory",
-                typed);
+    return S_ISDIR(status.st_mode) || fail_at(err, ENOTDIR, typed,
+                                              "the mount point is not a directory" REMEDY
+                                              "give SOURCE first, then a directory");
 }
 
 char *mountpoint_resolve(const char *typed, struct error *err)
@@ -92,9 +90,9 @@ char *mountpoint_resolve(const char *typed, struct error *err)
         return NULL;
     }
     if (find_mount(path).is_kdbfs)
-        return fail_null(err, EBUSY,
-                         "%s: kdbfs is already mounted there; unmount it first with fusermount3 -u",
-                         typed);
+        return fail_null_at(err, EBUSY, typed,
+                            "kdbfs is already mounted there" REMEDY
+                            "unmount it first with fusermount3 -u");
     return STEAL(path);
 }
 
@@ -119,14 +117,14 @@ bool mountpoint_remount(const struct options *options, struct error *err)
         return fail_unreachable(typed, err);
     struct mounted mounted = find_mount(path);
     if (!mounted.is_kdbfs)
-        return fail(err, EINVAL, "%s: kdbfs is not mounted there; leave out 'remount'", typed);
+        return fail_at(err, EINVAL, typed,
+                       "kdbfs is not mounted there" REMEDY "leave out 'remount'");
     if (mounted.read_only && !(options->flags & MS_RDONLY))
-        return fail(err, EROFS,
-                    "%s: was mounted read-only, which a remount cannot undo; unmount it, and mount "
-                    "it again with -o rw,userdb=DIR",
-                    typed);
+        return fail_at(err, EROFS, typed,
+                       "was mounted read-only, which a remount cannot undo" REMEDY
+                       "unmount it, and mount it again with -o rw,userdb=DIR");
     if (!change_flags(path, mounted, options->flags)) {
-        error_set_errno(err, "%s: cannot remount", typed);
+        error_set_errno(err, typed, "cannot remount");
         if (err->code == EPERM)
             error_remedy(err, "only root can; unmount it and mount it again");
         else if (err->code == EBUSY)

@@ -23,7 +23,7 @@ static bool fail_unknown(struct span name, struct error *err)
     struct nearest nearest = nearest_begin(name);
     for (size_t i = 0; i < COUNT_OF(option_rules); i++)
         nearest_offer(&nearest, option_rules[i].name);
-    error_set(err, EINVAL, "unknown option '%.*s'", SPAN_BRIEF(name));
+    error_set(err, EINVAL, NULL, "unknown option '%.*s'", SPAN_BRIEF(name));
     return nearest_suggest(&nearest, "", err);
 }
 
@@ -159,7 +159,8 @@ static bool apply_list(struct parser *parser, const char *list, struct error *er
 static bool add_operand(struct options *options, const char *text, struct error *err)
 {
     if (options->mountpoint)
-        return fail(err, EINVAL, "one argument too many: '%s'; join several stores with ':'", text);
+        return fail(err, EINVAL,
+                    "one argument too many: '%s'" REMEDY "join several stores with ':'", text);
     *(options->source ? &options->mountpoint : &options->source) = text;
     return true;
 }

@@ -20,8 +20,9 @@ static bool check_device(struct error *err)
         return true;
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
         return fail(err, ENODEV,
-                    DEVICE ": there is no FUSE device; run 'modprobe fuse'; " CONTAINER_NEEDS);
-    error_set_errno(err, DEVICE ": cannot open the FUSE device");
+                    DEVICE ": there is no FUSE device" REMEDY
+                           "run 'modprobe fuse'; " CONTAINER_NEEDS);
+    error_set_errno(err, NULL, DEVICE ": cannot open the FUSE device");
     if (err->code == EACCES || err->code == EPERM)
         error_remedy(err,
                      "mount as root, or have root run 'chmod 666 " DEVICE "'; " CONTAINER_NEEDS);
@@ -78,21 +79,21 @@ bool rights_check(const struct options *options, const char *mountpoint, struct 
     if (can_call_mount() && !options->auto_unmount)
         return true;
     if (!has_fusermount())
-        return fail(err, ENOENT, "fusermount3 is not installed, and %s; install the fuse3 package",
-                    options->auto_unmount ? "auto_unmount needs it"
-                                          : "an unprivileged mount needs it");
+        return fail(
+            err, ENOENT, "fusermount3 is not installed, and %s" REMEDY "install the fuse3 package",
+            options->auto_unmount ? "auto_unmount needs it" : "an unprivileged mount needs it");
     if (getuid() == 0)
         return true;
     if ((options->allow_other || options->allow_root) && !users_may_allow_others())
         return fail(err, EPERM,
-                    "%s is not permitted to users here; have root add the line 'user_allow_other' "
-                    "to " CONFIGURATION ", or mount as root",
+                    "%s is not permitted to users here" REMEDY
+                    "have root add the line 'user_allow_other' to " CONFIGURATION
+                    ", or mount as root",
                     options->allow_other ? "allow_other" : "allow_root");
     if (access(mountpoint, W_OK) != 0 && errno == EACCES)
-        return fail(err, EACCES,
-                    "%s: no permission to write to the mount point; use a directory of your own, "
-                    "or mount as root",
-                    options->mountpoint);
+        return fail_at(err, EACCES, options->mountpoint,
+                       "no permission to write to the mount point" REMEDY
+                       "use a directory of your own, or mount as root");
     return true;
 }
 

@@ -136,9 +136,9 @@ bool library_read(const char *path, enum library_depth depth, struct library *li
     elf_version(EV_CURRENT);
     AUTO(end_elf) Elf *elf = S_ISREG(status.st_mode) ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : NULL;
     if (!elf || elf_kind(elf) != ELF_K_ELF)
-        return fail(err, ENOEXEC, "%s: not a program or a shared library", path);
+        return fail_at(err, ENOEXEC, path, "not a program or a shared library");
     if (!elf_nextscn(elf, NULL))
-        return fail(err, ENOEXEC, "%s: it is cut off, or has no section table", path);
+        return fail_at(err, ENOEXEC, path, "it is cut off, or has no section table");
     for (Elf_Scn *place = NULL; (place = elf_nextscn(elf, place));) {
         if (!read_section(elf, place, depth, library, err))
             return false;

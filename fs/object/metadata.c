@@ -5,6 +5,7 @@
 #include "object/metadata_note.h"
 
 #include <gelf.h>
+#include <pthread.h>
 #include <stdio.h>
 
 /* From AMD's ABI. */

@@ -82,7 +82,7 @@ static bool read_names(struct folder *folder, const char *path, struct error *er
     if (failure == 0 || failure == ENOENT)
         return true;
     errno = failure;
-    error_set_errno(err, "%s: cannot list the directory", path);
+    error_set_errno(err, path, "cannot list the directory");
     if (failure == EACCES)
         error_remedy(err, "get read permission on it, or name its stores one by one");
     return false;

@@ -24,7 +24,7 @@ struct stream {
 static bool damaged(const struct stream *stream, struct error *err)
 {
     return fail_because(err, CAUSE_DAMAGED, EIO,
-                        "its %s data is damaged; download or copy it again",
+                        "its %s data is damaged" REMEDY "download or copy it again",
                         codec_name(stream->job->codec));
 }
 
@@ -60,8 +60,8 @@ static bool step_zstd(struct stream *stream, struct error *err)
     stream->inside = result != 0;
     return !ZSTD_isError(result) ||
            fail_because(err, CAUSE_DAMAGED, EIO,
-                        "its zstd data cannot be read (%s); download or copy it again, or unpack "
-                        "it with zstd -d",
+                        "its zstd data cannot be read (%s)" REMEDY
+                        "download or copy it again, or unpack it with zstd -d",
                         ZSTD_getErrorName(result));
 }
 
@@ -75,7 +75,7 @@ static uint64_t big_endian(const char *bytes, size_t size)
 
 static bool no_space(const struct stream *stream, struct error *err)
 {
-    error_set_errno(err, "cannot unpack its %ju bytes into %s", (uintmax_t)stream->declared,
+    error_set_errno(err, NULL, "cannot unpack its %ju bytes into %s", (uintmax_t)stream->declared,
                     stream->job->directory);
     error_remedy(err, "make room there, or point XDG_CACHE_HOME elsewhere");
     return false;
@@ -86,8 +86,8 @@ static bool read_header(struct stream *stream, struct error *err)
     if (stream->out_size < HEADER_SIZE ||
         memcmp(stream->out, SQLITE_MAGIC, sizeof SQLITE_MAGIC) != 0)
         return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
-                            "what it unpacks to is not an SQLite database; if it is an archive, "
-                            "extract the .kdb file from it");
+                            "what it unpacks to is not an SQLite database" REMEDY
+                            "if it is an archive, extract the .kdb file from it");
     uint64_t page_size = big_endian(stream->out + 16, 2);
     stream->declared = (page_size == 1 ? 65536 : page_size) * big_endian(stream->out + 28, 4);
     struct statvfs disk;
@@ -104,8 +104,8 @@ static bool flush(struct stream *stream, struct error *err)
         return false;
     if (stream->out_size > stream->declared - stream->written)
         return fail_because(err, CAUSE_DAMAGED, EIO,
-                            "it unpacks to more than the %ju bytes that its header declares; get "
-                            "a fresh copy",
+                            "it unpacks to more than the %ju bytes that its header declares" REMEDY
+                            "get a fresh copy",
                             (uintmax_t)stream->declared);
     for (size_t done = 0; done < stream->out_size;) {
         ssize_t size = write(stream->job->output, stream->out + done, stream->out_size - done);
@@ -143,7 +143,7 @@ static bool run(struct stream *stream, struct progress *progress, struct error *
             return false;
         if (stream->in_size == 0 && stream->inside && stream->out_size == before)
             return fail_because(err, CAUSE_TRUNCATED, EIO,
-                                "its %s stream is truncated; download or copy it again",
+                                "its %s stream is truncated" REMEDY "download or copy it again",
                                 codec_name(stream->job->codec));
         if ((stream->written > 0 || stream->out_size >= HEADER_SIZE) && !flush(stream, err))
             return false;
@@ -151,10 +151,10 @@ static bool run(struct stream *stream, struct progress *progress, struct error *
     if (!flush(stream, err))
         return false;
     return stream->written == stream->declared ||
-           fail_because(
-               err, CAUSE_TRUNCATED, EIO,
-               "it is truncated: it unpacks to %ju of %ju bytes; download or copy it again",
-               (uintmax_t)stream->written, (uintmax_t)stream->declared);
+           fail_because(err, CAUSE_TRUNCATED, EIO,
+                        "it is truncated: it unpacks to %ju of %ju bytes" REMEDY
+                        "download or copy it again",
+                        (uintmax_t)stream->written, (uintmax_t)stream->declared);
 }
 
 bool inflate_store(const struct inflate_job *job, struct error *err)

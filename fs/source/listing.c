@@ -133,11 +133,12 @@ static char *locate(const struct listing *listing, struct entry *entry, struct e
         return NULL;
     }
     if (status.st_mode == 0)
-        return fail_null(err, ENOENT,
-                         "%s: links to %s, which is missing; repair or remove the link", path,
-                         real);
+        return fail_null_at(err, ENOENT, path,
+                            "links to %s, which is missing" REMEDY "repair or remove the link",
+                            real);
     if (!S_ISREG(status.st_mode))
-        return fail_null(err, ENOENT, "%s: is not a regular file; put a store in its place", path);
+        return fail_null_at(err, ENOENT, path,
+                            "is not a regular file" REMEDY "put a store in its place");
     return links == LINKS_ALL || resolve_check_hard_links(real, err) ? STEAL(real) : NULL;
 }
 
@@ -160,9 +161,9 @@ static bool examine(const struct listing *listing, struct entry *entry)
     AUTO_FREE char *real = locate(listing, entry, &err);
     if (real && !stamp_take(real, &stamp))
         return false;
-    if (!real && err.text[0] && !entry->warned)
-        log_warning("%s", err.text);
-    entry->warned = !real && err.text[0];
+    if (!real && error_has_reason(&err) && !entry->warned)
+        log_warning("%s", error_message(&err).text);
+    entry->warned = !real && error_has_reason(&err);
     if (!real && err.code != ENOENT && err.code != ELOOP && !resolve_refused(&err))
         return false;
     struct source_file *file = &entry->file;
@@ -272,7 +273,7 @@ bool listing_refresh(struct listing *listing, bool thorough)
     bool changed = false;
     bool ok = update(listing, thorough, &changed, &err);
     if (!ok && !listing->warned)
-        log_warning("%s", err.text);
+        log_warning("%s", error_message(&err).text);
     listing->warned = !ok;
     return changed;
 }

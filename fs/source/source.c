@@ -61,29 +61,29 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
 {
     struct stat link;
     if (mode == 0 && lstat(path, &link) == 0)
-        return fail(err, ENOENT, "%s: links to %s, which is missing; repair the link", path, real);
+        return fail_at(err, ENOENT, path, "links to %s, which is missing" REMEDY "repair the link",
+                       real);
     if (mode == 0)
-        return fail(err, ENOENT,
-                    "%s: no such file or directory; check the path (SOURCE is a list, so write a "
-                    "colon in a name as \\:)",
-                    path) ||
+        return fail_at(err, ENOENT, path,
+                       "no such file or directory" REMEDY
+                       "check the path (SOURCE is a list, so write a colon in a name as \\:)") ||
                suggest_path(path, err);
     if (S_ISFIFO(mode) || S_ISSOCK(mode))
-        return fail(err, EINVAL,
-                    "%s: is a pipe or socket, not a regular file; save the store to a file and "
-                    "give that",
-                    path);
+        return fail_at(err, EINVAL, path,
+                       "is a pipe or socket, not a regular file" REMEDY
+                       "save the store to a file and give that");
     if (!S_ISREG(mode) && !S_ISDIR(mode))
-        return fail(err, EINVAL,
-                    "%s: is a device, not a regular file; give a .kdb file or a directory", path);
+        return fail_at(err, EINVAL, path,
+                       "is a device, not a regular file" REMEDY "give a .kdb file or a directory");
     if (faccessat(AT_FDCWD, real, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
         return true;
     if (errno != EACCES)
         return fail_errno(err, "%s", path);
-    return fail_because(err, CAUSE_UNREADABLE, EACCES,
-                        "%s: permission denied; have its owner make it readable (chmod a+rX), or "
-                        "run as a user who can read it",
-                        path);
+    return fail_because(
+        err, CAUSE_UNREADABLE, EACCES,
+        "%s: permission denied" REMEDY
+        "have its owner make it readable (chmod a+rX), or run as a user who can read it",
+        path);
 }
 
 static bool is_compressed(const char *real)
@@ -111,7 +111,7 @@ static bool add_part(struct source *source, const char *text, struct error *err)
     bool packs = span_starts(span_of(text), SOURCE_PACKS_PREFIX "/");
     AUTO_FREE char *path = path_absolute(text + (packs ? strlen(SOURCE_PACKS_PREFIX) : 0));
     if (!path)
-        return fail_errno(err, "%s: cannot tell the working directory", text);
+        return fail_errno_at(err, text, "cannot tell the working directory");
     if (packs)
         return add_listing(source, path, LISTING_PACKS, LINKS_ALL, err);
     struct stat status;
@@ -136,7 +136,8 @@ static bool add_list(struct source *source, const char *text, struct error *err)
             return false;
     }
     return source->parts.count > 0 ||
-           fail(err, EINVAL, "SOURCE is empty; give a store, a directory of stores, or auto");
+           fail(err, EINVAL,
+                "SOURCE is empty" REMEDY "give a store, a directory of stores, or auto");
 }
 
 static bool add_auto(struct source *source, struct error *err)
@@ -146,10 +147,11 @@ static bool add_auto(struct source *source, struct error *err)
         !add_listing(source, places.user, LISTING_STORES, LINKS_TRUSTED, err))
         return false;
     if (!places.system && access(places.user, F_OK) != 0)
-        return fail(err, ENOENT,
-                    "auto: found no MIOpen in /opt/rocm or in a PyTorch wheel, and no cache at %s; "
-                    "set ROCM_PATH or MIOPEN_SYSTEM_DB_PATH, or give the stores' paths",
-                    places.user);
+        return fail(
+            err, ENOENT,
+            "auto: found no MIOpen in /opt/rocm or in a PyTorch wheel, and no cache at %s" REMEDY
+            "set ROCM_PATH or MIOPEN_SYSTEM_DB_PATH, or give the stores' paths",
+            places.user);
     log_info("auto: system directory: %s", places.system ? places.system : "none found");
     log_info("auto: user cache: %s", places.user);
     source->userdb = STEAL(places.user);

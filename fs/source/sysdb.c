@@ -20,8 +20,8 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
     struct stat status;
     AUTO_FREE char *real = resolve_path(absolute, LINKS_ALL, &status, err);
     if (real && !S_ISDIR(status.st_mode))
-        return fail(err, ENOTDIR, "%s: not a directory; give MIOpen's share/miopen/db as sysdb",
-                    path);
+        return fail_at(err, ENOTDIR, path,
+                       "not a directory" REMEDY "give MIOpen's share/miopen/db as sysdb");
     return real && vector_adopt(directories, STEAL(real), err);
 }
 
@@ -104,9 +104,9 @@ bool sysdb_read(const char *path, const struct stamp *stamp, uint64_t offset, si
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
-        return errno == ENOENT ? refuse(err, ESTALE) : fail_errno(err, "%s: cannot read it", path);
+        return errno == ENOENT ? refuse(err, ESTALE) : fail_errno_at(err, path, "cannot read it");
     struct stamp now = stamp_of(&status);
     if (!stamp_same_database(&now, stamp))
         return refuse(err, ESTALE);
-    return buffer_read_at(out, fd, offset, size) || fail_errno(err, "%s: cannot read it", path);
+    return buffer_read_at(out, fd, offset, size) || fail_errno_at(err, path, "cannot read it");
 }

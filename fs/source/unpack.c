@@ -15,10 +15,9 @@
 
 void unpack_rename_error(struct error *err, const char *from, const char *to)
 {
-    size_t size = strlen(from);
-    if (strncmp(err->text, from, size) == 0 && strncmp(err->text + size, ": ", 2) == 0)
-        memmove(err->text, err->text + size + 2, strlen(err->text + size + 2) + 1);
-    error_prefix(err, "%s", to);
+    if (strcmp(err->path, from) == 0)
+        err->path[0] = '\0';
+    error_at(err, to);
 }
 
 /* Under sudo, HOME may still be the user's, where root must neither leave files nor trust them. */
@@ -67,8 +66,9 @@ static char *cache_directory(struct error *err)
     snprintf(name, sizeof name, "kdbfs-%u", (unsigned)geteuid());
     directory = claim_directory("/var/tmp", name);
     if (!directory)
-        error_set(err, EACCES,
-                  "there is no directory to unpack it into; set XDG_CACHE_HOME to one of your own");
+        error_set(err, EACCES, NULL,
+                  "there is no directory to unpack it into" REMEDY
+                  "set XDG_CACHE_HOME to one of your own");
     return directory;
 }
 
@@ -152,7 +152,8 @@ static bool make_copy(struct inflate_job *job, const struct stat *before, const 
     struct stat after;
     if (fstat(job->input, &after) != 0 ||
         strcmp(digest_status(before).text, digest_status(&after).text) != 0)
-        return fail(err, EAGAIN, "it changed while being unpacked; try again when it is complete");
+        return fail(err, EAGAIN,
+                    "it changed while being unpacked" REMEDY "try again when it is complete");
     if (!scratch_keep(&scratch, copy))
         return fail_errno(err, "cannot unpack it into %s", job->directory);
     remove_others(job->directory, path_base(copy));
@@ -179,7 +180,7 @@ struct store *unpack_open(const char *path, struct error *err)
     ssize_t size =
         input < 0 || fstat(input, &status) != 0 ? -1 : pread(input, magic, sizeof magic, 0);
     if (size < 0) {
-        error_set_errno(err, "%s", path);
+        error_set_errno(err, NULL, "%s", path);
         return NULL;
     }
     enum codec codec = codec_detect((struct span){magic, (size_t)size});

@@ -28,9 +28,9 @@ static bool prepare_directory(const char *real, struct error *err)
 static bool check_file(const char *path, const char *real, mode_t mode, struct error *err)
 {
     if (mode != 0 && !S_ISREG(mode))
-        return fail(err, EINVAL,
-                    "%s: is not a regular file; give userdb= a directory or a " EXTENSION " file",
-                    path);
+        return fail_at(err, EINVAL, path,
+                       "is not a regular file" REMEDY "give userdb= a directory or a " EXTENSION
+                       " file");
     return resolve_check_hard_links(real, err);
 }
 
@@ -61,10 +61,11 @@ struct userdb *userdb_open(const char *path, const char *mountpoint, struct erro
 {
     resolve_avoid(mountpoint);
     if (!path[0])
-        return fail_null(err, EINVAL, "userdb is empty; give a directory or a " EXTENSION " file");
+        return fail_null(err, EINVAL,
+                         "userdb is empty" REMEDY "give a directory or a " EXTENSION " file");
     AUTO_FREE char *absolute = path_absolute(path);
     if (!absolute) {
-        error_set_errno(err, "%s: cannot tell the working directory", path);
+        error_set_errno(err, path, "cannot tell the working directory");
         return NULL;
     }
     struct userdb *userdb = allocated(calloc(1, sizeof *userdb), err);
@@ -167,11 +168,11 @@ bool userdb_create(const char *path, struct error *err)
     AUTO_CLOSE int fd =
         openat(directory, path_base(real), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
-        return errno == EEXIST || fail_errno(err, "%s: cannot create the user database", path);
+        return errno == EEXIST || fail_errno_at(err, path, "cannot create the user database");
     if (!path_inherit_owner(fd, directory)) {
-        error_set_errno(err, "%s: cannot give it to the directory's owner", path);
+        error_set_errno(err, path, "cannot give it to the directory's owner");
         unlinkat(directory, path_base(real), 0);
         return false;
     }
-    return (fsync(fd) == 0 && path_sync_at(directory)) || fail_errno(err, "%s: cannot sync", path);
+    return (fsync(fd) == 0 && path_sync_at(directory)) || fail_errno_at(err, path, "cannot sync");
 }

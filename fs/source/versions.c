@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/stamp.h"
@@ -91,7 +92,7 @@ static bool open_version(const struct versions *versions, const char *name, stru
     if (real && allocated(folder->path, err) && folder_refresh(folder, err))
         return true;
     if (err->code != ENOMEM && !is_known(versions, name))
-        log_warning("%s", err->text);
+        log_warning("%s", error_message(err).text);
     return err->code != ENOMEM;
 }
 
@@ -145,7 +146,7 @@ static bool remember(struct versions *versions, struct error *err)
 static void announce(const struct versions *versions)
 {
     /* SOURCE and `userdb` often name the same directory, and once is enough. */
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct lock mutex = LOCK_INITIALIZER(RANK_LEAF);
     static char announced[PATH_MAX];
     const struct folder *top = &versions->top;
     const char *path = versions_folder(versions)->path;

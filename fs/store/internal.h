@@ -1,6 +1,7 @@
 /* What the files of this folder share. */
 #pragma once
 
+#include "base/lock.h"
 #include "store/store.h"
 
 #include <sqlite3.h>
@@ -70,7 +71,7 @@ struct store {
     bool shapeless; /* salvage found no header or no schema, so no SQL can run */
 
     /* A pack's. The dictionary, which may be NULL, is fixed once loaded. */
-    pthread_mutex_t dictionary_lock;
+    struct lock dictionary_lock;
     struct ZSTD_DDict_s *dictionary;
     bool dictionary_loaded;
 

@@ -24,7 +24,7 @@ static bool check_writable(const char *path, struct error *err)
     if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0 &&
         faccessat(AT_FDCWD, directory, W_OK, AT_EACCESS) == 0)
         return true;
-    error_set_errno(err, "cannot write to it or to its directory");
+    error_set_errno(err, NULL, "cannot write to it or to its directory");
     error_remedy(err, "change their owner or mode, or choose another place with -o userdb=DIR");
     err->cause = CAUSE_UNREADABLE;
     return false;
@@ -35,16 +35,18 @@ static bool check_file(struct store *store, struct error *err)
     struct stat status;
     if (stat(store->path, &status) != 0 || !stamp_take(store->path, &store->opened) ||
         faccessat(AT_FDCWD, store->path, R_OK, AT_EACCESS) != 0) {
-        error_set_errno(err, "cannot read it");
+        error_set_errno(err, NULL, "cannot read it");
         if (err->code == EACCES)
             error_remedy(err, "ask its owner for permission, or use a copy that you can read");
         err->cause = CAUSE_UNREADABLE;
         return false;
     }
     if (!S_ISREG(status.st_mode))
-        return fail_because(err, CAUSE_NOT_SQLITE, EINVAL, "not a regular file; give a store");
+        return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
+                            "not a regular file" REMEDY "give a store");
     if (store->opened.size == 0)
-        return fail_because(err, CAUSE_EMPTY, EINVAL, "an empty file; copy or download it again");
+        return fail_because(err, CAUSE_EMPTY, EINVAL,
+                            "an empty file" REMEDY "copy or download it again");
     return store->access != STORE_WRITABLE || check_writable(store->path, err);
 }
 
@@ -93,7 +95,7 @@ static struct store *open_as(const char *path, enum store_access access, bool sa
         return NULL;
     store->access = access;
     store->salvage = salvage;
-    pthread_mutex_init(&store->dictionary_lock, NULL);
+    store->dictionary_lock = (struct lock)LOCK_INITIALIZER(RANK_DICTIONARY);
     store->path = allocated(strdup(path), err);
     return store->path && check_file(store, err) && connect_first(store, err) ? STEAL(store) : NULL;
 }
@@ -111,7 +113,7 @@ struct store *store_open(const char *path, enum store_access access, struct erro
         return store;
     if (err->cause == CAUSE_DAMAGED)
         error_remedy(err, "restore it from a copy");
-    error_prefix(err, "%s", path);
+    error_at(err, path);
     return NULL;
 }
 
@@ -119,7 +121,7 @@ struct store *store_salvage(const char *path, struct error *err)
 {
     struct store *store = open_as(path, STORE_FROZEN, true, err);
     if (!store)
-        error_prefix(err, "%s", path);
+        error_at(err, path);
     return store;
 }
 
@@ -165,15 +167,15 @@ static bool explain(const struct store *store, struct error *err)
 {
     if (!store_is_shared(store) && (err->code == EIO || err->code == ESTALE)) {
         if (!snapshot_is_current(store))
-            error_set(err, ESTALE, "it changed while it was being read; try again");
+            error_set(err, ESTALE, NULL, "it changed while it was being read" REMEDY "try again");
         else if (err->code == ESTALE)
-            error_set(err, EIO, "damaged database (its index and its table disagree)");
+            error_set(err, EIO, NULL, "damaged database (its index and its table disagree)");
     }
     /* A connection made during an `rm -rf` can get an empty log where its index has frames. */
     if (store_is_shared(store) && err->code == EIO && err->cause == CAUSE_UNREADABLE)
         err->code = ESTALE;
-    if (err->text[0])
-        error_prefix(err, "%s", store->path);
+    if (error_has_reason(err))
+        error_at(err, store->path);
     return false;
 }
 

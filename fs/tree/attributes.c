@@ -178,9 +178,9 @@ static bool set_args(struct tree *tree, struct node *node, struct span text, str
 {
     if (span_starts(text, PRIVATE_KEY_PREFIX))
         return refuse(err, EINVAL);
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     struct arch *arch = entry_arch(node->entry);
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     struct md5 md5 = md5_of_args(arch->name, text);
     struct args *args;
     {

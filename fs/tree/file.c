@@ -11,7 +11,7 @@ bool file_attach(struct tree *tree, struct node *node, struct error *err)
         if (!node->file)
             return false;
         *node->file =
-            (struct file){.lock = PTHREAD_MUTEX_INITIALIZER, .spool = spool_new(&tree->budget)};
+            (struct file){.lock = LOCK_INITIALIZER(RANK_FILE), .spool = spool_new(&tree->budget)};
         node_ref(node);
         if (node->row)
             row_hold(tree->catalog, node->row);
@@ -230,7 +230,7 @@ bool tree_open(struct tree *tree, struct node *node, int flags, struct error *er
         if (!file_attach(tree, node, err))
             return false;
         while (node->being_pushed && tree_is_writer(flags))
-            pthread_cond_wait(&tree->push_ended, tree->lock);
+            lock_wait(&tree->push_ended, tree->lock);
         held.row = node->file->spooled ? NULL : row_ref(node->row);
     }
     if (flags & O_TRUNC ? resize(tree, node, 0, err)
@@ -245,9 +245,9 @@ bool tree_close(struct tree *tree, struct node *node, int flags, struct error *e
 {
     /* mmap writes arrive after the last flush. What the writer knows to have failed stays undone.
      */
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     bool wanted = tree_is_writer(flags) && node->file->version != node->file->refused;
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     bool saved = !wanted || tree_flush(tree, node, false, err);
     GUARD(tree->lock);
     file_detach(tree, node);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/lock.h"
 #include "catalog/content.h"
 #include "tree/spool.h"
 #include "tree/tree.h"
@@ -93,7 +94,7 @@ struct node {
 
 /* What an open file has on top of its node. */
 struct file {
-    pthread_mutex_t lock; /* guards the spool */
+    struct lock lock; /* guards the spool */
     struct spool spool;
 
     unsigned opens;
@@ -109,11 +110,11 @@ struct file {
 struct tree {
     struct catalog *catalog;
     struct tree_config config;
-    pthread_mutex_t *lock;
+    struct lock *lock;
     struct node *root;
     struct spool_budget budget;
-    pthread_mutex_t large_save;
-    pthread_mutex_t making_image; /* taken before any other */
+    struct lock large_save;
+    struct lock making_image; /* taken before any other */
 
     struct ahead *ahead; /* or NULL */
     pthread_cond_t push_ended;
@@ -128,7 +129,7 @@ struct tree {
     const struct view *actor; /* whose own request causes the change under way */
 
     struct {
-        pthread_mutex_t lock;
+        struct lock lock;
         const struct arch *arch; /* NULL if there is none */
         struct md5 bundle;
         struct buffer elf;

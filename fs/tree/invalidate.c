@@ -125,15 +125,15 @@ void tree_send_notices(struct tree *tree, tree_listener *listener, void *context
     while (!tree->notices_stopped) {
         struct notice *notice = dequeue(tree);
         if (!notice && !tree->lost_a_notice) {
-            pthread_cond_wait(&tree->notice_queued, tree->lock);
+            lock_wait(&tree->notice_queued, tree->lock);
             continue;
         }
-        pthread_mutex_unlock(tree->lock);
+        lock_release(tree->lock);
         if (notice)
             listener(context, notice->node, notice->name[0] ? notice->name : NULL);
         else
             clock_sleep(SEND_WAIT);
-        pthread_mutex_lock(tree->lock);
+        lock_take(tree->lock);
         if (notice)
             finish(tree, notice);
         else
@@ -164,9 +164,9 @@ void notices_await(struct tree *tree, uint64_t count)
 {
     if (count == 0)
         return;
-    struct timespec deadline = clock_to_timespec(clock_steady() + SEND_WAIT);
+    int64_t deadline = clock_steady() + SEND_WAIT;
     GUARD(tree->lock);
     while (tree->notices_sent < count && !tree->notices_stopped &&
-           pthread_cond_clockwait(&tree->notice_sent, tree->lock, CLOCK_MONOTONIC, &deadline) == 0)
+           lock_wait_until(&tree->notice_sent, tree->lock, deadline))
         continue;
 }

@@ -89,9 +89,9 @@ static void prefetch(struct ahead *ahead, const struct walk *walk, struct row *r
     struct content *content = row_load_ahead(tree->catalog, row, FILE_MAX);
     if (!content)
         return;
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     struct node *node = is_marker ? NULL : claim_node(walk, row);
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     bool pushed = node && ahead->push(ahead->context, node, content_bytes(content));
     content_release(tree->catalog, content, pushed);
     if (!node)
@@ -115,13 +115,13 @@ static void *work(void *context)
         bool is_marker;
         const struct entry *entry = take_job(ahead, &walk, &is_marker);
         if (!entry) {
-            pthread_cond_wait(&ahead->has_work, tree->lock);
+            lock_wait(&ahead->has_work, tree->lock);
             continue;
         }
         struct row *row = row_ref(entry->rows);
-        pthread_mutex_unlock(tree->lock);
+        lock_release(tree->lock);
         prefetch(ahead, walk, row, is_marker);
-        pthread_mutex_lock(tree->lock);
+        lock_take(tree->lock);
         row_unref(tree->catalog, row);
     }
     return NULL;
@@ -217,13 +217,13 @@ bool tree_start_reading_ahead(struct tree *tree, tree_pusher *push, void *contex
 
 void tree_stop_reading_ahead(struct tree *tree)
 {
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     AUTO_FREE struct ahead *ahead = STEAL(tree->ahead);
     if (ahead) {
         ahead->stopping = true;
         pthread_cond_broadcast(&ahead->has_work);
     }
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     if (!ahead)
         return;
     for (unsigned i = 0; i < ahead->worker_count; i++)

@@ -2,6 +2,7 @@
 #include "tree/internal.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "catalog/edit.h"
 #include "object/object.h"
 #include "store/sqlite/writer.h"
@@ -29,11 +30,11 @@ static bool copy_bytes(struct tree *tree, struct node *node, struct snapshot *sn
 {
     struct file *file = node->file;
     GUARD(&file->lock);
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     snapshot->version = file->version;
     snapshot->flaw = file->unfinished ? FLAW_CUT : FLAW_NONE;
     int write_error = file->write_error;
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     if (write_error)
         return refuse(err, write_error);
     return spool_read(&file->spool, 0, OBJECT_MAX, bytes, err);
@@ -126,18 +127,12 @@ static uint64_t note_failure(struct tree *tree, struct node *node, uint64_t vers
     GUARD(tree->lock);
     AUTO_BUFFER struct buffer path = {0};
     entry_path(node->entry, &path);
-    if (err->text[0])
+    if (error_has_reason(err))
         error_prefix(err, "%s", path.failed ? node->entry->name : path.data);
     node->file->refused = version;
     uint64_t mark = change_begin(tree, NULL);
     file_abandon(tree, node);
     return change_end(tree, mark);
-}
-
-static void unlock_if_taken(pthread_mutex_t *const *mutex)
-{
-    if (*mutex)
-        pthread_mutex_unlock(*mutex);
 }
 
 /* The node is open. */
@@ -154,8 +149,8 @@ static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *n
         snapshot.arch = entry_arch(node->entry);
         large = node->size > LARGE_FILE;
     }
-    AUTO(unlock_if_taken)
-    __attribute__((unused)) pthread_mutex_t *turn = large ? guard_lock(&tree->large_save) : NULL;
+    AUTO(cleanup_lock)
+    __attribute__((unused)) struct lock *turn = large ? lock_take(&tree->large_save) : NULL;
     do {
         snapshot_free(&snapshot);
         snapshot.try_again = false;
@@ -169,9 +164,9 @@ static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *n
 
 static bool sync_database(struct tree *tree, const struct node *node, struct error *err)
 {
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     const struct arch *arch = entry_arch(node->entry);
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     if (!arch || !catalog_is_writable(tree->catalog))
         return true;
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);

@@ -38,7 +38,7 @@ static int open_unnamed(const char *directory, struct error *err)
             unlink(path);
     }
     if (fd < 0)
-        error_set_errno(err, "%s: cannot keep unsaved data there", directory);
+        error_set_errno(err, directory, "cannot keep unsaved data there");
     return fd;
 }
 

@@ -15,12 +15,12 @@ struct tree *tree_new(struct catalog *catalog, const struct tree_config *config,
         .config = *config,
         .lock = catalog_lock(catalog),
         .budget.catalog = catalog,
-        .large_save = PTHREAD_MUTEX_INITIALIZER,
-        .making_image = PTHREAD_MUTEX_INITIALIZER,
+        .large_save = LOCK_INITIALIZER(RANK_LARGE_SAVE),
+        .making_image = LOCK_INITIALIZER(RANK_IMAGE),
         .push_ended = PTHREAD_COND_INITIALIZER,
         .notice_queued = PTHREAD_COND_INITIALIZER,
         .notice_sent = PTHREAD_COND_INITIALIZER,
-        .unwrapped.lock = PTHREAD_MUTEX_INITIALIZER,
+        .unwrapped.lock = LOCK_INITIALIZER(RANK_UNWRAPPED),
     };
     TAILQ_INIT(&tree->veils);
     notices_init(tree);

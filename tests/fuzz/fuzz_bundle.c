@@ -26,7 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUNDLE struct bundle bundle = {0};
     struct error err;
     if (!bundle_open(&bundle, bytes, &err)) {
-        REQUIRE(err.text[0] && (err.code == ENOEXEC || err.code == EFBIG || err.code == EIO));
+        REQUIRE(error_has_reason(&err) &&
+                (err.code == ENOEXEC || err.code == EFBIG || err.code == EIO));
         REQUIRE(err.code != EIO || object_shape(bytes) == OBJECT_CUT);
         return 0;
     }

@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (metadata_read(bytes, "gfx942", &object, &err))
         REQUIRE(object.bundled || object_shape(bytes) == OBJECT_ELF);
     else
-        REQUIRE(err.text[0] && (err.code == EIO || err.code == ENOEXEC));
+        REQUIRE(error_has_reason(&err) && (err.code == EIO || err.code == ENOEXEC));
     check(&object, size);
     REQUIRE(metadata_note_read(bytes, &note, &err) || err.code == EIO);
     check(&note, size);

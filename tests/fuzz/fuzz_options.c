@@ -27,7 +27,7 @@ static void check_command(int argc, char *const *argv)
     AUTO(options_free) struct options options = {0};
     struct error err;
     if (!options_parse(&options, argc, argv, &err)) {
-        REQUIRE(err.code == EINVAL && err.text[0]);
+        REQUIRE(err.code == EINVAL && error_has_reason(&err));
         return;
     }
     if (options.action == ACTION_HELP || options.action == ACTION_VERSION)

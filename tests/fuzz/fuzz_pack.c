@@ -21,7 +21,7 @@ static bool read_row(void *store, const struct store_key *key, const struct obje
 
 static void read_all(struct store *store, struct error *err)
 {
-    REQUIRE((store && store_scan(store, read_row, store, err)) || err->text[0]);
+    REQUIRE((store && store_scan(store, read_row, store, err)) || error_has_reason(err));
     store_close(store);
 }
 

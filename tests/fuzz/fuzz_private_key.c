@@ -15,7 +15,7 @@ static void check_row(const struct store_key *key)
     AUTO(private_key_fields_free) struct private_key_fields fields = {0};
     struct error err;
     if (!private_key_parse(key, &fields, &err)) {
-        REQUIRE(err.code == EINVAL && err.text[0]);
+        REQUIRE(err.code == EINVAL && error_has_reason(&err));
         return;
     }
     AUTO_BUFFER struct buffer path = {0};

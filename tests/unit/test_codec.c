@@ -3,6 +3,7 @@
 #include "unit.h"
 
 #include <bzlib.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -51,8 +52,9 @@ static void assert_refused(enum codec codec, struct span input, size_t size, con
     assert_false(codec_decode(codec, input, size, &out, &err));
     assert_int_equal(err.code, EIO);
     assert_int_equal(out.size, 0);
-    if (!strstr(err.text, words) || !strstr(err.text, codec_name(codec)))
-        fail_msg("'%s' lacks '%s' or the codec", err.text, words);
+    if (!strstr(error_message(&err).text, words) ||
+        !strstr(error_message(&err).text, codec_name(codec)))
+        fail_msg("'%s' lacks '%s' or the codec", error_message(&err).text, words);
 }
 
 static void each_codec_gives_back_the_bytes(void **state)

@@ -178,7 +178,7 @@ static bool run_once(const struct scenario *scenario, struct fault fault, unsign
     if (problem) {
         print_message("%s %u fails%s with %s: %s (%s: %s)\n", kinds[fault.kind], fault.nth,
                       fault.persistent ? " for good" : "", strerrorname_np(fault.code), problem,
-                      strerrorname_np(err.code), err.text);
+                      strerrorname_np(err.code), error_message(&err).text);
         sandbox_run("rm -f user/*");
         ++*failures;
     }

@@ -113,7 +113,7 @@ static void assert_unwrap_fails(const struct buffer *bundle, const char *words)
     struct error err;
     assert_false(object_unwrap(buffer_span(bundle), "gfx942", &elf, &err));
     assert_int_equal(err.code, EIO);
-    assert_non_null(strstr(err.text, words));
+    assert_non_null(strstr(error_message(&err).text, words));
 }
 
 static void a_cursor_reads_nothing_after_an_overrun(void **state)

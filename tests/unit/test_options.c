@@ -24,8 +24,8 @@ static void assert_wrong_call(bool parsed, const char *words)
 {
     assert_false(parsed);
     assert_int_equal(err.code, EINVAL);
-    if (!strstr(err.text, words))
-        fail_msg("'%s' lacks '%s'", err.text, words);
+    if (!strstr(error_message(&err).text, words))
+        fail_msg("'%s' lacks '%s'", error_message(&err).text, words);
 }
 
 static void two_operands_mount_in_the_background_for_the_caller(void **state)
@@ -121,7 +121,7 @@ static void an_unknown_option_is_named_unless_the_call_is_sloppy(void **state)
     assert_wrong_call(PARSE("a", "b", "--fast"), "'--fast'");
     assert_wrong_call(PARSE("-x", "a", "b"), "'-x'");
     assert_wrong_call(PARSE("a", "b", "-o", "frobnicate"), "'frobnicate'");
-    assert_null(strstr(err.text, "did you mean"));
+    assert_null(strstr(error_message(&err).text, "did you mean"));
     assert_true(PARSE("a", "b", "-o", "frobnicate,cu=4", "-s"));
     assert_int_equal(options.cu, 4);
 }

@@ -68,7 +68,7 @@ static void directories_are_made_through_links_unless_resolved(void **state)
     assert_true(path_sync_directory("real/a/b", &err));
     sandbox_run("test ! -e real/x");
     assert_false(path_make_directories("file/a", &err));
-    assert_contains(err.text, "file/a: cannot make the directory: Not a directory");
+    assert_contains(error_message(&err).text, "file/a: cannot make the directory: Not a directory");
 }
 
 int main(void)

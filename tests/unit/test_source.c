@@ -11,13 +11,13 @@ static void open_source(const char *text)
     source_close(source);
     source = source_open(text, sandbox_path("mnt"), &err);
     if (!source)
-        fail_msg("%s", err.text);
+        fail_msg("%s", error_message(&err).text);
 }
 
 static const char *refusal(const char *text)
 {
     assert_null(source_open(text, sandbox_path("mnt"), &err));
-    return err.text;
+    return words_of(&err);
 }
 
 #define assert_files(names) assert_string_equal(sandbox_names(source_files(source)), names)

@@ -68,7 +68,7 @@ static const char *arch_of(const char *file, const char *known_as)
     static struct error err;
     AUTO(cleanup_store) struct store *store = store_open(sandbox_path(file), STORE_FROZEN, &err);
     assert_non_null(store);
-    return target_of_store(store, known_as, &target, &err) ? target.arch : err.text;
+    return target_of_store(store, known_as, &target, &err) ? target.arch : words_of(&err);
 }
 
 static void names_come_before_args(void **state)

@@ -79,9 +79,9 @@ static void bad_input_is_named_and_leaves_nothing(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         sandbox_run(cases[i][0]);
         assert_false(opens("mine"));
-        assert_contains(err.text, cases[i][1]);
-        assert_ptr_equal(strstr(err.text, sandbox_path("mine: ")), err.text);
-        assert_null(strstr(err.text, sandbox_path("x")));
+        assert_contains(error_message(&err).text, cases[i][1]);
+        assert_string_equal(err.path, sandbox_path("mine"));
+        assert_null(strstr(error_message(&err).text, sandbox_path("x")));
         sandbox_run("test -z \"$(ls -A cache/kdbfs)\"");
     }
 }

@@ -10,13 +10,13 @@ static void open_userdb(const char *path)
     userdb_close(userdb);
     userdb = userdb_open(path, sandbox_path("mnt"), &err);
     if (!userdb)
-        fail_msg("%s", err.text);
+        fail_msg("%s", error_message(&err).text);
 }
 
 static const char *refusal(const char *path)
 {
     assert_null(userdb_open(path, sandbox_path("mnt"), &err));
-    return err.text;
+    return words_of(&err);
 }
 
 #define assert_files(names) assert_string_equal(sandbox_names(userdb_files(userdb)), names)

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#include "base/error.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -12,3 +14,11 @@
 #undef fail
 
 #include <cmocka.h>
+
+/* The error's message, until the next call. */
+static inline const char *words_of(const struct error *err)
+{
+    static struct message message;
+    message = error_message(err);
+    return message.text;
+}

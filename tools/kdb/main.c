@@ -40,7 +40,7 @@ static const struct command *command_named(const char *name, struct error *err)
     }
     nearest_offer(&nearest, "--help");
     nearest_offer(&nearest, "--version");
-    error_set(err, EINVAL, "unknown %s '%s'", name[0] == '-' ? "option" : "command", name);
+    error_set(err, EINVAL, NULL, "unknown %s '%s'", name[0] == '-' ? "option" : "command", name);
     nearest_suggest(&nearest, "", err);
     return NULL;
 }
@@ -61,7 +61,7 @@ static int call_command(const struct command *command, char **words, struct erro
 static int dispatch(char **words, const struct command **command, struct error *err)
 {
     if (!words[0]) {
-        error_set(err, EINVAL, "missing COMMAND");
+        error_set(err, EINVAL, NULL, "missing COMMAND");
         return EXIT_WRONG_CALL;
     }
     struct span first = span_of(words[0]);
@@ -85,10 +85,10 @@ int main(int argc, char **argv)
     const struct command *command = NULL;
     int status = dispatch(argv + (argc > 0), &command, &err);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
-        error_set_errno(&err, "standard output");
+        error_set_errno(&err, NULL, "standard output");
         status = EXIT_FAILURE;
     }
-    if (status == EXIT_SUCCESS || !err.text[0])
+    if (status == EXIT_SUCCESS || !error_has_reason(&err))
         return status;
     log_error(&err);
     if (status == EXIT_WRONG_CALL && command)

@@ -38,7 +38,8 @@ static bool miopen_open(struct connection *connection, struct error *err)
     for (size_t i = 0; i < (connection->store->has_hashes ? COUNT_OF(names) : 3); i++)
         if (!found[i])
             return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                                "its kern_db table has no %s column; give a store that MIOpen made",
+                                "its kern_db table has no %s column" REMEDY
+                                "give a store that MIOpen made",
                                 names[i]);
     return true;
 }

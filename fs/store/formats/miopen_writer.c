@@ -35,8 +35,8 @@ bool export_add(struct export *export, struct span name, struct span args, const
                 struct error *err)
 {
     if (!blob->info.hashed || (blob->codec != CODEC_RAW && blob->codec != CODEC_BZIP2))
-        return fail(err, EINVAL, "%s: %.*s: MIOpen could not read this blob",
-                    newfile_path(export->file), SPAN_BRIEF(name));
+        return fail_at(err, EINVAL, newfile_path(export->file),
+                       "%.*s: MIOpen could not read this blob", SPAN_BRIEF(name));
     struct md5_text hash = md5_format(blob->info.md5);
     sqlite3_stmt *insert = export->insert;
     sql_bind_text(insert, 1, name);
@@ -53,8 +53,8 @@ bool export_count(struct export *export, size_t *count, struct error *err)
     if (!query)
         return false;
     if (sqlite3_step(query) != SQLITE_ROW)
-        return fail(err, EIO, "%s: cannot write it: it does not read back",
-                    newfile_path(export->file));
+        return fail_at(err, EIO, newfile_path(export->file),
+                       "cannot write it: it does not read back");
     *count = (size_t)sqlite3_column_int64(query, 0);
     return newfile_step(export->file, query, err);
 }

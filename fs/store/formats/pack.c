@@ -28,7 +28,7 @@ static bool pack_open(struct connection *connection, struct error *err)
         "')";
     if (connection->store->access == STORE_WRITABLE)
         return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                            "a pack, which cannot be a user database; rename it to .kdbz");
+                            "a pack, which cannot be a user database" REMEDY "rename it to .kdbz");
     int64_t tables;
     return sql_number(connection, sql, &tables, err) &&
            (tables == 4 ||

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/bounds.h"
 #include "base/digest.h"
+#include "base/lock.h"
 #include "base/parallel.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -33,7 +34,7 @@ struct pack_writer {
     int level;
     ZSTD_CDict *dictionary; /* or NULL */
     struct distinct args, objects;
-    pthread_mutex_t lock; /* guards `objects.known` */
+    struct lock lock; /* guards `objects.known` */
     struct arena arena;
     ZSTD_CCtx *contexts[]; /* one for each worker, made when it first needs it */
 };
@@ -109,7 +110,7 @@ struct pack_writer *pack_begin(const char *path, const struct pack_plan *plan, s
     struct pack_writer *writer = calloc(1, sizeof *writer + parallel_workers() * sizeof(void *));
     if (!allocated(writer, err) || !allocated(schema, err))
         return NULL;
-    pthread_mutex_init(&writer->lock, NULL);
+    writer->lock = (struct lock)LOCK_INITIALIZER(RANK_LEAF);
     writer->level = plan->level ? plan->level : level_for(plan->bytes);
     writer->file =
         newfile_begin(path, plan->rights, plan->bytes <= SMALL_PACK ? 1024 : 4096, schema, err);

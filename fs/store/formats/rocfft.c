@@ -31,10 +31,10 @@ static bool rocfft_open(struct connection *connection, struct error *err)
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!found[i])
-            return fail_because(
-                err, CAUSE_NO_TABLE, EINVAL,
-                "its cache_v1 table has no %s column, so it is not rocFFT's; give a kernel store",
-                names[i]);
+            return fail_because(err, CAUSE_NO_TABLE, EINVAL,
+                                "its cache_v1 table has no %s column, so it is not rocFFT's" REMEDY
+                                "give a kernel store",
+                                names[i]);
     return true;
 }
 

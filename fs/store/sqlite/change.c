@@ -106,7 +106,7 @@ bool remove_beside(const struct store *store, const char *suffix, struct error *
     char path[PATH_MAX + sizeof "-wal"];
     snprintf(path, sizeof path, "%s%s", store->path, suffix);
     AS_OWNER_OF(store->path);
-    return unlink(path) == 0 || errno == ENOENT || fail_errno(err, "%s: cannot remove it", path);
+    return unlink(path) == 0 || errno == ENOENT || fail_errno_at(err, path, "cannot remove it");
 }
 
 static enum store_change drop_log(struct store *store)

@@ -64,7 +64,7 @@ bool check_integrity(struct store *store, damage_visitor *visit, void *context, 
     if (err->cause != CAUSE_DAMAGED)
         return false;
     struct error damage = *err;
-    return visit(context, span_of(damage.text), err);
+    return visit(context, span_of(damage.reason), err);
 }
 
 /* MIOpen converts each column to the type it expects, and takes the size as an upper bound. */

@@ -9,6 +9,7 @@
 
 #include "base/bounds.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/owner.h"
 #include "base/text.h"
 
@@ -19,14 +20,14 @@
 #define READ_WAIT_MS 5000
 
 static struct {
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t returned;
     TAILQ_HEAD(, connection) idle; /* longest unused first */
     struct connection *first_warm; /* those before it have no page cache */
     unsigned idle_count, warm_count;
     LIST_HEAD(, store) live;
 } pool = {
-    .lock = PTHREAD_MUTEX_INITIALIZER,
+    .lock = LOCK_INITIALIZER(RANK_POOL),
     .returned = PTHREAD_COND_INITIALIZER,
     .idle = TAILQ_HEAD_INITIALIZER(pool.idle),
 };
@@ -217,15 +218,15 @@ void pool_add(struct connection *connection)
 void pool_drain(struct store *store)
 {
     struct connection *connection;
-    pthread_mutex_lock(&pool.lock);
+    lock_take(&pool.lock);
     store->retired = true;
     while (store->busy)
-        pthread_cond_wait(&pool.returned, &pool.lock);
+        lock_wait(&pool.returned, &pool.lock);
     while ((connection = LIST_FIRST(&store->idle))) {
         leave_pool(connection);
         close_or_park(connection);
     }
-    pthread_mutex_unlock(&pool.lock);
+    lock_release(&pool.lock);
 
     connection_destroy(STEAL(store->own));
 
@@ -251,12 +252,12 @@ static struct connection *take_idle(struct store *store)
 /* A snapshot whose file is gone lives on in the connections that other threads have now. */
 static struct connection *wait_for_one(struct store *store)
 {
-    struct timespec deadline = clock_to_timespec(clock_wall() + SECOND);
+    int64_t deadline = clock_steady() + SECOND;
     GUARD(&pool.lock);
     store->busy--;
     pthread_cond_broadcast(&pool.returned);
     while (!store_is_shared(store) && LIST_EMPTY(&store->idle) && store->busy &&
-           pthread_cond_timedwait(&pool.returned, &pool.lock, &deadline) == 0)
+           lock_wait_until(&pool.returned, &pool.lock, deadline))
         continue;
     struct connection *connection = take_idle(store);
     store->busy += connection != NULL;

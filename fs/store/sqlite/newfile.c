@@ -33,7 +33,7 @@ struct newfile {
 
 static bool fail_writing(const struct newfile *file, struct error *err)
 {
-    return fail_errno(err, "%s: cannot write it", file->path);
+    return fail_errno_at(err, file->path, "cannot write it");
 }
 
 static bool fail_sql(const struct newfile *file, struct error *err)
@@ -43,8 +43,8 @@ static bool fail_sql(const struct newfile *file, struct error *err)
         return fail_memory(err);
     if (sqlite3_errcode(file->db) == SQLITE_IOERR)
         sqlite3_file_control(file->db, "main", SQLITE_FCNTL_LAST_ERRNO, &code);
-    return fail(err, code ? code : EIO, "%s: cannot write it: %s", file->path,
-                code ? strerror(code) : sqlite3_errmsg(file->db));
+    return fail_at(err, code ? code : EIO, file->path, "cannot write it: %s",
+                   code ? strerror(code) : sqlite3_errmsg(file->db));
 }
 
 static void delete_partials(int number)

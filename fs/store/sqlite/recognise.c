@@ -30,20 +30,20 @@ static bool name_other_file(struct span head, struct error *err)
     if (span_starts(head, "\xef\xbb\xbf"))
         head = span_skip(head, 3);
     if (span_starts(head, "version https://git-lfs"))
-        return fail_because(err, CAUSE_POINTER, EINVAL,
-                            "a Git LFS pointer, not the store itself; "
+        return fail_because(err, CAUSE_LFS_POINTER, EINVAL,
+                            "a Git LFS pointer, not the store itself" REMEDY
                             "run `git lfs pull` in its repository");
     if (memmem(head.data, head.size, "outs:", 5) && memmem(head.data, head.size, "md5:", 4))
-        return fail_because(err, CAUSE_POINTER, EINVAL,
-                            "a DVC pointer, not the store itself; "
+        return fail_because(err, CAUSE_DVC_POINTER, EINVAL,
+                            "a DVC pointer, not the store itself" REMEDY
                             "run `dvc pull` in its repository");
     enum codec codec = codec_detect(head);
     if (codec != CODEC_RAW)
-        return fail_because(err, CAUSE_COMPRESSED, EINVAL, "compressed with %s; unpack it first",
-                            codec_name(codec));
-    return fail_because(
-        err, CAUSE_NOT_SQLITE, EINVAL,
-        "not an SQLite database; give a kernel store, such as a .kdb or .ukdb file");
+        return fail_because(err, CAUSE_COMPRESSED, EINVAL,
+                            "compressed with %s" REMEDY "unpack it first", codec_name(codec));
+    return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
+                        "not an SQLite database" REMEDY
+                        "give a kernel store, such as a .kdb or .ukdb file");
 }
 
 /* Before any SQL runs: a later version may have other tables, or need a later SQLite. */
@@ -53,10 +53,11 @@ static bool recognise_pack(struct store *store, const char *header, struct error
         return true;
     uint32_t version = header_word(header, 60);
     if (version > PACK_VERSION)
-        return fail_because(err, CAUSE_NEWER_FORMAT, EINVAL,
-                            "a pack of format version %u, and this release reads up to version %d; "
-                            "upgrade kdbfs, or have a newer `kdb merge` turn it into a .kdb",
-                            version, PACK_VERSION);
+        return fail_because(
+            err, CAUSE_NEWER_FORMAT, EINVAL,
+            "a pack of format version %u, and this release reads up to version %d" REMEDY
+            "upgrade kdbfs, or have a newer `kdb merge` turn it into a .kdb",
+            version, PACK_VERSION);
     store->format = &pack_format;
     return version > 0 ||
            fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (it has no format version)");
@@ -72,13 +73,14 @@ bool recognise_header(struct connection *connection, struct error *err)
     char header[512] = {0};
     struct span head = span_head((struct span){header, sizeof header}, (size_t)stamp->size);
     if (!file || !file->pMethods || file->pMethods->xRead(file, header, (int)head.size, 0))
-        return fail_because(err, CAUSE_UNREADABLE, EIO, "cannot read its header; check the disk");
+        return fail_because(err, CAUSE_UNREADABLE, EIO,
+                            "cannot read its header" REMEDY "check the disk");
     if (memcmp(header, magic, span_head(head, sizeof magic).size) != 0)
         return name_other_file(head, err);
     if (head.size < sizeof header || (!stamp->wal_size && !connection->store->salvage &&
                                       declared_size(header) > (uint64_t)stamp->size))
         return fail_because(err, CAUSE_TRUNCATED, EINVAL,
-                            "truncated: the database ends early, after %lld bytes; "
+                            "truncated: the database ends early, after %lld bytes" REMEDY
                             "copy or download it again",
                             (long long)stamp->size);
     return recognise_pack(connection->store, header, err);
@@ -111,13 +113,13 @@ const struct format *recognise_format(struct connection *connection, struct erro
     if (result != SQLITE_DONE) {
         sql_fail(connection, err);
     } else if (tuning) {
-        error_set(err, EINVAL,
-                  "one of MIOpen's tuning databases, which hold no kernels; "
+        error_set(err, EINVAL, NULL,
+                  "one of MIOpen's tuning databases, which hold no kernels" REMEDY
                   "give the .kdb file of the same name, and rename this one back to .db");
         err->cause = CAUSE_TUNING;
     } else {
-        error_set(err, EINVAL,
-                  "an SQLite database with no kern_db table; "
+        error_set(err, EINVAL, NULL,
+                  "an SQLite database with no kern_db table" REMEDY
                   "give a kernel store, such as a .kdb or .ukdb file");
         err->cause = any ? CAUSE_NO_TABLE : CAUSE_EMPTY;
     }
@@ -127,7 +129,7 @@ const struct format *recognise_format(struct connection *connection, struct erro
 static bool fail_no_rowid(const char *table, struct error *err)
 {
     return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                        "its %s table has no row ids; give a real kernel store", table);
+                        "its %s table has no row ids" REMEDY "give a real kernel store", table);
 }
 
 static bool check_rowid(struct connection *connection, const char *table, struct error *err)
@@ -152,9 +154,9 @@ bool recognise_columns(struct connection *connection, const char *const *names, 
         if (!sql_bytes(columns, 1, &name, err))
             return false;
         if (sqlite3_column_int(columns, 6))
-            return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                                "its %s table has computed columns; give a real kernel store",
-                                table);
+            return fail_because(
+                err, CAUSE_NO_TABLE, EINVAL,
+                "its %s table has computed columns" REMEDY "give a real kernel store", table);
         if (name.data && strcasecmp(name.data, "rowid") == 0)
             return fail_no_rowid(table, err);
         for (size_t i = 0; name.data && i < count; i++)

@@ -25,7 +25,7 @@ bool sql_fail(const struct connection *connection, struct error *err)
     case SQLITE_PROTOCOL:
         return fail(err, EBUSY, "another program holds its lock");
     case SQLITE_FULL:
-        return fail(err, ENOSPC, "the disk is full; free some space and write again");
+        return fail(err, ENOSPC, "the disk is full" REMEDY "free some space and write again");
     case SQLITE_READONLY:
         return fail(err, EROFS, "%s", message);
     case SQLITE_TOOBIG:

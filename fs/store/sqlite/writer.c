@@ -13,7 +13,7 @@
 
 static bool name_store(const struct store *store, struct error *err)
 {
-    error_prefix(err, "%s", store->path);
+    error_at(err, store->path);
     return false;
 }
 
@@ -45,7 +45,7 @@ static bool enter_wal_mode(struct store *store, struct error *err)
         !sql_bytes(statement, 0, &mode, err))
         return false;
     if (!span_is(mode, "wal"))
-        return fail(err, EIO, "its filesystem does not support WAL mode; use a local disk");
+        return fail(err, EIO, "its filesystem does not support WAL mode" REMEDY "use a local disk");
     /* The switch commits as the statement ends. */
     if (sqlite3_step(statement) != SQLITE_DONE)
         return sql_fail(store->own, err);
@@ -98,12 +98,11 @@ bool store_prepare(const char *path, struct error *err)
 bool store_begin(struct store *store, bool durable, struct error *err)
 {
     if (!store->own)
-        return fail(err, EBUSY, "%s: it is being replaced", store->path);
+        return fail_at(err, EBUSY, store->path, "it is being replaced");
     if (store->format != &miopen_format || !store->has_hashes)
-        return fail(err, EROFS,
-                    "%s: not in the schema that MIOpen writes today; "
-                    "choose another place with -o userdb=DIR",
-                    store->path);
+        return fail_at(err, EROFS, store->path,
+                       "not in the schema that MIOpen writes today" REMEDY
+                       "choose another place with -o userdb=DIR");
     return begin(store, durable, err) || name_store(store, err);
 }
 
@@ -213,7 +212,8 @@ bool store_sync(struct store *store, struct error *err)
         sqlite3_file_control(store->own->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
     if (!log || !log->pMethods || log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK)
         return true;
-    return fail(err, EIO, "%s: cannot sync its write-ahead log; check the disk", store->path);
+    return fail_at(err, EIO, store->path,
+                   "cannot sync its write-ahead log" REMEDY "check the disk");
 }
 
 void store_tidy(struct store *store)

@@ -107,9 +107,9 @@ static void take_cu_hint(struct tree *tree, const struct name *name)
 {
     struct span rest = span_of(name->text);
     uint64_t cu;
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     struct arch *arch = args_of(name->directory) ? NULL : entry_arch(name->directory->entry);
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     if (!arch || !span_starts(rest, CU_HINT_PREFIX))
         return;
     rest = span_skip(rest, strlen(CU_HINT_PREFIX));

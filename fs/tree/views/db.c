@@ -60,7 +60,7 @@ static bool find_image(struct tree *tree, struct arch *arch, struct found *found
     struct image *image = image_new(tree->catalog, arch, err);
     if (!image)
         return false;
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     nodes_retire(&db_view, arch->entry, NODE_SUPERSEDED);
     found->node = node_new(&db_view, arch->entry, false, err);
     if (found->node) {
@@ -71,7 +71,7 @@ static bool find_image(struct tree *tree, struct arch *arch, struct found *found
     } else {
         image_free(image);
     }
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     return found->node != NULL;
 }
 
@@ -113,10 +113,10 @@ static bool list(struct tree *tree, struct node *directory, uint64_t after, stru
                  struct error *err)
 {
     /* Nothing watches sysdb, so the kernel must not keep this listing. */
-    pthread_mutex_lock(tree->lock);
+    lock_take(tree->lock);
     directory->meta.mtime = clock_wall();
     notice_node(tree, directory);
-    pthread_mutex_unlock(tree->lock);
+    lock_release(tree->lock);
     if (after < SYSDB_OFFSET && !list_archs(tree, after, listing))
         return true;
     return sysdb_list(tree, after < SYSDB_OFFSET ? 0 : after - SYSDB_OFFSET, SYSDB_OFFSET, listing,

@@ -71,7 +71,7 @@ static bool read_whole(const struct walk *walk, struct span expected, struct err
         return false;
     return (span_equal(reading.bytes, expected) &&
             (size_t)walk->last.stat.st_size == expected.size) ||
-           fail(err, EBADMSG, "%s: wrong size or bytes", walk->name.text);
+           fail_at(err, EBADMSG, walk->name.text, "wrong size or bytes");
 }
 
 bool client_reads(struct client *client, const char *path, struct span expected, struct error *err)
@@ -189,5 +189,5 @@ bool client_has_args(struct client *client, const char *path, const char *args, 
             return false;
         found |= strcmp(names.data + at, ARGS) == 0 && span_is(buffer_span(&value), args);
     }
-    return found || fail(err, EBADMSG, "%s: wrong args", path);
+    return found || fail_at(err, EBADMSG, path, "wrong args");
 }

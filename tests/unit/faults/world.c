@@ -174,7 +174,7 @@ static bool cross_off(struct state *left, sqlite3_stmt *row)
 
 static bool mismatch(struct error *err, const char *what, const char *detail)
 {
-    error_set(err, EBADMSG, "%s: %s", what, detail);
+    error_set(err, EBADMSG, what, "%s", detail);
     return false;
 }
 

@@ -39,7 +39,7 @@ static bool fail_unknown(const struct command *command, const char *word, struct
         nearest_offer(&nearest, command->options[i].name);
     nearest_offer(&nearest, "help");
     nearest_offer(&nearest, "version");
-    error_set(err, EINVAL, "unknown option '%.*s'", SPAN_BRIEF(typed));
+    error_set(err, EINVAL, NULL, "unknown option '%.*s'", SPAN_BRIEF(typed));
     return nearest_suggest(&nearest, "--", err);
 }
 

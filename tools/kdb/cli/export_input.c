@@ -6,21 +6,15 @@
 #include "catalog/inputs.h"
 #include "kdb/cli/output.h"
 
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static bool survey(struct haul *haul, struct error *err)
 {
     AUTO_BUFFER struct buffer first = {0};
     struct inputs inputs = inputs_survey(haul->catalog, &first);
     haul->faulty = inputs.faulty;
     if (inputs.faulty && !haul->salvage)
-        return fail(err, EIO,
-                    "%s: not all of it can be read, so nothing was written; "
-                    "add --salvage to take what can",
-                    buffer_span(&first).data);
+        return fail_at(err, EIO, buffer_span(&first).data,
+                       "not all of it can be read, so nothing was written" REMEDY
+                       "add --salvage to take what can");
     if (inputs.drafts || inputs.plain)
         log_info("left out %zu draft%s and %zu plain file%s, which MIOpen does not load",
                  inputs.drafts, plural(inputs.drafts), inputs.plain, plural(inputs.plain));
@@ -47,7 +41,7 @@ static bool fail_no_arch(const char *source, const char *wanted, const struct ve
         nearest_offer(&nearest, name);
         buffer_printf(&others, "%s%s", others.size ? ", " : "; it has ", name);
     }
-    error_set(err, ENOENT, "%s: no kernel for '%s'%s", source, wanted, buffer_span(&others).data);
+    error_set(err, ENOENT, source, "no kernel for '%s'%s", wanted, buffer_span(&others).data);
     return nearest_suggest(&nearest, "", err);
 }
 
@@ -72,8 +66,8 @@ static bool list_archs(struct haul *haul, const char *source, const char *wanted
     if (haul->count)
         return true;
     return wanted ? fail_no_arch(source, wanted, &archs, err)
-                  : fail(err, ENOENT, "%s: no kernel that MIOpen loads, so nothing was written",
-                         source);
+                  : fail_at(err, ENOENT, source,
+                            "no kernel that MIOpen loads, so nothing was written");
 }
 
 bool haul_open(struct haul *haul, const struct call *call, struct error *err)
@@ -116,10 +110,10 @@ static bool check_sidecars(const char *path, struct error *err)
         if (!sidecar)
             return false;
         if (access(sidecar, F_OK) == 0)
-            return fail(err, EBUSY,
-                        "%s: a program has it open, or left it unfinished; "
-                        "end the program and remove %s, or choose another name",
-                        path, sidecar);
+            return fail_at(err, EBUSY, path,
+                           "a program has it open, or left it unfinished" REMEDY
+                           "end the program and remove %s, or choose another name",
+                           sidecar);
     }
     return true;
 }
@@ -128,10 +122,11 @@ static bool check_existing(const struct haul *haul, const char *typed, const str
                            struct error *err)
 {
     if (!S_ISREG(status->st_mode))
-        return fail(err, EINVAL, "%s: %s; give the name of the file to write", typed,
-                    S_ISDIR(status->st_mode) ? "a directory" : "not a regular file");
+        return fail_at(err, EINVAL, typed, "%s" REMEDY "give the name of the file to write",
+                       S_ISDIR(status->st_mode) ? "a directory" : "not a regular file");
     return !inputs_include(haul->catalog, status) ||
-           fail(err, EINVAL, "%s: the output is one of the inputs; write it somewhere else", typed);
+           fail_at(err, EINVAL, typed,
+                   "the output is one of the inputs" REMEDY "write it somewhere else");
 }
 
 char *haul_output(const struct haul *haul, const char *typed, struct newfile_rights *rights,
@@ -146,14 +141,15 @@ char *haul_output(const struct haul *haul, const char *typed, struct newfile_rig
     bool is_link = lstat(typed, &status) == 0 && S_ISLNK(status.st_mode);
     AUTO_FREE char *path = is_link ? realpath(typed, NULL) : strdup(typed);
     if (!path)
-        error_set_errno(err, "%s: cannot write it", typed);
+        error_set_errno(err, typed, "cannot write it");
     return path && check_sidecars(path, err) ? STEAL(path) : NULL;
 }
 
 int haul_fail(const struct haul *haul, struct error *err)
 {
-    if (haul->catalog && !haul->salvage && err->code == EIO && !strstr(err->text, "--salvage") &&
-        !strstr(err->text, "cannot write it"))
+    if (haul->catalog && !haul->salvage && err->code == EIO &&
+        !strstr(error_message(err).text, "--salvage") &&
+        !strstr(error_message(err).text, "cannot write it"))
         error_remedy(err, "nothing was written; add --salvage to take the sound rows");
     return EXIT_FAILURE;
 }

@@ -131,7 +131,7 @@ bool files_match(const struct tree_file *file, const char *glob)
 
 bool files_fail_missing(const struct files *files, const char *typed, struct error *err)
 {
-    error_set(err, ENOENT, "%s: no file matches '%.*s'", files->source, SPAN_BRIEF(span_of(typed)));
+    error_set(err, ENOENT, files->source, "no file matches '%.*s'", SPAN_BRIEF(span_of(typed)));
     for (const char *tail = typed; tail; tail = next_part(tail)) {
         struct nearest nearest = nearest_begin(span_of(tail));
         const char *best = NULL;
@@ -188,8 +188,8 @@ const struct tree_file *files_find(const struct files *files, const char *typed,
         files_fail_missing(files, typed, err);
         return NULL;
     }
-    error_set(err, EINVAL, "%s: '%.*s' matches %zu files", files->source,
-              SPAN_BRIEF(span_of(typed)), count);
+    error_set(err, EINVAL, files->source, "'%.*s' matches %zu files", SPAN_BRIEF(span_of(typed)),
+              count);
     error_remedy(err, "name one, such as %s, %s%s%s", found[0]->path, found[1]->path,
                  count > 2 ? ", " : "", count > 2 ? found[2]->path : "");
     return NULL;
@@ -218,11 +218,11 @@ bool files_load(const struct files *files, const struct tree_file *file, struct 
         loaded->bytes = content_bytes(loaded->content);
         return true;
     }
-    if (err->text[0])
+    if (error_has_reason(err))
         return false;
-    return fail(err, err->code, "%s: %s: %s", row_store_path(file->row), file->path,
-                err->code == ESTALE ? "another program has just replaced it; try again"
-                                    : "the row is damaged");
+    return fail_at(err, err->code, row_store_path(file->row), "%s: %s", file->path,
+                   err->code == ESTALE ? "another program has just replaced it; try again"
+                                       : "the row is damaged");
 }
 
 void loaded_release(struct loaded *loaded)

@@ -115,9 +115,10 @@ char *objdump_find(const char *gpu, int elf_fd, struct error *err)
         buffer_printf(&tried, "%s%s", tried.size ? ", " : "", program);
     }
     if (tried.size)
-        error_set(err, ENOENT, "no " PROGRAM " here knows %s (tried %.1024s)", gpu, tried.data);
+        error_set(err, ENOENT, NULL, "no " PROGRAM " here knows %s (tried %.1024s)", gpu,
+                  tried.data);
     else
-        error_set(err, ENOENT, "found no " PROGRAM " in ROCM_PATH, /opt/rocm* or PATH");
+        error_set(err, ENOENT, NULL, "found no " PROGRAM " in ROCM_PATH, /opt/rocm* or PATH");
     error_remedy(err,
                  "install ROCm's rocm-llvm package, or Debian's llvm-19 or a later one that "
                  "knows %s",

@@ -9,10 +9,9 @@ static bool write_file(const struct files *files, const struct tree_file *file, 
     AUTO_LOADED struct loaded loaded = {0};
     AUTO_BUFFER struct buffer elf = {0};
     if (isatty(STDOUT_FILENO))
-        return fail(err, EINVAL,
-                    "%s: not written to a terminal, because it is binary; add '> FILE', or try "
-                    "'kdb info' or 'kdb dis'",
-                    file->path);
+        return fail_at(err, EINVAL, file->path,
+                       "not written to a terminal, because it is binary" REMEDY
+                       "add '> FILE', or try 'kdb info' or 'kdb dis'");
     if (!files_load(files, file, &loaded, err))
         return false;
     unwrap = unwrap && object_is_bundle(loaded.bytes);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "kdb/cli/command.h"
 #include "kdb/cli/output.h"
 
@@ -47,7 +48,8 @@ static void pause_before(unsigned round)
 
 static bool fail_busy(const char *directory, struct error *err)
 {
-    return fail(err, EAGAIN, "%s: other programs keep replacing its packs; try again", directory);
+    return fail_at(err, EAGAIN, directory,
+                   "other programs keep replacing its packs" REMEDY "try again");
 }
 
 /* Whether a kernel was withdrawn meanwhile, which our new pack may have brought back. */
@@ -65,8 +67,7 @@ static bool print_folding(const char *directory, const struct folding *done, str
     output_add(&line, COLOUR_NONE, span_of(directory));
     if (done->inputs)
         buffer_printf(&line, ": folded %zu pack%s into %zu, with %zu kernel%s", done->inputs,
-                      done->inputs == 1 ? "" : "s", done->outputs, done->kernels,
-                      done->kernels == 1 ? "" : "s");
+                      plural(done->inputs), done->outputs, done->kernels, plural(done->kernels));
     else
         buffer_add_text(&line, ": nothing to fold");
     if (done->dropped)
@@ -85,10 +86,10 @@ static bool report_skipped(struct compaction *compaction, const struct shelf *sh
         if (pack->problem)
             log_warning("%s; skipped, and left in place", pack->problem);
         if (pack->problem && pack->withdrawn && compaction->drop)
-            dropped = fail(err, EIO,
-                           "%s: it still serves a withdrawn kernel; delete it, or replace it "
-                           "with what 'kdb pack --salvage' makes of it",
-                           pack->path);
+            dropped =
+                fail_at(err, EIO, pack->path,
+                        "it still serves a withdrawn kernel" REMEDY
+                        "delete it, or replace it with what 'kdb pack --salvage' makes of it");
     }
     return dropped;
 }
@@ -173,12 +174,12 @@ static bool look_for_drop(struct compaction *compaction, const char *directory, 
         if (!find_drop(&shelf, directory, typed, &path, err)) {
             if (shelf_has_moved(&shelf))
                 continue;
-            if (shelf.packs.count || !missing->text[0])
+            if (shelf.packs.count || !error_has_reason(missing))
                 *missing = *err;
             return err->code == ENOENT;
         }
         if (compaction->drop && strcmp(compaction->drop, path) != 0)
-            return fail(err, EINVAL, "'%s' matches both %s and %s; name one", typed,
+            return fail(err, EINVAL, "'%s' matches both %s and %s" REMEDY "name one", typed,
                         compaction->drop, path);
         free(compaction->drop);
         compaction->drop = STEAL(path);
@@ -240,7 +241,7 @@ static int compact(const struct call *call, struct error *err)
 {
     const char *top = call->operands[0], *drop = call_option(call, "drop");
     if (drop && !drop[0]) {
-        error_set(err, EINVAL, "option '--drop' needs a kernel's path");
+        error_set(err, EINVAL, NULL, "option '--drop' needs a kernel's path");
         return EXIT_WRONG_CALL;
     }
     AUTO(compaction_free) struct compaction compaction = {0};
@@ -258,7 +259,7 @@ static int compact(const struct call *call, struct error *err)
     }
     refuse(err, EIO);
     if (all && !compaction.sound && compaction.skipped)
-        all = fail(err, EIO, "%s: none of its packs can be read", top);
+        all = fail_at(err, EIO, top, "none of its packs can be read");
     else if (all && !compaction.sound && !drop)
         log_info("%s: no packs there", top);
     return all ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -15,7 +15,7 @@ static char *new_path(const struct shelf *shelf, const char *arch, struct error 
 {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0) {
-        error_set_errno(err, "%s: cannot choose a name", shelf->directory);
+        error_set_errno(err, shelf->directory, "cannot choose a name");
         return NULL;
     }
     return allocated(text_format("%s/0-%016" PRIx64 "-%s-%016" PRIx64 ".kdbz", shelf->directory,
@@ -67,7 +67,7 @@ static bool check_kernel(const struct files *fresh, const struct tree_file *was,
     if (file && !files_load(fresh, file, &loaded, err))
         return false;
     return (file && md5_equal(md5_of(loaded.bytes), was->row->info.md5)) ||
-           fail(err, EIO, "%s: %s did not read back as it was written", fresh->source, was->path);
+           fail_at(err, EIO, fresh->source, "%s did not read back as it was written", was->path);
 }
 
 static bool read_back(const struct shelf *shelf, const struct files *old,
@@ -97,8 +97,8 @@ static bool delete_pack(const struct shelf *shelf, const struct shelved *pack,
     if (!shelf_check_held(shelf, pack, fresh, err))
         return err->code == ENOENT || err->code == ESTALE;
     return unlink(pack->path) == 0 || errno == ENOENT || errno == ESTALE ||
-           fail_errno(err, "%s: cannot delete it, though its kernels are in the new pack",
-                      pack->path);
+           fail_errno_at(err, pack->path,
+                         "cannot delete it, though its kernels are in the new pack");
 }
 
 /* Lowest precedence first, so that no hidden kernel comes to the top in between. */

@@ -28,7 +28,7 @@ bool shelf_list(const char *directory, bool (*wanted)(const char *name), struct 
     struct dirent **names;
     int count = scandir(directory, &names, NULL, NULL);
     if (count < 0)
-        return fail_errno(err, "%s: cannot list the directory", directory);
+        return fail_errno_at(err, directory, "cannot list the directory");
     bool listed = true;
     for (int i = 0; i < count; i++) {
         if (listed && wanted(names[i]->d_name))
@@ -115,7 +115,7 @@ static bool visit_keys(const char *path, struct pass pass, store_visitor *visit,
 {
     AUTO(cleanup_store) struct store *store = store_open(path, STORE_FROZEN, err);
     if (store && store_format(store) != STORE_PACK)
-        return fail(err, EINVAL, "%s: a store, but not a pack", path);
+        return fail_at(err, EINVAL, path, "a store, but not a pack");
     pass.store = store;
     return store && store_scan(store, visit, &pass, err);
 }
@@ -126,7 +126,7 @@ static bool set_aside(struct shelved *pack, struct error *err)
     if (err->code == ENOMEM)
         return false;
     pack->fold = false;
-    pack->problem = strdup(err->text);
+    pack->problem = strdup(error_message(err).text);
     return allocated(pack->problem, err);
 }
 
@@ -146,13 +146,13 @@ static bool add_pack(struct shelf *shelf, const char *path, struct error *err)
     memcpy(pack->path, path, size);
     struct stat status;
     if (lstat(path, &status) != 0) {
-        error_set_errno(err, "%s", path);
+        error_set_errno(err, NULL, "%s", path);
         return set_aside(pack, err);
     }
     pack->stamp = stamp_of(&status);
     if (S_ISREG(status.st_mode))
         return examine(shelf, pack, note_key, err);
-    error_set(err, EINVAL, "%s: not a regular file", path);
+    error_set(err, EINVAL, path, "not a regular file");
     return set_aside(pack, err);
 }
 

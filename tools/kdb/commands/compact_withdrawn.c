@@ -25,12 +25,12 @@ bool withdrawals_read(struct withdrawals *list, const char *directory, struct er
     AUTO_CLOSE int fd = open(file, O_RDONLY | OPEN_FLAGS);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
-        return errno == ENOENT || fail_errno(err, "%s: cannot read it", file);
+        return errno == ENOENT || fail_errno_at(err, file, "cannot read it");
     if (!S_ISREG(status.st_mode) || status.st_size > (off_t)LIST_MAX)
-        return fail(err, EINVAL, "%s: not a list of paths within the limit of %zu MiB", file,
-                    LIST_MAX / MIB);
+        return fail_at(err, EINVAL, file, "not a list of paths within the limit of %zu MiB",
+                       LIST_MAX / MIB);
     if (!buffer_read_at(&list->text, fd, 0, (size_t)status.st_size))
-        return fail_errno(err, "%s: cannot read it", file);
+        return fail_errno_at(err, file, "cannot read it");
     for (size_t at = 0; at < list->text.size; at++) {
         char *line = list->text.data + at;
         at += strcspn(line, "\r\n");
@@ -77,12 +77,12 @@ static bool append(const char *file, const char *path, struct newfile_rights rig
     off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
     char last = '\n';
     if (size < 0 || (size > 0 && pread(fd, &last, 1, size - 1) < 0))
-        return fail_errno(err, "%s: cannot write it", file);
+        return fail_errno_at(err, file, "cannot write it");
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, "%s%s\n", last == '\n' ? "" : "\n", path);
     return buffer_ok(&line, err) &&
            ((write(fd, line.data, line.size) >= 0 && fsync(fd) == 0 && close(steal_fd(&fd)) == 0) ||
-            fail_errno(err, "%s: cannot write it", file));
+            fail_errno_at(err, file, "cannot write it"));
 }
 
 bool withdrawals_add(const char *directory, const char *path, struct newfile_rights rights,
@@ -101,5 +101,5 @@ bool withdrawals_add(const char *directory, const char *path, struct newfile_rig
         if (!append(file, path, rights, err))
             return false;
     }
-    return fail(err, EIO, "%s: what was written to it does not stay; try again", file);
+    return fail_at(err, EIO, file, "what was written to it does not stay" REMEDY "try again");
 }

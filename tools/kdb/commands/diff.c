@@ -112,7 +112,7 @@ static bool count_change(void *context, struct parallel_item *item, struct error
     struct diff *diff = context;
     enum change change = diff->pairs[item->index].change;
     if (change == UNREADABLE)
-        log_warning("%s", ((const struct error *)item->result)->text);
+        log_warning("%s", error_message(item->result).text);
     diff->totals[change]++;
     progress_advance(&diff->progress, 1);
     return true;
@@ -192,7 +192,7 @@ static int diff_main(const struct call *call, struct error *err)
     const size_t *totals = diff.totals;
     if (totals[SAME] == diff.count)
         return EXIT_SUCCESS;
-    error_set(err, EINVAL, "%zu added, %zu removed, %zu changed, %zu the same", totals[ADDED],
+    error_set(err, EINVAL, NULL, "%zu added, %zu removed, %zu changed, %zu the same", totals[ADDED],
               totals[REMOVED], totals[CHANGED], totals[SAME]);
     if (totals[UNREADABLE])
         error_remedy(err, "%zu unreadable: see 'kdb verify'", totals[UNREADABLE]);

@@ -94,7 +94,7 @@ static bool is_library(const char *path)
 
 static bool fail_missing(struct exam *exam, const char *path, struct error *err)
 {
-    error_set_errno(err, "%s", path);
+    error_set_errno(err, NULL, "%s", path);
     const char *directory = keep(exam, path_directory(path));
     AUTO(vector_free) struct vector paths = {0};
     list_directory(exam, directory, "", &paths);
@@ -131,7 +131,8 @@ static bool examine_source(struct exam *exam, const char *text, bool expects, st
     if (is_present(text))
         return examine_part(exam, text, expects, err);
     if (!text[strspn(text, ":")])
-        return fail(err, EINVAL, "SOURCE is empty; give a store or a directory, or leave it out");
+        return fail(err, EINVAL,
+                    "SOURCE is empty" REMEDY "give a store or a directory, or leave it out");
     AUTO_BUFFER struct buffer part = {0};
     for (const char *at = text;; at++) {
         if (*at && *at != ':') {
@@ -159,8 +160,8 @@ static bool examine(struct exam *exam, const struct call *call, struct error *er
     if (library && !library_examine(exam, library, &embedded, err)) {
         if (given)
             return false;
-        report_note(exam, "library-unread", library, say(exam, "not examined (%s)", err->text),
-                    NULL);
+        report_note(exam, "library-unread", library,
+                    say(exam, "not examined (%s)", error_message(err).text), NULL);
         refuse(err, 0);
     }
     /* No file makes any difference to an embedded build, so to mend one would mislead. */

@@ -73,7 +73,8 @@ static bool prepare(void *context, struct parallel_item *item, struct error *err
     item->weight = copy->loaded.bytes.size;
     return sound ||
            (err->code != ENOMEM &&
-            (copy->problem = allocated(strdup(err->text[0] ? err->text : file->path), err)));
+            (copy->problem = allocated(
+                 strdup(error_has_reason(err) ? error_message(err).text : file->path), err)));
 }
 
 static bool is_store(const struct extraction *extraction, const struct stat *status)
@@ -109,7 +110,7 @@ static bool write_copy(struct extraction *extraction, const struct tree_file *fi
         return false;
     if (fstatat(placement.directory, placement.name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         is_store(extraction, &status))
-        return fail(err, EEXIST, "it is a store in SOURCE; extract into another directory");
+        return fail(err, EEXIST, "it is a store in SOURCE" REMEDY "extract into another directory");
     for (struct span rest = copy->loaded.bytes; rest.size;) {
         ssize_t written = write(placement.fd, rest.data, rest.size);
         if (written < 0)
@@ -138,7 +139,7 @@ static bool collect(void *context, struct parallel_item *item, struct error *err
             return false;
     }
     progress_erase(&extraction->progress);
-    log_warning("%s", copy->problem ? copy->problem : err->text);
+    log_warning("%s", copy->problem ? copy->problem : error_message(err).text);
     extraction->skipped++;
     return true;
 }
@@ -182,8 +183,9 @@ static bool extract_all(struct extraction *extraction, struct error *err)
         log_warning("%s: its filesystem refused user.kdb.* attributes on %zu of the files (%s); "
                     "'kdb ls --json' gives their keys",
                     directory, extraction->bare, strerror(extraction->bare_cause));
-    return done && (!extraction->skipped || fail(err, EIO, "%s: %zu of %zu files were left out",
-                                                 directory, extraction->skipped, job.count));
+    return done &&
+           (!extraction->skipped || fail_at(err, EIO, directory, "%zu of %zu files were left out",
+                                            extraction->skipped, job.count));
 }
 
 static int extract(const struct call *call, struct error *err)
@@ -192,7 +194,7 @@ static int extract(const struct call *call, struct error *err)
     AUTO(extraction_free)
     struct extraction extraction = {.files = &files, .directory = call->operands[1], .top = -1};
     if (!extraction.directory[0]) {
-        error_set(err, EINVAL, "DIR is empty");
+        error_set(err, EINVAL, NULL, "DIR is empty");
         return EXIT_WRONG_CALL;
     }
     return files_open(&files, call->operands[0], err) &&

@@ -93,7 +93,7 @@ static bool match_contents(void *context, struct parallel_item *item, struct err
     struct search *search = context;
     const struct contents *contents = item->result;
     progress_advance(&search->progress, 1);
-    if (contents->why.text[0] && search->unreadable++ == 0)
+    if (error_has_reason(&contents->why) && search->unreadable++ == 0)
         search->why_unreadable = contents->why;
     for (size_t i = 0; i < contents->metadata.entry_points.count; i++) {
         const struct entry_point *point = contents->metadata.entry_points.items[i];
@@ -120,7 +120,7 @@ static bool narrow_by_symbol(struct search *search, const char *text, struct err
     progress_end(&search->progress);
     if (search->unreadable)
         log_warning("could not search %zu of the kernels, such as %s", search->unreadable,
-                    search->why_unreadable.text);
+                    error_message(&search->why_unreadable).text);
     vector_free(&search->found);
     search->found = search->with_symbol;
     search->with_symbol = (struct vector){0};
@@ -132,7 +132,7 @@ static int find_main(const struct call *call, struct error *err)
     const char *symbol = call_option(call, "symbol"), *args = call_option(call, "args");
     const char *log = call_option(call, "log");
     if (!symbol && !args && !log) {
-        error_set(err, EINVAL, "say what to look for, with --symbol, --args or --log");
+        error_set(err, EINVAL, NULL, "say what to look for, with --symbol, --args or --log");
         return EXIT_WRONG_CALL;
     }
     AUTO(search_free) struct search search = {.source = call->operands[0]};
@@ -144,7 +144,7 @@ static int find_main(const struct call *call, struct error *err)
         return EXIT_FAILURE;
     if (search.found.count)
         return EXIT_SUCCESS;
-    error_set(err, ENOENT, "%s: no kernel matches", search.source);
+    error_set(err, ENOENT, search.source, "no kernel matches");
     nearest_suggest(&search.nearest, "", err);
     return EXIT_FAILURE;
 }

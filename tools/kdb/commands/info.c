@@ -60,7 +60,9 @@ static bool print_json(const struct details *details, struct error *err)
         json_push(&points, item);
     }
     json_put(&object, "entry_points", points);
-    json_put_string(&object, "problem", details->problem.text[0] ? details->problem.text : NULL);
+    json_put_string(&object, "problem",
+                    error_has_reason(&details->problem) ? error_message(&details->problem).text
+                                                        : NULL);
     return json_print(object, err);
 }
 

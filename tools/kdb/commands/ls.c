@@ -88,7 +88,8 @@ static bool summarise(void *context, struct parallel_item *item, struct error *e
         summary->resources[i] = read ? metadata_most(&metadata, i) : RESOURCE_UNKNOWN;
     if (read)
         return true;
-    return err->code != ENOMEM && (summary->problem = allocated(strdup(err->text), err));
+    return err->code != ENOMEM &&
+           (summary->problem = allocated(strdup(error_message(err).text), err));
 }
 
 static json_t *to_json(const struct survey *survey, const struct tree_file *file,

@@ -50,10 +50,11 @@ static bool read_options(struct merge *merge, const struct call *call, struct er
     merge->merging.salvage = call_option(call, "salvage") != NULL;
     merge->merging.bare_mcpu = call_option(call, "bare-mcpu") != NULL;
     if (!merge->to_directory && path_has_extension(merge->typed, ".kdbz"))
-        return fail(err, EINVAL, "%s: that is a pack's name; end it in .kdb, or use 'kdb pack'",
-                    merge->typed);
+        return fail_at(err, EINVAL, merge->typed,
+                       "that is a pack's name" REMEDY "end it in .kdb, or use 'kdb pack'");
     if (!merge->to_directory && call_option(call, "cu"))
-        return fail(err, EINVAL, "option '--cu' names the files in a directory; use -o DIR/");
+        return fail(err, EINVAL,
+                    "option '--cu' names the files in a directory" REMEDY "use -o DIR/");
     return haul_number(call, "cu", CU_MAX, &merge->cu, err);
 }
 
@@ -65,10 +66,10 @@ static bool check_one_arch(const struct merge *merge, const char *source, struct
     if (!buffer_ok(&archs, err))
         return false;
     if (merge->haul.count > 1)
-        return fail(err, EINVAL,
-                    "%s: it has several archs (%s), and a .kdb holds one; "
-                    "pick one with --arch, or write a file for each with -o DIR/",
-                    source, archs.data);
+        return fail_at(err, EINVAL, source,
+                       "it has several archs (%s), and a .kdb holds one" REMEDY
+                       "pick one with --arch, or write a file for each with -o DIR/",
+                       archs.data);
     struct target named;
     if (target_from_file_name(merge->typed, &named) && strcmp(named.arch, archs.data) != 0)
         log_warning("%s: its name says %s, but the kernels are for %s", merge->typed, named.arch,
@@ -128,7 +129,7 @@ static bool fill_products(struct merge *merge, struct error *err)
     }
     progress_end(&merge->merging.progress);
     return filled &&
-           (kernels || fail(err, ENODATA, "%s: not written, since no row is sound", merge->typed));
+           (kernels || fail_at(err, ENODATA, merge->typed, "not written, since no row is sound"));
 }
 
 /* No file gets its name before all are on the disk, nor is a line printed: it could end us. */

@@ -8,10 +8,9 @@ static bool check_name(const char *typed, struct error *err)
     if (!typed)
         return fail(err, EINVAL, "missing -o OUT.kdbz");
     if (path_has_extension(typed, ".kdb") || path_has_extension(typed, ".ukdb"))
-        return fail(err, EINVAL,
-                    "%s: MIOpen would open a file of this name, and throw on a pack; "
-                    "end the name in .kdbz, or use 'kdb merge'",
-                    typed);
+        return fail_at(err, EINVAL, typed,
+                       "MIOpen would open a file of this name, and throw on a pack" REMEDY
+                       "end the name in .kdbz, or use 'kdb merge'");
     return true;
 }
 

@@ -36,7 +36,7 @@ static bool take_options(const struct call *call, struct request *request, struc
     const char *arch = call_option(call, "arch"), *cu = call_option(call, "cu");
     uint64_t count = 0;
     if (!name || !args)
-        return fail(err, EINVAL, "missing --%s; 'kdb info' shows a kernel's key",
+        return fail(err, EINVAL, "missing --%s" REMEDY "'kdb info' shows a kernel's key",
                     name ? "args" : "name");
     request->name = span_of(name);
     request->args = span_of(args);
@@ -63,7 +63,7 @@ static bool read_object(struct request *request, struct error *err)
         return fail_errno(err, "%s", path);
     for (ssize_t got = 1; got;) {
         if (status.st_size > (off_t)OBJECT_MAX || object->size > OBJECT_MAX)
-            return fail(err, EFBIG, "%s: larger than the limit of %zu MiB", path, OBJECT_MAX / MIB);
+            return fail_at(err, EFBIG, path, "larger than the limit of %zu MiB", OBJECT_MAX / MIB);
         char *end = allocated(buffer_reserve(object, READ_SIZE), err);
         if (!end)
             return false;
@@ -73,8 +73,9 @@ static bool read_object(struct request *request, struct error *err)
         buffer_resize(object, object->size + (size_t)got);
     }
     return object_shape(buffer_span(object)) != OBJECT_CUT ||
-           fail(err, EINVAL, "%s: it is %s, so nothing was stored; build or copy it again", path,
-                object->size ? "cut off" : "empty");
+           fail_at(err, EINVAL, path,
+                   "it is %s, so nothing was stored" REMEDY "build or copy it again",
+                   object->size ? "cut off" : "empty");
 }
 
 static bool check_userdb(struct request *request, struct error *err)
@@ -88,10 +89,10 @@ static bool check_userdb(struct request *request, struct error *err)
     request->only_file = exists || path_has_extension(path, ".ukdb");
     for (size_t i = 0; i < COUNT_OF(system_stores); i++) {
         if (path_has_extension(path, system_stores[i]))
-            return fail(err, EROFS,
-                        "%s: a system store is never changed; give a .ukdb file or MIOpen's cache "
-                        "directory, whose kernels take precedence",
-                        path);
+            return fail_at(
+                err, EROFS, path,
+                "a system store is never changed" REMEDY
+                "give a .ukdb file or MIOpen's cache directory, whose kernels take precedence");
     }
     return true;
 }
@@ -102,9 +103,9 @@ static bool choose_arch(struct request *request, struct error *err)
     if (request->only_file && target_from_file_name(request->userdb, &named)) {
         if ((target->arch[0] && strcmp(target->arch, named.arch) != 0) ||
             (target->cu && target->cu != named.cu))
-            return fail(err, EINVAL,
-                        "%s: its name disagrees with --arch or --cu; give its directory instead",
-                        request->userdb);
+            return fail_at(err, EINVAL, request->userdb,
+                           "its name disagrees with --arch or --cu" REMEDY
+                           "give its directory instead");
         *target = named;
     }
     if (!target->arch[0] && target_from_args(request->args, &named))
@@ -112,8 +113,8 @@ static bool choose_arch(struct request *request, struct error *err)
     if (!target->arch[0])
         snprintf(target->arch, ARCH_SIZE, "%s", object_gpu(buffer_span(&request->object)).text);
     return target_is_arch(span_of(target->arch)) ||
-           fail(err, EINVAL, "%s: neither it nor its args tell which GPU it is for; give --arch",
-                request->file);
+           fail_at(err, EINVAL, request->file,
+                   "neither it nor its args tell which GPU it is for" REMEDY "give --arch");
 }
 
 /* edit_commit warns of the flaw. */
@@ -129,7 +130,7 @@ static struct catalog *open_catalog(const struct request *request, struct error 
 {
     AUTO_FREE char *path = path_absolute(request->userdb);
     if (!path) {
-        error_set_errno(err, "%s", request->userdb);
+        error_set_errno(err, NULL, "%s", request->userdb);
         return NULL;
     }
     struct stat status;
@@ -190,8 +191,8 @@ static bool store(struct request *request, struct error *err)
     output_add(&line, COLOUR_NONE, buffer_span(&path));
     GUARD(catalog_lock(catalog));
     entry_unref(catalog, entry);
-    if (!stored && !err->text[0])
-        error_set(err, err->code, "%s: %s", request->userdb, strerror(err->code));
+    if (!stored && !error_has_reason(err))
+        error_set(err, err->code, request->userdb, "%s", strerror(err->code));
     return stored && buffer_ok(&path, err) && output_line(&line, err) && output_flush(err);
 }
 
@@ -200,7 +201,7 @@ static int put(const struct call *call, struct error *err)
     AUTO(request_free)
     struct request request = {.userdb = call->operands[0], .file = call->operands[1]};
     if (!request.userdb[0])
-        error_set(err, EINVAL, "USERDB is empty");
+        error_set(err, EINVAL, NULL, "USERDB is empty");
     if (!request.userdb[0] || !take_options(call, &request, err))
         return EXIT_WRONG_CALL;
     if (!check_userdb(&request, err) || !read_object(&request, err) ||

@@ -117,7 +117,8 @@ static bool serve_files(struct run *run, struct error *err)
         .source = plan->source, .userdb = plan->userdb, .sysdb = plan->sysdb};
     AUTO(cleanup_catalog) struct catalog *catalog = catalog_open(&config, err);
     /* Another rank's MIOpen may be creating or closing a database that SOURCE names. */
-    for (int attempt = 1; !catalog && attempt < OPEN_ATTEMPTS && strstr(err->text, plan->userdb);
+    for (int attempt = 1;
+         !catalog && attempt < OPEN_ATTEMPTS && strstr(error_message(err).text, plan->userdb);
          attempt++) {
         clock_sleep(20 * MILLISECOND);
         catalog = catalog_open(&config, err);
@@ -160,14 +161,15 @@ static bool set_preload(struct run *run, struct error *err)
     AUTO_FREE char *library = identity_own_file(PRELOAD, "../lib{,64,/*-linux-gnu}/kdbfs");
     if (!library)
         return fail(err, ENOENT,
-                    "an embedded MIOpen needs " PRELOAD ", which is neither beside kdb "
-                    "nor in ../lib/kdbfs from there; run 'make install'");
+                    "an embedded MIOpen needs " PRELOAD
+                    ", which is neither beside kdb nor in ../lib/kdbfs from there" REMEDY
+                    "run 'make install'");
     /* The loader has no way to quote these. */
     if (strpbrk(library, " :$")) {
         AUTO_FREE char *real = STEAL(library);
         library = path_join(run->scratch, PRELOAD);
         if (!library || symlink(real, library) != 0)
-            return fail_errno(err, "%s: cannot link to it", real);
+            return fail_errno_at(err, real, "cannot link to it");
     }
     const char *others = places_variable("LD_PRELOAD");
     return vector_adopt(
@@ -199,7 +201,7 @@ static void announce(const struct run *run)
     if (run->mounted)
         buffer_printf(&line, "mounted on %s", run->top);
     else
-        buffer_printf(&line, "serving real files (%s)", run->why_not.text);
+        buffer_printf(&line, "serving real files (%s)", error_message(&run->why_not).text);
     log_info("%s", buffer_span(&line).data);
 }
 
@@ -220,8 +222,8 @@ static bool open_shared(struct run *run, const char *given, int *status, struct 
         return !given || publisher_open(&run->publisher, &run->plan, given, err);
     *status = EXIT_WRONG_CALL;
     return fail(err, EINVAL,
-                "--shared keeps each MIOpen's kernels apart, and no libMIOpen.so was found; name "
-                "this MIOpen with --tag NAME, or give --miopen its library");
+                "--shared keeps each MIOpen's kernels apart, and no libMIOpen.so was found" REMEDY
+                "name this MIOpen with --tag NAME, or give --miopen its library");
 }
 
 /* `status` is the command's wait status. A failure may leave an exit status there. */
@@ -272,8 +274,8 @@ static int run_main(const struct call *call, struct error *err)
     log_filter(mount_is_news);
     int status = EXIT_FAILURE;
     if (!run_to_end(call, &status, err)) {
-        if (!err->text[0])
-            error_set(err, err->code, "cannot serve the kernels: %s", strerror(err->code));
+        if (!error_has_reason(err))
+            error_set(err, err->code, NULL, "cannot serve the kernels: %s", strerror(err->code));
         return status;
     }
     /* Any status is now the command's, and nothing is left to say. */

@@ -2,6 +2,7 @@
 #include "kdb/verify/verify.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "kdb/cli/command.h"
 #include "kdb/cli/json.h"
 #include "kdb/cli/output.h"
@@ -112,8 +113,8 @@ static bool verify_source(const char *text, struct report *report, struct error 
             return false;
     return verify_directories(source, report, err) &&
            (report->stores > 0 ||
-            fail(err, ENOENT, "%s: no store found; give a .kdb file, or a directory that has some",
-                 text));
+            fail_at(err, ENOENT, text,
+                    "no store found" REMEDY "give a .kdb file, or a directory that has some"));
 }
 
 static bool print_json(const struct report *report, struct error *err)
@@ -137,7 +138,7 @@ static bool print_json(const struct report *report, struct error *err)
 
 static void add_count(struct buffer *line, size_t count, const char *noun)
 {
-    buffer_printf(line, "%zu %s%s", count, noun, count == 1 ? "" : "s");
+    buffer_printf(line, "%zu %s%s", count, noun, plural(count));
 }
 
 static bool print_text(const struct report *report, struct error *err)
@@ -173,10 +174,11 @@ static int verify_main(const struct call *call, struct error *err)
         !(call_option(call, "json") ? print_json : print_text)(&report, err))
         return EXIT_FAILURE;
     refuse(err, 0);
-    for (size_t i = 0; i < report.findings.count && !err->text[0]; i++) {
+    for (size_t i = 0; i < report.findings.count && !error_has_reason(err); i++) {
         const struct finding *finding = report.findings.items[i];
         if (finding->effect == EFFECT_DAMAGED || finding->effect == EFFECT_THROWS)
-            error_set(err, EIO, "to keep the sound rows: kdb merge STORE --salvage -o NEW.kdb");
+            error_set(err, EIO, NULL,
+                      "to keep the sound rows: kdb merge STORE --salvage -o NEW.kdb");
     }
     return report.findings.count ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -88,8 +88,8 @@ bool expect_parse(struct exam *exam, const char *text, struct error *err)
     struct target target;
     if (!parse_exactly(name, &target) && !target_from_file_name(name, &target))
         return fail(err, EINVAL,
-                    "--expect %.200s: names no GPU; give a name such as gfx90878.kdb, or the whole "
-                    "line of MIOpen's warning",
+                    "--expect %.200s: names no GPU" REMEDY
+                    "give a name such as gfx90878.kdb, or the whole line of MIOpen's warning",
                     text);
     if (target.cu == 0)
         target.cu = kfd_cu_count(KFD_TOPOLOGY, target.arch);

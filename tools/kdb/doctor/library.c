@@ -65,7 +65,7 @@ bool library_examine(struct exam *exam, const char *path, bool *embedded, struct
         return false;
     if (!library.embedded && !library.exports_load && !library.exports_save &&
         !strstr(library.soname ? library.soname : path_base(path), "MIOpen"))
-        return fail(err, EINVAL, "%s: not MIOpen's library; give a libMIOpen.so", path);
+        return fail_at(err, EINVAL, path, "not MIOpen's library" REMEDY "give a libMIOpen.so");
     exam->library = path;
     *embedded = library.embedded;
     if (library.embedded)

@@ -55,9 +55,9 @@ void list_directory(struct exam *exam, const char *directory, const char *part,
 static enum state state_of(const struct error *err)
 {
     static const enum state states[] = {
-        [CAUSE_EMPTY] = STATE_EMPTY,     [CAUSE_POINTER] = STATE_POINTER,
-        [CAUSE_TUNING] = STATE_TUNING,   [CAUSE_COMPRESSED] = STATE_COMPRESSED,
-        [CAUSE_DAMAGED] = STATE_DAMAGED,
+        [CAUSE_EMPTY] = STATE_EMPTY,           [CAUSE_LFS_POINTER] = STATE_POINTER,
+        [CAUSE_DVC_POINTER] = STATE_POINTER,   [CAUSE_TUNING] = STATE_TUNING,
+        [CAUSE_COMPRESSED] = STATE_COMPRESSED, [CAUSE_DAMAGED] = STATE_DAMAGED,
     };
     if (err->code == EACCES)
         return STATE_FORBIDDEN;
@@ -66,18 +66,13 @@ static enum state state_of(const struct error *err)
     return err->cause < COUNT_OF(states) && states[err->cause] ? states[err->cause] : STATE_JUNK;
 }
 
-/* Keeps the cause, without the file's name before it or the core's own remedy after it. */
 static void take_error(struct exam *exam, struct probe *probe, const struct error *err)
 {
-    struct span text = span_of(err->text);
-    if (span_starts(text, probe->real))
-        text = span_skip(text, strlen(probe->real) + strlen(": "));
-    struct span cause = span_split(&text, ';');
     exam->starved |= err->code == ENOMEM;
     probe->state = state_of(err);
-    probe->problem = say(exam, "%.*s", (int)cause.size, cause.data);
+    probe->problem = say(exam, "%s", err->reason);
     if (probe->state == STATE_POINTER)
-        probe->tool = strstr(probe->problem, "DVC") ? "dvc" : "git";
+        probe->tool = err->cause == CAUSE_DVC_POINTER ? "dvc" : "git";
     if (probe->state == STATE_COMPRESSED)
         probe->tool = strstr(probe->problem, "zstd") ? "zstd" : "bzip2";
 }
@@ -172,11 +167,6 @@ struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
     bool sound = store_scan(store, visit_row, &visit, &err);
     progress_end(&visit.progress);
     if (!sound) {
-        /* A row's error names the file once for the row, and once for the scan. */
-        struct span text = span_of(err.text);
-        size_t prefix = strlen(probe.real) + strlen(": ");
-        if (text.size > prefix && span_starts(span_skip(text, prefix), probe.real))
-            memmove(err.text, err.text + prefix, text.size - prefix + 1);
         take_error(exam, &probe, &err);
         probe.state = probe.state == STATE_BUSY ? STATE_BUSY : STATE_DAMAGED;
     }

@@ -97,7 +97,7 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
                        "that the system store lacks. Once that is wiped, the next job "
                        "compiles them all again; `kdb run --shared DIR` keeps them for every node. "
                        "Merge only caches of one MIOpen version",
-                       count, count == 1 ? "" : "s", count == 1 ? "s" : "", target->arch),
+                       count, plural(count), count == 1 ? "s" : "", target->arch),
                    cure_install(exam, maker_merge(exam, "", buffer_span(&source).data), place));
     return true;
 }

@@ -144,7 +144,7 @@ bool report_print(const struct exam *exam, bool as_json, struct error *err)
     AUTO_BUFFER struct buffer last = {0};
     if (count)
         buffer_printf(&last, "\n%zu problem%s. Run kdb doctor again after each cure.", count,
-                      count == 1 ? "" : "s");
+                      plural(count));
     else
         buffer_add_text(&last, "\nNo problem found.");
     return print_remarks(exam, false, err) && print_remarks(exam, true, err) &&

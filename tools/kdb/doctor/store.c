@@ -174,7 +174,7 @@ bool store_examine(struct exam *exam, const char *path, const char *place,
         return false;
     report_note(exam, "system-store", path,
                 say(exam, "a system store that MIOpen can read, with %zu kernel%s", probe->rows,
-                    probe->rows == 1 ? "" : "s"),
+                    plural(probe->rows)),
                 NULL);
     if (probe->wal)
         report_note(exam, "wal-for-others", path,

@@ -112,10 +112,9 @@ static void check_database(struct exam *exam, const char *directory, const char 
     }
     struct probe probe = probe_rows(exam, path, NULL, NULL);
     if (probe.state == STATE_SOUND || probe.state == STATE_EMPTY)
-        report_note(
-            exam, "user-database", path,
-            say(exam, "a user database with %zu kernel%s", probe.rows, probe.rows == 1 ? "" : "s"),
-            NULL);
+        report_note(exam, "user-database", path,
+                    say(exam, "a user database with %zu kernel%s", probe.rows, plural(probe.rows)),
+                    NULL);
     else if (probe.state == STATE_BUSY)
         report_note(exam, "busy", path, "is being written; run kdb doctor again later", NULL);
     else

@@ -129,8 +129,8 @@ bool logged_keys_read(struct logged_keys *log, const char *path, struct error *e
     if (!feof(file))
         return fail_errno(err, "%s", shown);
     return log->keys.count > 0 ||
-           fail(err, EINVAL,
-                "%s: no 'Loading binary for:' or 'Saving binary for:' line; run the program with "
-                "MIOPEN_LOG_LEVEL=6 and give its standard error, as plain text",
-                shown);
+           fail_at(err, EINVAL, shown,
+                   "no 'Loading binary for:' or 'Saving binary for:' line" REMEDY
+                   "run the program with MIOPEN_LOG_LEVEL=6 and give its standard error, as plain "
+                   "text");
 }

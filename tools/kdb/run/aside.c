@@ -97,8 +97,8 @@ static bool move_arch(struct catalog *catalog, struct arch *arch, const char *pa
     if (!aside_move(catalog, arch, &bad, err))
         return false;
     log_warning("%s: set aside %zu row%s that would make MIOpen throw; a mount shows %s in %s/%s",
-                path, bad.count, bad.count == 1 ? "" : "s", bad.count == 1 ? "it" : "them",
-                arch->name, ASIDE_DIRECTORY);
+                path, bad.count, plural(bad.count), bad.count == 1 ? "it" : "them", arch->name,
+                ASIDE_DIRECTORY);
     return true;
 }
 
@@ -137,11 +137,11 @@ static void move_file(const char *path, const struct error *why)
     /* The log goes first: it must never meet the new database that MIOpen will make. */
     bool moved = aside && rename_with(path, aside, "-wal") && rename_with(path, aside, "-shm") &&
                  rename_with(path, aside, "-journal") && rename_with(path, aside, "");
-    int cause = (int)strcspn(why->text, ";");
     if (moved)
-        log_warning("%.*s; MIOpen would throw, so it is set aside as %s", cause, why->text, aside);
+        log_warning("%s: %s; MIOpen would throw, so it is set aside as %s", path, why->reason,
+                    aside);
     else
-        log_warning("%.*s; cannot set it aside: %s", cause, why->text, strerror(errno));
+        log_warning("%s: %s; cannot set it aside: %s", path, why->reason, strerror(errno));
 }
 
 /* A lock, a lack of rights or a newer format is no reason to take a file away. */
@@ -182,6 +182,6 @@ bool aside_check(const struct plan *plan, const char *path)
     if (is_ruined(&err))
         move_file(path, &err);
     else
-        log_warning("%s", err.text[0] ? err.text : path);
+        log_warning("%s", error_has_reason(&err) ? error_message(&err).text : path);
     return false;
 }

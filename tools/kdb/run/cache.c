@@ -74,7 +74,7 @@ static bool write_copy(const struct sync *sync, const char *path, struct span by
     unlink(partial);
     AUTO_CLOSE int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, CACHE_COPY_MODE);
     return (fd >= 0 && write_all(fd, bytes) && rename(partial, path) == 0) ||
-           fail_errno(err, "%s: cannot write it", path);
+           fail_errno_at(err, path, "cannot write it");
 }
 
 static bool copy_row(struct sync *sync, struct row *row, const char *directory, struct error *err)
@@ -126,7 +126,7 @@ static bool drop_if_stale(void *context, const char *path, bool is_copy, struct 
 {
     struct sync *sync = context;
     return !is_copy || digest_set_has(&sync->paths, digest_of(span_of(path), 0)) ||
-           unlink(path) == 0 || fail_errno(err, "%s: cannot remove it", path);
+           unlink(path) == 0 || fail_errno_at(err, path, "cannot remove it");
 }
 
 bool cache_serve(const struct plan *plan, struct catalog *catalog, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "base/digest.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "catalog/private_key.h"
 
 struct count {
@@ -63,5 +64,5 @@ void census_report(const struct plan *plan, struct digest_set *census)
     AUTO(vector_free_items) struct vector paths = {0};
     struct count count = {.census = census};
     const char *place = count_rows(plan, &paths, &count);
-    log_info("saved %zu kernel%s in %s", count.fresh, count.fresh == 1 ? "" : "s", place);
+    log_info("saved %zu kernel%s in %s", count.fresh, plural(count.fresh), place);
 }

@@ -34,7 +34,7 @@ void child_prepare(void)
 
 int child_refusal(const char *name, int code, struct error *err)
 {
-    error_set(err, code, "%s: %s", name,
+    error_set(err, code, name, "%s",
               code == ENOENT && !strchr(name, '/') ? "command not found" : strerror(code));
     return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }

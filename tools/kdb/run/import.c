@@ -130,7 +130,7 @@ size_t import_files(const struct plan *plan)
     struct import import = {.plan = plan};
     if (!cache_walk(plan->state, "/files-*", import_file, &import, &err))
         log_warning("%s; new kernels stay in %s, and the next run tries again",
-                    err.text[0] ? err.text : strerror(err.code), plan->state);
+                    error_message(&err).text, plan->state);
     catalog_close(import.catalog);
     return import.keyless;
 }

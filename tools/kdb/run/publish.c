@@ -69,7 +69,7 @@ static bool prepare_directory(const struct plan *plan, struct stat *top,
     int made = mkdir(plan->packs, right_group ? mode : mode & ~(mode_t)S_IWGRP);
     umask(mask);
     if (made != 0)
-        return errno == EEXIST || fail_errno(err, "%s: cannot make the directory", plan->packs);
+        return errno == EEXIST || fail_errno_at(err, plan->packs, "cannot make the directory");
     AUTO_CLOSE int fd = open(plan->packs, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
@@ -78,7 +78,7 @@ static bool prepare_directory(const struct plan *plan, struct stat *top,
         fchown(fd, (uid_t)-1, top->st_gid) != 0 && status.st_gid != top->st_gid)
         mode &= ~(mode_t)S_IWGRP;
     if ((status.st_mode & ALLPERMS) != mode && fchmod(fd, mode) != 0 && errno != EPERM)
-        return fail_errno(err, "%s: cannot set its mode", plan->packs);
+        return fail_errno_at(err, plan->packs, "cannot set its mode");
     return path_sync_directory(plan->shared, err);
 }
 
@@ -94,7 +94,7 @@ static char *name_pack(const struct plan *plan, struct error *err)
         strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", &parts);
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0) {
-        error_set_errno(err, "%s: cannot name a pack", plan->packs);
+        error_set_errno(err, plan->packs, "cannot name a pack");
         return NULL;
     }
     return allocated(text_format("%s/%s-%s-%016" PRIx64 ".kdbz", plan->packs, date, host, random),

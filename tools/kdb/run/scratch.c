@@ -21,8 +21,8 @@ char *scratch_make(struct error *err)
             return STEAL(path);
     }
     return fail_null(err, EACCES,
-                     "cannot make a directory in /tmp, /var/tmp or /dev/shm; set TMPDIR "
-                     "to a local one with no space, ':' or '$' in its path");
+                     "cannot make a directory in /tmp, /var/tmp or /dev/shm" REMEDY
+                     "set TMPDIR to a local one with no space, ':' or '$' in its path");
 }
 
 static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *place)

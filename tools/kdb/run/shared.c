@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "source/interval.h"
 
 #include <fcntl.h>
@@ -40,7 +41,7 @@ static bool probe(const struct plan *plan, struct errand *errand)
         return fail_errno(&errand->err, "%s", plan->shared);
     }
     if (!S_ISDIR(status.st_mode))
-        return fail(&errand->err, ENOTDIR, "%s: not a directory", plan->shared);
+        return fail_at(&errand->err, ENOTDIR, plan->shared, "not a directory");
     return access(plan->packs, R_OK | X_OK) == 0 || errno == ENOENT ||
            fail_errno(&errand->err, "%s", plan->packs);
 }
@@ -55,7 +56,7 @@ static void warn_once(struct publisher *publisher, const struct error *err)
     if (!publisher->warned)
         log_warning("%s; the job runs on, and its new kernels stay on this node until a run can "
                     "publish them",
-                    err->text[0] ? err->text : strerror(err->code));
+                    error_message(err).text);
     publisher->warned = true;
 }
 
@@ -79,14 +80,14 @@ static void begin(struct publisher *publisher, errand_function *function, int64_
     errand->round.thorough = publisher->thorough;
     publisher->thorough = false;
     errand->round.imports = publisher->imports;
-    error_set(&errand->err, EINTR, "%s: publishing was cut short", publisher->plan->packs);
+    error_set(&errand->err, EINTR, publisher->plan->packs, "publishing was cut short");
     publisher->seen = errand->round.published;
     publisher->deadline = clock_steady() + timeout;
     publisher->pid = fork();
     if (publisher->pid == 0)
         run_errand(publisher->plan, function, errand);
     if (publisher->pid < 0) {
-        error_set_errno(&errand->err, "%s: cannot start a process", publisher->plan->packs);
+        error_set_errno(&errand->err, publisher->plan->packs, "cannot start a process");
         warn_once(publisher, &errand->err);
     }
 }
@@ -107,7 +108,7 @@ static bool is_busy(struct publisher *publisher)
         /* Not waited for: it may be stuck where even this does not reach. */
         kill(publisher->pid, SIGKILL);
         struct error err;
-        error_set(&err, ETIMEDOUT, "%s: no answer in time", publisher->plan->shared);
+        error_set(&err, ETIMEDOUT, publisher->plan->shared, "no answer in time");
         warn_once(publisher, &err);
         publisher->timed_out = true;
     } else if (!errand->succeeded) {
@@ -202,8 +203,7 @@ void publisher_finish(struct publisher *publisher)
     }
     size_t count = round->published;
     if (count)
-        log_info("published %zu kernel%s in %s", count, count == 1 ? "" : "s",
-                 publisher->plan->packs);
+        log_info("published %zu kernel%s in %s", count, plural(count), publisher->plan->packs);
 }
 
 void publisher_close(struct publisher *publisher)

@@ -39,7 +39,7 @@ static char *make_below(const char *root, const char *kind, const char *name, st
         return NULL;
     if (access(path, W_OK | X_OK) == 0)
         return STEAL(path);
-    error_set_errno(err, "%s", path);
+    error_set_errno(err, NULL, "%s", path);
     return NULL;
 }
 
@@ -51,7 +51,7 @@ static bool claim(const char *path, struct error *err)
         return fail_errno(err, "%s", path);
     return (S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
             !(status.st_mode & (S_IWGRP | S_IWOTH))) ||
-           fail(err, EPERM, "%s: not a directory that you alone can write", path);
+           fail_at(err, EPERM, path, "not a directory that you alone can write");
 }
 
 static char *make_local(const char *kind, const char *name, struct error *err)
@@ -73,15 +73,14 @@ static char *make_given(const char *given, struct error *err)
     struct stat status;
     if (path &&
         (folder_is_user_database(path) || (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))))
-        return fail_null(err, ENOTDIR,
-                         "%s: --userdb takes the directory in which MIOpen makes its "
-                         "databases, not a file",
-                         given);
+        return fail_null_at(
+            err, ENOTDIR, given,
+            "--userdb takes the directory in which MIOpen makes its databases, not a file");
     if (path && !path_make_directories(path, err))
         return NULL;
     if (path && access(path, W_OK | X_OK) == 0)
         return STEAL(path);
-    error_set_errno(err, "%s: cannot keep kernels there", given);
+    error_set_errno(err, given, "cannot keep kernels there");
     return NULL;
 }
 
@@ -149,7 +148,7 @@ struct store *userdb_read(const char *path, struct error *err)
     AUTO_FREE char *directory = allocated(path_directory(path), err);
     AUTO_FREE char *parent = directory ? realpath(directory, NULL) : NULL;
     if (!parent) {
-        error_set_errno(err, "%s", path);
+        error_set_errno(err, NULL, "%s", path);
         return NULL;
     }
     struct stat status;

@@ -14,15 +14,15 @@ static enum effect judge_object(struct span object, const char *arch, struct err
 {
     enum object_shape shape = object_shape(object);
     if (object.size == 0) {
-        error_set(why, EIO, "its code object is empty");
+        error_set(why, EIO, NULL, "its code object is empty");
         return EFFECT_MISSES;
     }
     if (shape == OBJECT_CUT)
-        error_set(why, EIO, "its code object is cut off after %zu bytes", object.size);
+        error_set(why, EIO, NULL, "its code object is cut off after %zu bytes", object.size);
     else if (shape == OBJECT_FOREIGN)
-        error_set(why, EIO, "its bytes are not an AMDGPU code object");
+        error_set(why, EIO, NULL, "its bytes are not an AMDGPU code object");
     else if (arch[0] && !object_suits(object, arch))
-        error_set(why, EIO, "its code object is built for %s, not %s",
+        error_set(why, EIO, NULL, "its code object is built for %s, not %s",
                   object_gpu(object).text[0] ? object_gpu(object).text : "no GPU", arch);
     else
         return EFFECT_NONE;
@@ -66,7 +66,7 @@ bool verify_row(struct store *store, const struct store_key *key, const char *ar
         return true;
     fault->lacks_hash = store_format(store) == STORE_MIOPEN && !blob.info.hashed;
     if (blob.rejection) {
-        error_set(&fault->why, EIO, "%s", blob.rejection);
+        error_set(&fault->why, EIO, NULL, "%s", blob.rejection);
         fault->effect = EFFECT_THROWS;
     } else {
         fault->effect = judge_object(buffer_span(&object), arch, &fault->why);

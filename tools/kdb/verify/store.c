@@ -36,7 +36,9 @@ static bool add(const struct inspection *inspection, struct finding finding, str
     finding.store = inspection->file->path;
     if (inspection->store)
         unpack_rename_error(&why, store_path(inspection->store), finding.store);
-    finding.cause = why.text[0] ? why.text : "it changed while it was being read; try again";
+    struct message message = error_message(&why);
+    finding.cause =
+        error_has_reason(&why) ? message.text : "it changed while it was being read; try again";
     return report_add(inspection->report, &finding, err);
 }
 
@@ -97,7 +99,7 @@ static bool add_damage(void *context, struct span line, struct error *err)
 {
     struct inspection *inspection = context;
     struct error why;
-    error_set(&why, EIO, "%.*s", SPAN_BRIEF(line));
+    error_set(&why, EIO, NULL, "%.*s", SPAN_BRIEF(line));
     inspection->damaged = true;
     return add_for_store(inspection, EFFECT_DAMAGED, &why, err);
 }
@@ -146,9 +148,9 @@ static bool check_contents(struct inspection *inspection, struct error *err)
     progress_end(&inspection->progress);
     if (!checked)
         return add_for_store(inspection, EFFECT_UNUSABLE, &why, err);
-    error_set(&why, EINVAL,
-              "its kern_db table is from early 2020, and has no kernel_hash; 'kdb merge' writes "
-              "it in today's schema");
+    error_set(&why, EINVAL, NULL,
+              "its kern_db table is from early 2020, and has no kernel_hash" REMEDY
+              "'kdb merge' writes it in today's schema");
     return !inspection->lacks_hashes || add_for_store(inspection, EFFECT_THROWS, &why, err);
 }
 

@@ -1,0 +1,59 @@
+/*
+ * Mutexes with ranks. A thread may take only a lock that ranks after every lock it holds, so no
+ * two threads can wait for each other. docs/architecture.md says what each lock guards.
+ *
+ * With KDBFS_CHECK_LOCKS in the environment, as in every test, breaking a rule aborts.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum lock_rank {
+    RANK_IMAGE,
+    RANK_LARGE_SAVE,
+    RANK_FILE,
+    RANK_UNWRAPPED,
+    RANK_REFRESH,
+    RANK_WRITE,
+    RANK_DICTIONARY,
+    RANK_CATALOG, /* no I/O happens under this one, or under any that follows */
+    RANK_POOL,
+    RANK_LEAF, /* nothing is taken under it */
+};
+
+struct lock {
+    pthread_mutex_t mutex;
+    enum lock_rank rank;
+};
+
+// clang-format off
+#define LOCK_INITIALIZER(rank) {PTHREAD_MUTEX_INITIALIZER, rank}
+// clang-format on
+
+/* Holds `lock` until the end of the enclosing block. */
+#define GUARD(held) AUTO(cleanup_lock) __attribute__((unused)) struct lock *guard = lock_take(held)
+
+/* Returns `lock`. */
+struct lock *lock_take(struct lock *lock);
+void lock_release(struct lock *lock);
+
+/* Never waits, so it may ignore the order. */
+bool lock_try(struct lock *lock);
+
+/* These two release `lock` while they wait. False once the steady clock has passed `deadline`. */
+void lock_wait(pthread_cond_t *condition, struct lock *lock);
+bool lock_wait_until(pthread_cond_t *condition, struct lock *lock, int64_t deadline);
+
+/* Call it before I/O, close(2) included. It checks that no lock from RANK_CATALOG on is held. */
+void lock_check_io(void);
+
+/* NULL is allowed. */
+static inline void cleanup_lock(struct lock *const *lock)
+{
+    if (*lock)
+        lock_release(*lock);
+}

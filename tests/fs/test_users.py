@@ -9,26 +9,10 @@ import pytest
 import miopen
 from miopen import load, make_store
 from sandbox import ROOT, STRANGER, USER
+from statfs import STATFS
 from support import eventually, read_files, run, tree_of
 
 UKDB = "gfx942130.ukdb"
-
-# Reports every filesystem to be of one type. The kernel's own call fills in the rest.
-STATFS = """
-#include <sys/syscall.h>
-#include <sys/vfs.h>
-#include <unistd.h>
-static int disguise(long result, void *out)
-{
-    ((struct statfs *)out)->f_type = MAGIC;
-    return (int)result;
-}
-int statfs(const char *path, struct statfs *out)
-{
-    return disguise(syscall(SYS_statfs, path, out), out);
-}
-int statfs64(const char *path, void *out) { return statfs(path, out); }
-"""
 
 
 @pytest.fixture

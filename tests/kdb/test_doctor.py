@@ -10,8 +10,8 @@ import zstandard
 from clinic import Clinic
 from miopen import connect, make_store
 from sandbox import ROOT, STRANGER, USER
+from statfs import STATFS
 from support import noise, run
-from test_users import STATFS
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"5e" * 32 + b"\nsize 2080768\n"
 DVC = b"outs:\n- md5: " + b"5e" * 16 + b"\n  size: 2080768\n  path: gfx942.kdb.bz2\n"

@@ -1,9 +1,9 @@
 """kdb diff."""
 
-import test_rocfft
+import rocfft
+from damage import update
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import make_store, md5
-from test_damage import update
 
 
 def changes(kdb, old, new):
@@ -61,8 +61,8 @@ def test_only_what_miopen_would_load_counts(kdb, mnt, store, ukdb, samples):
 def test_rocfft_kernels_are_compared(kdb, tmp_path, samples):
     old, new = tmp_path / "old.db", tmp_path / "new.db"
     for path, code in (old, samples.transpose.code), (new, samples.tuned):
-        test_rocfft.save(path, samples.conv.code, name="same")
-        changed = test_rocfft.save(path, code)
+        rocfft.save(path, samples.conv.code, name="same")
+        changed = rocfft.save(path, code)
     assert changes(kdb, old, new) == {changed: "changed"}
 
 

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+from damage import update
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import make_store
 from support import run
-from test_damage import update
 
 PREFIX = "MIOpen(HIP): Info2 [LoadBinary] "
 

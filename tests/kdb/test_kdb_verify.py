@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-import test_rocfft
+import rocfft
+from damage import make_loose_store, make_paged_store, spoil_page, update
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import Throws, connect, load, make_store
-from test_damage import make_loose_store, make_paged_store, spoil_page, update
 
 
 def faults(kdb, *source):
@@ -168,8 +168,8 @@ def test_the_stores_own_expressions_are_not_run(kdb, store, schema):
 
 def test_rocfft_rows_are_checked_against_their_own_arch(kdb, tmp_path, samples):
     fft = tmp_path / "rocfft_kernel_cache.db"
-    test_rocfft.save(fft, samples.code("spill", "gfx90a"), arch="gfx90a:xnack-")
-    wrong = test_rocfft.save(fft, samples.code("spill", "gfx90a"))
+    rocfft.save(fft, samples.code("spill", "gfx90a"), arch="gfx90a:xnack-")
+    wrong = rocfft.save(fft, samples.code("spill", "gfx90a"))
     assert brief(faults(kdb, fft)) == [(wrong, "loads")]
 
 

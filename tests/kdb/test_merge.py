@@ -8,8 +8,8 @@ import pytest
 
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import Kernel, connect, layout, live_rows, load, make_store, rows
+from packs import change, contents, number
 from support import list_files, noise, read_files, tree_of
-from test_pack import change, contents, number
 
 PAGE = 4096
 

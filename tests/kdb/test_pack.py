@@ -1,9 +1,7 @@
-"""kdb pack, and packs as stores. `read_pack` follows docs/packs.md and shares no code with us."""
+"""kdb pack, and packs as stores."""
 
 import errno
-import hashlib
 import json
-import os
 import random
 import shutil
 from pathlib import Path
@@ -11,47 +9,14 @@ from pathlib import Path
 import pytest
 import zstandard
 
-import test_rocfft
+import rocfft
 from kdb_command import kdb_fixture  # noqa: F401
-from miopen import Kernel, Throws, connect, live_rows, load, make_store, md5
+from miopen import Kernel, Throws, live_rows, load, make_store, md5
+from packs import change, contents, in_order, number, read_pack
 from support import attribute, eventually, fails_with, list_files, noise, read_files, run, tree_of
 from views import DATABASE
 
 DATA = Path(__file__).resolve().parents[1] / "fixtures"
-
-
-def read_pack(path):
-    with connect(path, "ro") as db:
-        stored = db.execute("SELECT frame FROM dictionary").fetchone()
-        dictionary = stored and zstandard.ZstdCompressionDict(zstandard.decompress(stored[0]))
-        decoder = zstandard.ZstdDecompressor(dict_data=dictionary)
-        kernels = []
-        for arch, name, args, frame, size, digest in db.execute(
-            "SELECT arch, name, text, frame, size, md5 FROM keys JOIN args ON args.id = keys.args "
-            "JOIN objects ON objects.id = keys.object ORDER BY keys.id"
-        ):
-            code = decoder.decompress(frame)
-            assert (len(code), hashlib.md5(code).digest()) == (size, digest)
-            kernels.append(Kernel(name, args, code, arch))
-        return kernels
-
-
-def in_order(kernels):
-    return sorted(kernels, key=lambda k: (k.arch, os.fsencode(k.name), os.fsencode(k.args)))
-
-
-def contents(kernels):
-    return {(kernel.name, kernel.args): kernel.code for kernel in kernels}
-
-
-def number(path, sql):
-    with connect(path, "ro") as db:
-        return db.execute(sql).fetchone()[0]
-
-
-def change(path, sql):
-    with connect(path) as db:
-        db.executescript(sql)
 
 
 @pytest.fixture
@@ -144,7 +109,7 @@ def test_only_what_miopen_would_load_is_packed(kdb, mnt, store, ukdb, samples, t
     (mnt / samples.conv.path).write_bytes(samples.tuned)
     (mnt / samples.spill.path).write_bytes(samples.spill.code[:200])
     (mnt / "gfx942/notes.txt").write_text("mine")
-    test_rocfft.save(tmp_path / "fft.db", samples.tuned)
+    rocfft.save(tmp_path / "fft.db", samples.tuned)
 
     result = kdb("pack", [store, ukdb, tmp_path / "fft.db"], "-o", tmp_path / "p.kdbz")
     expected = [samples.conv.but(code=samples.tuned), samples.transpose, samples.spill]

@@ -8,16 +8,15 @@ from xml.etree import ElementTree
 
 import pytest
 
-import test_project
 from miopen import make_store
+from support import TOP
 
-make, scratch = test_project.make, test_project.scratch
 TINY = "--shrink 1000 --no-squashfuse"
 
 
 @pytest.fixture
 def page(tmp_path):
-    return shutil.copyfile(test_project.TOP / "docs/performance.md", tmp_path / "performance.md")
+    return shutil.copyfile(TOP / "docs/performance.md", tmp_path / "performance.md")
 
 
 @pytest.fixture

@@ -2,39 +2,13 @@
 
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
 from miopen import make_store
-from support import list_files, run
+from support import TOP, list_files, run
 
-TOP = Path(__file__).resolve().parents[2]
 SCRIPTS = TOP / "tools" / "scripts"
-
-
-@pytest.fixture
-def scratch(tmp_path):
-    """TMPDIR for `make`, which must be left empty, with nothing mounted in it."""
-    directory = tmp_path / "scratch"
-    directory.mkdir()
-    yield directory
-    assert str(directory) not in Path("/proc/self/mountinfo").read_text()
-    assert os.listdir(directory) == []
-
-
-@pytest.fixture
-def make(kdbfs, environment, scratch):
-    """Runs make on the build under test. It installs no package. `via` wraps the command."""
-    inherited = ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "PREFIX", "DESTDIR", "KDB", "BENCH_ARGS")
-    env = {name: value for name, value in environment.items() if name not in inherited}
-    base = ["make", "-C", TOP, f"BUILD={kdbfs.parent}", "PACKAGES_SH=true",
-            f"SANITIZE={os.environ.get('KDBFS_SANITIZE', '')}"]
-
-    def call(*arguments, via=(), check=True):
-        return run(*via, *base, *arguments, env={**env, "TMPDIR": str(scratch)}, check=check)
-
-    return call
 
 
 def stand_ins(directory, **scripts):

@@ -12,9 +12,9 @@ import pytest
 
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import Kernel, connect, load
+from packs import change, in_order, read_pack
 from shared_packs import Shelf, shelf_fixture, start_compaction_fixture  # noqa: F401
 from support import COMMAND_SECONDS, eventually, read_files, tree_of
-from test_pack import change, in_order, read_pack
 from views import DATABASE, cache_path, raw_row, select
 
 DAY = 24 * 60 * 60

@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from miopen import connect, md5
-from test_pack import read_pack
+from packs import read_pack
 
 SCHEMA = """
 PRAGMA application_id=0x6b64627a; PRAGMA user_version=1; PRAGMA synchronous=OFF;

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+TOP = Path(__file__).resolve().parents[2]
 COMMAND_SECONDS = 30
 MIB = 1 << 20
 

@@ -5,7 +5,6 @@
 #include "base/cleanup.h"
 #include "base/thread.h"
 
-#include <sched.h>
 #include <stdint.h>
 
 #define WORKERS_MAX 64
@@ -41,10 +40,8 @@ static unsigned workers;
 
 static void count_workers(void)
 {
-    cpu_set_t set;
-    long count = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set)
-                                                             : sysconf(_SC_NPROCESSORS_ONLN);
-    workers = count < 1 ? 1 : count > WORKERS_MAX ? WORKERS_MAX : (unsigned)count;
+    unsigned cores = thread_count_cores();
+    workers = cores < WORKERS_MAX ? cores : WORKERS_MAX;
 }
 
 unsigned parallel_workers(void)

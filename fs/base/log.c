@@ -10,6 +10,7 @@
 #define LINE_MAX_BYTES 4096
 
 static atomic_bool in_background;
+static bool hidden[LOG_CLASSES];
 static bool (*filter)(const char *text);
 
 static void print_line(int priority, const char *text)
@@ -25,28 +26,21 @@ static void print_line(int priority, const char *text)
                 priority == LOG_WARNING ? "warning: " : "", line);
 }
 
-__attribute__((format(printf, 2, 0))) static void print_formatted(int priority, const char *format,
-                                                                  va_list values)
+void log_line(enum log_class kind, bool is_warning, const char *format, ...)
 {
+    if (hidden[kind])
+        return;
     char text[LINE_MAX_BYTES];
+    va_list values;
+    va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
-    print_line(priority, text);
+    va_end(values);
+    print_line(is_warning ? LOG_WARNING : LOG_INFO, text);
 }
 
-void log_info(const char *format, ...)
+void log_hide(enum log_class kind)
 {
-    va_list values;
-    va_start(values, format);
-    print_formatted(LOG_INFO, format, values);
-    va_end(values);
-}
-
-void log_warning(const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    print_formatted(LOG_WARNING, format, values);
-    va_end(values);
+    hidden[kind] = true;
 }
 
 void log_error(const struct error *err)

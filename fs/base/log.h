@@ -7,8 +7,23 @@
 
 #include "base/error.h"
 
-__attribute__((format(printf, 1, 2))) void log_info(const char *format, ...);
-__attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
+enum log_class {
+    LOG_CLASS_GENERAL,
+    /* Which directory or file name MIOpen reads. Of no use where a program arranges that itself. */
+    LOG_CLASS_LAYOUT,
+    LOG_CLASSES
+};
+
+__attribute__((format(printf, 3, 4))) void log_line(enum log_class kind, bool is_warning,
+                                                    const char *format, ...);
+
+#define log_info(...) log_line(LOG_CLASS_GENERAL, false, __VA_ARGS__)
+#define log_warning(...) log_line(LOG_CLASS_GENERAL, true, __VA_ARGS__)
+#define log_layout_info(...) log_line(LOG_CLASS_LAYOUT, false, __VA_ARGS__)
+#define log_layout_warning(...) log_line(LOG_CLASS_LAYOUT, true, __VA_ARGS__)
+
+/* Prints no more lines of this class. Call it before any thread starts. */
+void log_hide(enum log_class kind);
 
 /* Prints the error's text, if it has any. */
 void log_error(const struct error *err);

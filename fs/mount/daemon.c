@@ -2,13 +2,21 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+/* The caller's --ready-fd, or in a forked child the pipe to its parent. -1 once it was told. */
+static int ready = -1;
+
+/* /dev/null, in a forked child. */
+static int null = -1;
 
 /* For the parent's signal handler. */
 static volatile sig_atomic_t child_pid, stop_signal;
@@ -32,8 +40,12 @@ static bool open_standard_descriptors(struct error *err)
     return true;
 }
 
-bool daemon_prepare(bool foreground, struct error *err)
+bool daemon_prepare(bool foreground, int ready_fd, struct error *err)
 {
+    if (ready_fd >= 0 && (fcntl(ready_fd, F_SETFD, FD_CLOEXEC) != 0 ||
+                          (fcntl(ready_fd, F_GETFL) & O_ACCMODE) == O_RDONLY))
+        return fail(err, EBADF, "--ready-fd %d: that descriptor is not open for writing", ready_fd);
+    ready = ready_fd;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -50,6 +62,24 @@ bool daemon_prepare(bool foreground, struct error *err)
     signal(SIGCHLD, SIG_DFL);
     daemon_hold_signals(false);
     return open_standard_descriptors(err);
+}
+
+/* False if somebody waited for this line, and has gone. */
+static bool report(struct span line)
+{
+    AUTO_CLOSE int fd = steal_fd(&ready);
+    return fd < 0 || write(fd, line.data, line.size) == (ssize_t)line.size;
+}
+
+void daemon_report_failure(const struct error *err)
+{
+    struct error cause = *err;
+    cause.remedy[0] = '\0';
+    char line[PIPE_BUF];
+    text_printable(line, sizeof line, span_of(error_message(&cause).text));
+    size_t size = strlen(line);
+    line[size] = '\n';
+    report((struct span){line, size + 1});
 }
 
 static void pass_on(int number)
@@ -73,6 +103,7 @@ static int report_early_end(int status)
     error_set(&err, EIO, NULL, "the driver ended before the mount answered: %s",
               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it was stopped or unmounted");
     log_error(&err);
+    daemon_report_failure(&err);
     return EXIT_FAILURE;
 }
 
@@ -84,19 +115,27 @@ static int wait_for_child(pid_t child, int pipe_fd)
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         sigaction(stop_signals[i], &action, NULL);
     daemon_hold_signals(false);
-    char ready;
-    if (read(pipe_fd, &ready, 1) == 1 && !stop_signal)
-        return EXIT_SUCCESS;
+    char line[PIPE_BUF];
+    ssize_t size = read(pipe_fd, line, sizeof line);
+    if (size > 0 && !stop_signal) {
+        bool heard = report((struct span){line, (size_t)size});
+        if (heard && line[0] == '\n')
+            return EXIT_SUCCESS;
+        if (!heard && line[0] == '\n')
+            kill(child, SIGTERM);
+    }
     int status = 0;
     waitpid(child, &status, 0);
     return report_early_end(status);
 }
 
-bool daemon_fork(struct daemon *daemon, struct error *err)
+bool daemon_fork(struct error *err)
 {
     /* An inherited pipe or lock would stay open for as long as the mount lasts. */
-    closefrom(STDERR_FILENO + 1);
-    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (ready >= 0)
+        ready = dup2(ready, STDERR_FILENO + 1);
+    closefrom(STDERR_FILENO + (ready >= 0 ? 2 : 1));
+    null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0)
         return fail_errno(err, "/dev/null");
     int ends[2];
@@ -113,19 +152,21 @@ bool daemon_fork(struct daemon *daemon, struct error *err)
     daemon_hold_signals(false);
     if (child < 0)
         return fail_errno(err, "cannot start the driver");
-    *daemon = (struct daemon){.parent = steal_fd(&writer), .null = steal_fd(&null)};
+    cleanup_close(&ready);
+    ready = steal_fd(&writer);
     return true;
 }
 
-void daemon_detach(struct daemon *daemon)
+void daemon_report_ready(void)
 {
-    AUTO_CLOSE int parent = steal_fd(&daemon->parent);
-    setsid();
-    log_to_syslog();
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        dup2(daemon->null, fd);
-    close(steal_fd(&daemon->null));
-    /* If the command was killed meanwhile, its caller saw a failure and expects no mount. */
-    if (write(parent, "", 1) != 1)
+    if (null >= 0) {
+        setsid();
+        log_to_syslog();
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            dup2(null, fd);
+        close(steal_fd(&null));
+    }
+    /* Whoever gave up waiting expects no mount. */
+    if (!report(span_of("\n")))
         kill(getpid(), SIGTERM);
 }

@@ -6,23 +6,24 @@
 
 #include "base/error.h"
 
-struct daemon {
-    int parent; /* a pipe to the waiting command */
-    int null;   /* /dev/null */
-};
-
-/* Sets up limits, signals and the standard descriptors. Call it before any file is opened. */
-bool daemon_prepare(bool foreground, struct error *err);
+/*
+ * Sets up limits, signals and the standard descriptors. Call it before any file is opened.
+ * `ready_fd` is where the caller of kdbfs wants to hear how the start went, or -1.
+ */
+bool daemon_prepare(bool foreground, int ready_fd, struct error *err);
 
 /*
  * Forks, and returns in the child only, which still has the terminal. The parent exits: with 0
- * after daemon_detach, else as the child did. Call it before any thread or SQLite connection
+ * after daemon_report_ready, else as the child did. Call it before any thread or SQLite connection
  * exists.
  */
-bool daemon_fork(struct daemon *daemon, struct error *err);
+bool daemon_fork(struct error *err);
 
-/* Leaves the terminal for syslog, and lets the parent go. Once, from any thread. */
-void daemon_detach(struct daemon *daemon);
+/* Tells whoever waits that the mount answers. A forked child leaves the terminal for syslog. */
+void daemon_report_ready(void);
+
+/* Tells whoever still waits why there will be no mount. */
+void daemon_report_failure(const struct error *err);
 
 /* Holds back SIGTERM, SIGINT and SIGHUP from this thread, and from those it starts meanwhile. */
 void daemon_hold_signals(bool hold);

@@ -20,7 +20,6 @@ struct driver {
     const struct options *options;
     const char *mountpoint;
     unsigned long flags;
-    struct daemon daemon;
 };
 
 __attribute__((format(printf, 2, 0))) static void log_libfuse(enum fuse_log_level level,
@@ -81,13 +80,6 @@ static struct server *make_server(const struct driver *driver, struct tree *tree
     return server_new(tree, &args, err);
 }
 
-static void on_ready(void *context)
-{
-    struct driver *driver = context;
-    if (!driver->options->foreground)
-        daemon_detach(&driver->daemon);
-}
-
 static bool mount_and_serve(struct driver *driver, struct server *server, struct error *err)
 {
     struct fuse_session *session = server_session(server);
@@ -98,7 +90,7 @@ static bool mount_and_serve(struct driver *driver, struct server *server, struct
                       "the system refused the mount" REMEDY "%s", rights_remedy());
     if (ok) {
         daemon_hold_signals(false);
-        ok = server_run(server, on_ready, driver, err);
+        ok = server_run(server, err);
         /* A second signal must not end the process before the tree has saved its files. */
         daemon_hold_signals(true);
         fuse_session_unmount(session);
@@ -135,14 +127,16 @@ static bool serve_catalog(struct driver *driver, struct catalog *catalog, struct
 
 bool driver_run(const struct options *options, struct error *err)
 {
-    if (!daemon_prepare(options->foreground, err))
+    if (!daemon_prepare(options->foreground, options->ready_fd, err))
         return false;
     AUTO_FREE char *mountpoint = mountpoint_resolve(options->mountpoint, err);
     if (!mountpoint || !rights_check(options, mountpoint, err))
         return false;
     struct driver driver = {.options = options, .mountpoint = mountpoint, .flags = options->flags};
-    if (!options->foreground && !daemon_fork(&driver.daemon, err))
+    if (!options->foreground && !daemon_fork(err))
         return false;
+    if (options->quiet)
+        log_hide(LOG_CLASS_LAYOUT);
     fuse_set_log_func(log_libfuse);
     /* Any thread may free what another made, and each of malloc's arenas would keep its own peak.
      */

@@ -1,6 +1,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "mount/daemon.h"
 #include "mount/driver.h"
 #include "mount/mountpoint.h"
 
@@ -20,6 +21,8 @@ static const char help[] =
     "  -d                the same, and log every request\n"
     "  -o OPTIONS        mount options, joined by ',' ('\\,' is a comma); may be repeated\n"
     "  -s                ignore unknown mount options\n"
+    "  --ready-fd FD     write an empty line to FD once the mount answers, or why not\n"
+    "  --quiet           leave out remarks on which directory and file MIOpen reads\n"
     "  -h, --help        show this text\n"
     "  -V, --version     show the version\n"
     "\n"
@@ -73,5 +76,6 @@ int main(int argc, char **argv)
     if (!error_has_reason(&err))
         error_prefix(&err, "%s", options.source);
     log_error(&err);
+    daemon_report_failure(&err);
     return EXIT_FAILURE;
 }

@@ -165,6 +165,15 @@ static bool add_operand(struct options *options, const char *text, struct error 
     return true;
 }
 
+static bool set_ready_fd(struct options *options, const char *text, struct error *err)
+{
+    uint64_t number;
+    if (!text_number(span_of(text), 10, INT32_MAX, &number) || number <= STDERR_FILENO)
+        return fail(err, EINVAL, "--ready-fd %s: not a descriptor's number from 3 up", text);
+    options->ready_fd = (int)number;
+    return true;
+}
+
 /* `word` is the argument that `letter` came from. */
 static bool apply_letter(struct parser *parser, int letter, const char *word, struct error *err)
 {
@@ -182,6 +191,11 @@ static bool apply_letter(struct parser *parser, int letter, const char *word, st
     case 'f':
         parser->options->foreground = true;
         return true;
+    case 'q':
+        parser->options->quiet = true;
+        return true;
+    case 'R':
+        return set_ready_fd(parser->options, optarg, err);
     case 's':
         parser->sloppy = true;
         return true;
@@ -224,8 +238,11 @@ bool options_parse(struct options *options, int argc, char *const *argv, struct 
                                           {"version", no_argument, NULL, 'V'},
                                           {"foreground", no_argument, NULL, 'f'},
                                           {"options", required_argument, NULL, 'o'},
+                                          {"ready-fd", required_argument, NULL, 'R'},
+                                          {"quiet", no_argument, NULL, 'q'},
                                           {0}};
-    *options = (struct options){.uid = getuid(), .gid = getgid(), .flags = MS_NOSUID | MS_NODEV};
+    *options = (struct options){
+        .uid = getuid(), .gid = getgid(), .flags = MS_NOSUID | MS_NODEV, .ready_fd = -1};
     AUTO(parser_free) struct parser parser = {.options = options};
     optind = 0;
     for (;;) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "mount/daemon.h"
 #include "mount/loop.h"
 
 #include <stdio.h>
@@ -76,7 +77,7 @@ static void on_init(void *data, struct fuse_conn_info *connection)
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_HANDLE_KILLPRIV);
     connection->max_write = LOOP_WRITE_MAX;
     connection->time_gran = 1;
-    service->ready(service->ready_context);
+    daemon_report_ready();
 }
 
 static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *text)

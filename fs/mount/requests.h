@@ -9,8 +9,6 @@
 /* The session's user data. */
 struct service {
     struct tree *tree;
-    void (*ready)(void *context);
-    void *ready_context;
     atomic_bool skips_open, skips_opendir; /* set as the kernel first speaks */
 };
 

@@ -52,12 +52,9 @@ static bool push(void *context, struct node *node, struct span bytes)
                                       &data, FUSE_BUF_NO_SPLICE) == 0;
 }
 
-bool server_run(struct server *server, void (*ready)(void *context), void *context,
-                struct error *err)
+bool server_run(struct server *server, struct error *err)
 {
     struct tree *tree = server->service.tree;
-    server->service.ready = ready;
-    server->service.ready_context = context;
     pthread_t notifier;
     if (!thread_start(&notifier, "notify", send_notices, server, err))
         return false;

@@ -13,12 +13,8 @@ struct server *server_new(struct tree *tree, struct fuse_args *args, struct erro
 /* The caller mounts and unmounts it, and gives it signal handlers. */
 struct fuse_session *server_session(const struct server *server);
 
-/*
- * Serves the mounted session until it is unmounted or told to exit. Calls `ready` from a worker
- * thread when the kernel has first spoken.
- */
-bool server_run(struct server *server, void (*ready)(void *context), void *context,
-                struct error *err);
+/* Serves the mounted session until it is unmounted or told to exit. */
+bool server_run(struct server *server, struct error *err);
 
 /* Also destroys the session, which must be unmounted by now. */
 void server_free(struct server *server);

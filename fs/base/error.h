@@ -15,12 +15,12 @@
 /* What went wrong, where callers react to more than the errno value. */
 enum cause {
     CAUSE_OTHER,
-    CAUSE_UNREADABLE,
-    CAUSE_EMPTY,
+    CAUSE_UNREADABLE, /* rights, the disk or an unknown failure: its bytes may be fine */
+    CAUSE_EMPTY,      /* no bytes or no tables, like a database that is still being made */
     CAUSE_LFS_POINTER,
     CAUSE_DVC_POINTER,
-    CAUSE_TUNING, /* MIOpen's tuning database */
-    CAUSE_COMPRESSED,
+    CAUSE_TUNING,     /* MIOpen's tuning database */
+    CAUSE_COMPRESSED, /* `detail` is "bzip2" or "zstd" */
     CAUSE_NOT_SQLITE,
     CAUSE_TRUNCATED,
     CAUSE_NO_TABLE,
@@ -32,8 +32,9 @@ enum cause {
 struct error {
     int code; /* an errno value */
     enum cause cause;
-    char context[512]; /* what was being done with the file, such as a kernel's path */
-    char path[1024];   /* the file at fault, or empty */
+    const char *detail; /* a constant, for the causes that say so */
+    char context[512];  /* what was being done with the file, such as a kernel's path */
+    char path[1024];    /* the file at fault, or empty */
     char reason[2048];
     char remedy[1024]; /* what the user can do, or empty */
 };

@@ -11,6 +11,9 @@ struct stamp stamp_of(const struct stat *status)
     return (struct stamp){
         .device = status->st_dev,
         .inode = status->st_ino,
+        .owner = status->st_uid,
+        .group = status->st_gid,
+        .mode = status->st_mode,
         .size = status->st_size,
         .mtime = clock_from_timespec(status->st_mtim),
         .ctime = clock_from_timespec(status->st_ctim),

@@ -8,6 +8,9 @@
 struct stamp {
     dev_t device;
     ino_t inode;
+    uid_t owner;
+    gid_t group;
+    mode_t mode;
     off_t size;
     int64_t mtime, ctime;
     ino_t wal_inode; /* 0 without a -wal file */

@@ -20,14 +20,15 @@ struct connection {
     size_t last_prepared;
     LIST_ENTRY(connection) in_store;
     TAILQ_ENTRY(connection) in_pool;
-    bool warm; /* in the pool: it still has its page cache */
+    bool interrupted; /* its last wait for a lock was ended by a signal */
+    bool warm;        /* in the pool: it still has its page cache */
 };
 
 /* One kind of store. */
 struct format {
     enum store_format id;
     const char *table; /* by which it is recognised */
-    bool one_arch;
+    struct store_traits traits;
     const char *last_id_sql;
     /* Checks the schema, and fills what else the store needs to know. */
     bool (*open)(struct connection *connection, struct error *err);

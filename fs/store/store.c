@@ -154,7 +154,17 @@ enum store_format store_format(const struct store *store)
 
 bool store_has_one_arch(const struct store *store)
 {
-    return store->format->one_arch;
+    return store->format->traits.one_arch;
+}
+
+const struct store_traits *store_traits(const struct store *store)
+{
+    return &store->format->traits;
+}
+
+const struct stamp *store_stamp(const struct store *store)
+{
+    return &store->opened;
 }
 
 bool store_is_shared(const struct store *store)

@@ -28,6 +28,17 @@ enum store_format {
     STORE_PACK
 };
 
+/* What callers may know of a format. Each format has one of these, so its address tells it. */
+struct store_traits {
+    const char *description; /* for messages, such as "a kdbfs pack" */
+    const char *directory;   /* NULL if its keys are MIOpen's; else where an arch lists them */
+    bool one_arch;           /* false if each row names its own */
+    bool loadable;           /* stock MIOpen opens it */
+    bool immutable;          /* never edited: only published whole, and removed once compacted */
+    bool edited_in_place;    /* its program writes to it, whatever its name */
+    bool portable_blobs;     /* any store of the format decodes another's blobs */
+};
+
 /* Names one row. The id alone does not: SQLite reuses it. */
 struct store_key {
     int64_t id;
@@ -78,6 +89,32 @@ static inline void cleanup_store(struct store **store)
 
 const char *store_path(const struct store *store);
 enum store_format store_format(const struct store *store);
+
+const struct store_traits *store_traits(const struct store *store);
+
+/* The file as it was opened. If its owner, group or mode change, it is STORE_REPLACED. */
+const struct stamp *store_stamp(const struct store *store);
+
+/*
+ * Until the end of the enclosing block, this thread's calls fail with EBUSY at once where they
+ * would wait for another program's lock. Elsewhere they wait up to 5 s, or fail with EINTR.
+ */
+#define STORE_NO_WAIT                                                                              \
+    AUTO(store_restore_waiting) __attribute__((unused)) bool waited = store_set_waiting(false)
+
+/* Returns the earlier setting. */
+bool store_set_waiting(bool waits);
+
+static inline void store_restore_waiting(const bool *waited)
+{
+    store_set_waiting(*waited);
+}
+
+/* Whether a failure to read lies in the store's bytes, and so will last as long as they do. */
+static inline bool store_error_is_damage(const struct error *err)
+{
+    return err->code == EIO && err->cause != CAUSE_UNREADABLE && err->cause != CAUSE_OUTPUT;
+}
 
 /* False if each row names its own arch. */
 bool store_has_one_arch(const struct store *store);

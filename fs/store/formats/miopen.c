@@ -209,7 +209,7 @@ static bool miopen_read(struct connection *connection, const struct store_key *k
 const struct format miopen_format = {
     .id = STORE_MIOPEN,
     .table = "kern_db",
-    .one_arch = true,
+    .traits = {"MIOpen's kernel store", .one_arch = true, .loadable = true, .portable_blobs = true},
     .last_id_sql = "SELECT max(rowid) FROM kern_db",
     .open = miopen_open,
     .scan = miopen_scan,

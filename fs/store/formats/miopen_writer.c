@@ -53,8 +53,8 @@ bool export_count(struct export *export, size_t *count, struct error *err)
     if (!query)
         return false;
     if (sqlite3_step(query) != SQLITE_ROW)
-        return fail_at(err, EIO, newfile_path(export->file),
-                       "cannot write it: it does not read back");
+        return fail_because(err, CAUSE_OUTPUT, EIO, "cannot write it: it does not read back") ||
+               (error_at(err, newfile_path(export->file)), false);
     *count = (size_t)sqlite3_column_int64(query, 0);
     return newfile_step(export->file, query, err);
 }

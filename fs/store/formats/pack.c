@@ -169,7 +169,7 @@ static void pack_close(struct store *store)
 const struct format pack_format = {
     .id = STORE_PACK,
     .table = "keys",
-    .one_arch = false,
+    .traits = {"a kdbfs pack", .immutable = true},
     .last_id_sql = "SELECT max(id) FROM keys",
     .open = pack_open,
     .scan = pack_scan,

@@ -118,6 +118,7 @@ static bool rocfft_read(struct connection *connection, const struct store_key *k
 const struct format rocfft_format = {
     .id = STORE_ROCFFT,
     .table = "cache_v1",
+    .traits = {"rocFFT's kernel cache", "rocFFT", .edited_in_place = true, .portable_blobs = true},
     .last_id_sql = "SELECT max(rowid) FROM cache_v1",
     .open = rocfft_open,
     .scan = rocfft_scan,

@@ -9,6 +9,7 @@
 
 #include "base/bounds.h"
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/lock.h"
 #include "base/owner.h"
 #include "base/text.h"
@@ -77,6 +78,24 @@ static const char *uri_query(const struct store *store)
     return store->opened.wal_size ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
 }
 
+static _Thread_local bool impatient;
+
+bool store_set_waiting(bool waits)
+{
+    bool waited = !impatient;
+    impatient = !waits;
+    return waited;
+}
+
+static int wait_for_lock(void *context, int tries)
+{
+    struct connection *connection = context;
+    struct error err;
+    bool waits = !impatient && tries < READ_WAIT_MS / 2;
+    connection->interrupted = waits && !interrupt_sleep(2 * MILLISECOND, &err);
+    return waits && !connection->interrupted;
+}
+
 static void harden(const struct store *store, sqlite3 *db)
 {
     sqlite3_db_config(db, SQLITE_DBCONFIG_LOOKASIDE, NULL, 0, 0);
@@ -88,7 +107,6 @@ static void harden(const struct store *store, sqlite3 *db)
     sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, store->access != STORE_WRITABLE, NULL);
     sqlite3_limit(db, SQLITE_LIMIT_LENGTH, (int)(OBJECT_MAX + 8 * KEY_MAX));
-    sqlite3_busy_timeout(db, READ_WAIT_MS);
 }
 
 /* SQLite would give each connection twenty pages at once, which it can never hand back. */
@@ -115,6 +133,7 @@ static bool open_file(struct connection *connection, struct error *err)
     if (sqlite3_open_v2(uri.data, &connection->db, flags, NULL) != SQLITE_OK)
         return sql_fail(connection, err);
     harden(store, connection->db);
+    sqlite3_busy_handler(connection->db, wait_for_lock, connection);
     return true;
 }
 

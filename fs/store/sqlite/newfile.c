@@ -33,7 +33,9 @@ struct newfile {
 
 static bool fail_writing(const struct newfile *file, struct error *err)
 {
-    return fail_errno_at(err, file->path, "cannot write it");
+    error_set_errno(err, file->path, "cannot write it");
+    err->cause = CAUSE_OUTPUT;
+    return false;
 }
 
 static bool fail_sql(const struct newfile *file, struct error *err)
@@ -43,8 +45,10 @@ static bool fail_sql(const struct newfile *file, struct error *err)
         return fail_memory(err);
     if (sqlite3_errcode(file->db) == SQLITE_IOERR)
         sqlite3_file_control(file->db, "main", SQLITE_FCNTL_LAST_ERRNO, &code);
-    return fail_at(err, code ? code : EIO, file->path, "cannot write it: %s",
-                   code ? strerror(code) : sqlite3_errmsg(file->db));
+    error_set(err, code ? code : EIO, file->path, "cannot write it: %s",
+              code ? strerror(code) : sqlite3_errmsg(file->db));
+    err->cause = CAUSE_OUTPUT;
+    return false;
 }
 
 static void delete_partials(int number)

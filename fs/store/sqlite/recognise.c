@@ -38,9 +38,13 @@ static bool name_other_file(struct span head, struct error *err)
                             "a DVC pointer, not the store itself" REMEDY
                             "run `dvc pull` in its repository");
     enum codec codec = codec_detect(head);
-    if (codec != CODEC_RAW)
-        return fail_because(err, CAUSE_COMPRESSED, EINVAL,
-                            "compressed with %s" REMEDY "unpack it first", codec_name(codec));
+    if (codec != CODEC_RAW) {
+        error_set(err, EINVAL, NULL, "compressed with %s" REMEDY "unpack it first",
+                  codec_name(codec));
+        err->cause = CAUSE_COMPRESSED;
+        err->detail = codec_name(codec);
+        return false;
+    }
     return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
                         "not an SQLite database" REMEDY
                         "give a kernel store, such as a .kdb or .ukdb file");

@@ -23,7 +23,8 @@ bool sql_fail(const struct connection *connection, struct error *err)
     case SQLITE_BUSY:
     case SQLITE_LOCKED:
     case SQLITE_PROTOCOL:
-        return fail(err, EBUSY, "another program holds its lock");
+        return connection->interrupted ? refuse(err, EINTR)
+                                       : fail(err, EBUSY, "another program holds its lock");
     case SQLITE_FULL:
         return fail(err, ENOSPC, "the disk is full" REMEDY "free some space and write again");
     case SQLITE_READONLY:

@@ -216,12 +216,17 @@ bool store_sync(struct store *store, struct error *err)
                    "cannot sync its write-ahead log" REMEDY "check the disk");
 }
 
-void store_tidy(struct store *store)
+bool store_checkpoint(struct store *store)
 {
     if (store->access != STORE_WRITABLE || !store->own || !store->checked.stamp.wal_size)
-        return;
-    sqlite3_wal_checkpoint_v2(store->own->db, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+        return true;
+    /* Copy and sync first: only truncating keeps writers out. */
+    sqlite3 *db = store->own->db;
+    bool emptied =
+        sqlite3_wal_checkpoint_v2(db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL) == SQLITE_OK &&
+        sqlite3_wal_checkpoint_v2(db, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK;
     follow_own_write(store);
+    return emptied;
 }
 
 bool store_destroy(struct store *store, struct error *err)

@@ -37,10 +37,12 @@ bool store_delete_prefixed(struct store *store, struct span name, const char *pr
 bool store_sync(struct store *store, struct error *err);
 
 /*
- * Empties the log into the database if there were commits and nobody is in the way, so that a copy
- * of the one file is complete and no stale log can meet a file that is moved into its place.
+ * Empties the WAL into the database, so that a copy of the one file is complete and no stale WAL
+ * can meet a file that is moved into its place. It does no I/O if the last commit or store_check
+ * saw an empty WAL. False if another connection is in the way: call it again later.
  */
-void store_tidy(struct store *store);
+bool store_checkpoint(struct store *store);
+#define store_tidy store_checkpoint
 
 /* Deletes the database and the files beside it. A transaction keeps other writers out meanwhile. */
 bool store_destroy(struct store *store, struct error *err);

@@ -174,7 +174,8 @@ static bool examine(const struct listing *listing, struct entry *entry)
     if (same)
         return false;
     free(file->real);
-    *file = (struct source_file){file->path, STEAL(real), stamp, listing->kind == LISTING_FILE};
+    *file = (struct source_file){file->path, STEAL(real), stamp, listing->kind == LISTING_FILE,
+                                 is_pack(file->path)};
     return true;
 }
 

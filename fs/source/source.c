@@ -106,38 +106,14 @@ static bool offer_userdb(struct source *source, const char *path, struct error *
     return allocated(source->userdb, err);
 }
 
-static bool add_part(struct source *source, const char *text, struct error *err)
+static bool add_path(struct source *source, const char *path, struct error *err)
 {
-    bool packs = span_starts(span_of(text), SOURCE_PACKS_PREFIX "/");
-    AUTO_FREE char *path = path_absolute(text + (packs ? strlen(SOURCE_PACKS_PREFIX) : 0));
-    if (!path)
-        return fail_errno_at(err, text, "cannot tell the working directory");
-    if (packs)
-        return add_listing(source, path, LISTING_PACKS, LINKS_ALL, err);
     struct stat status;
     AUTO_FREE char *real = resolve_path(path, LINKS_ALL, &status, err);
     return real && check_part(path, real, status.st_mode, err) &&
            add_listing(source, path, S_ISDIR(status.st_mode) ? LISTING_STORES : LISTING_FILE,
                        LINKS_ALL, err) &&
            offer_userdb(source, path, err);
-}
-
-static bool add_list(struct source *source, const char *text, struct error *err)
-{
-    while (*text) {
-        AUTO_BUFFER struct buffer part = {0};
-        for (; *text && *text != ':'; text++) {
-            text += text[0] == '\\' && text[1] == ':';
-            buffer_add(&part, (struct span){text, 1});
-        }
-        text += *text == ':';
-        /* An empty part is what "$UNSET:path" leaves. */
-        if (!buffer_ok(&part, err) || (part.size && !add_part(source, part.data, err)))
-            return false;
-    }
-    return source->parts.count > 0 ||
-           fail(err, EINVAL,
-                "SOURCE is empty" REMEDY "give a store, a directory of stores, or auto");
 }
 
 static bool add_auto(struct source *source, struct error *err)
@@ -155,7 +131,18 @@ static bool add_auto(struct source *source, struct error *err)
     log_info("auto: system directory: %s", places.system ? places.system : "none found");
     log_info("auto: user cache: %s", places.user);
     source->userdb = STEAL(places.user);
-    return !places.system || add_part(source, places.system, err);
+    return !places.system || add_path(source, places.system, err);
+}
+
+static bool add_part(struct source *source, const struct source_part *part, struct error *err)
+{
+    if (part->kind == SOURCE_AUTO)
+        return add_auto(source, err);
+    AUTO_FREE char *path = path_absolute(part->path);
+    if (!path)
+        return fail_errno_at(err, part->path, "cannot tell the working directory");
+    return part->kind == SOURCE_PACKS ? add_listing(source, path, LISTING_PACKS, LINKS_ALL, err)
+                                      : add_path(source, path, err);
 }
 
 struct ranked {
@@ -212,13 +199,22 @@ static bool gather(struct source *source, struct error *err)
     return drop_repeats(&source->files, err);
 }
 
-struct source *source_open(const char *text, const char *mountpoint, struct error *err)
+struct source *source_open_text(const char *text, const char *mountpoint, struct error *err)
+{
+    AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    return source_spec_parse(&spec, text, err) ? source_open(&spec, mountpoint, err) : NULL;
+}
+
+#undef source_open
+struct source *source_open(const struct source_spec *spec, const char *mountpoint,
+                           struct error *err)
 {
     resolve_avoid(mountpoint);
     struct source *source = allocated(calloc(1, sizeof *source), err);
-    if (source &&
-        (strcmp(text, "auto") == 0 ? add_auto(source, err) : add_list(source, text, err)) &&
-        gather(source, err))
+    bool ok = source != NULL;
+    for (size_t i = 0; ok && i < spec->count; i++)
+        ok = add_part(source, &spec->parts[i], err);
+    if (ok && gather(source, err))
         return source;
     source_close(source);
     return NULL;

@@ -6,11 +6,9 @@
 
 #include "base/vector.h"
 #include "miopen/target.h"
+#include "source/spec.h"
 
-/*
- * Before an absolute path in SOURCE: a directory that nodes share. Only its packs count, a name
- * there never gets other bytes, and it may be missing or out of reach, for now or for good.
- */
+/* For callers that still build text. */
 #define SOURCE_PACKS_PREFIX "packs="
 
 struct source;
@@ -19,7 +17,8 @@ struct source_file {
     char *path; /* absolute, under the name that the user knows */
     char *real; /* the same, with its links resolved */
     struct stamp stamp;
-    bool named; /* given in SOURCE itself, not found in a directory */
+    bool named;       /* given in SOURCE itself, not found in a directory */
+    bool replaceable; /* a pack, in any part: it may vanish as SOURCE_PACKS describes */
 };
 
 static inline bool source_is_same_file(const struct source_file *file, const char *real,
@@ -29,10 +28,17 @@ static inline bool source_is_same_file(const struct source_file *file, const cha
 }
 
 /*
- * Takes a colon-separated list, or "auto", and lists it for the first time. Every path must exist.
+ * Lists `spec` for the first time, and keeps no pointer into it.
  * Nothing at or under `mountpoint`, which is resolved or NULL, is ever listed or entered.
  */
-struct source *source_open(const char *text, const char *mountpoint, struct error *err);
+struct source *source_open(const struct source_spec *spec, const char *mountpoint,
+                           struct error *err);
+
+/* For callers that still pass text. */
+struct source *source_open_text(const char *text, const char *mountpoint, struct error *err);
+#define source_open(spec, mountpoint, err)                                                         \
+    _Generic(spec, const char *: source_open_text, default: source_open)(spec, mountpoint, err)
+
 void source_close(struct source *source);
 
 /*

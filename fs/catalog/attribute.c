@@ -81,3 +81,16 @@ bool attribute_get(struct catalog *catalog, const struct attributed *file, enum 
                                                             : row_state_name(file->state));
     return true;
 }
+
+bool kernel_attribute(struct catalog *catalog, struct kernel *kernel, enum attribute attribute,
+                      struct buffer *value, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    struct store_key key;
+    struct row *row = (struct row *)kernel;
+    if (!kernel_key(catalog, kernel, &key, &name, err) || !row_measure(catalog, row, err))
+        return false;
+    const struct attributed file = {row, key.name, key.args, kernel_state(kernel)};
+    return (attribute_exists(catalog, &file, attribute) || refuse(err, ENODATA)) &&
+           attribute_get(catalog, &file, attribute, value, err) && buffer_ok(value, err);
+}

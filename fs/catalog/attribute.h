@@ -4,19 +4,9 @@
  */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "catalog/query.h"
 
 #define ATTRIBUTE_PREFIX "user.kdb."
-
-enum attribute {
-    ATTRIBUTE_NAME,
-    ATTRIBUTE_ARGS,
-    ATTRIBUTE_MD5,
-    ATTRIBUTE_STORE,
-    ATTRIBUTE_CODEC,
-    ATTRIBUTE_STATE,
-    ATTRIBUTES
-};
 
 /* What the values come from. It owns nothing. */
 struct attributed {
@@ -24,8 +14,6 @@ struct attributed {
     struct span name, args; /* no data if unknown */
     enum row_state state;
 };
-
-const char *attribute_name(enum attribute attribute);
 
 /* ATTRIBUTES for any other name. */
 enum attribute attribute_named(const char *name);

@@ -8,43 +8,26 @@
 
 #define MATCHES_SHOWN 3
 
-/* A copy with a NUL after it, or a span with no data if memory ran out. */
-static struct span keep(struct files *files, const struct buffer *text, struct error *err)
+/* A copy with a NUL after it, or NULL. */
+static const char *copy_text(struct files *files, const struct buffer *text, struct error *err)
 {
     char *copy = buffer_ok(text, err) ? arena_take(&files->arena, text->size + 1, err) : NULL;
-    if (copy)
-        memcpy(copy, buffer_span(text).data, text->size + 1);
-    return (struct span){copy, text->size};
+    return copy ? memcpy(copy, buffer_span(text).data, text->size + 1) : NULL;
 }
 
-static bool add_file(struct files *files, const struct entry *entry, struct error *err)
+static bool add_file(struct files *files, struct kernel *kernel, struct error *err)
 {
-    const struct private_key *note = entry->rows->private_key;
     AUTO_BUFFER struct buffer path = {0}, name = {0};
+    struct store_key key;
     struct tree_file *file = arena_take(&files->arena, sizeof *file, err);
-    if (!file)
+    if (!file || !kernel_key(files->catalog, kernel, &key, &name, err))
         return false;
-    entry_path(entry, &path);
-    *file = (struct tree_file){.path = keep(files, &path, err).data,
-                               .arch = entry_arch(entry)->name,
-                               .row = entry->rows,
-                               .args = args_text(entry->args)};
-    if (!file->args.data && note)
-        file->args = args_text(note->hint.args);
-    if (note && row_state(file->row) == ROW_ROCFFT) {
-        file->name = note->name;
-        file->args = note->args;
-    } else if (entry_kernel_name(files->catalog, entry, &name) || name.failed) {
-        file->name = keep(files, &name, err);
-        if (!file->name.data)
-            return false;
-    } else if (note && note->hint.name) {
-        file->name = note->hint.name->text;
-    }
-    if (!file->path || !vector_add(&files->list, file, err))
+    kernel_path(kernel, &path);
+    *file = (struct tree_file){copy_text(files, &path, err), key.arch.data, {kernel}, key.name,
+                               key.args};
+    if (name.data && !(file->name.data = copy_text(files, &name, err)))
         return false;
-    row_ref(file->row);
-    return true;
+    return file->path && vector_add(&files->list, file, err);
 }
 
 static int by_path(const void *left, const void *right)
@@ -53,42 +36,34 @@ static int by_path(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-/* Does not recurse, because a store decides how deep its directories go. */
-static bool add_files(struct files *files, struct error *err)
+static bool open_scope(struct files *files, const char *source, enum query_scope scope,
+                       struct error *err)
 {
-    GUARD(catalog_lock(files->catalog));
-    AUTO(vector_free) struct vector pending = {0};
-    if (!vector_add(&pending, catalog_root(files->catalog), err))
+    const struct catalog_config config = {.source = source, .read_only = true};
+    files->source = source;
+    files->catalog = catalog_open(&config, err);
+    if (!files->catalog || !query_kernels(files->catalog, scope, NULL, &files->kernels, err))
         return false;
-    while (pending.count) {
-        const struct entry *directory = pending.items[--pending.count];
-        struct serial_list_walk walk = serial_list_walk_after(&directory->folder->children, 0);
-        for (struct entry *entry; (entry = serial_list_next(&walk));) {
-            if (entry->kind == ENTRY_DIRECTORY && !vector_add(&pending, entry, err))
-                return false;
-            if (entry->kind == ENTRY_FILE && !add_file(files, entry, err))
-                return false;
-        }
-    }
+    for (size_t i = 0; i < files->kernels.list.count; i++)
+        if (!add_file(files, files->kernels.list.items[i], err))
+            return false;
     vector_sort(&files->list, by_path);
     return true;
 }
 
 bool files_open(struct files *files, const char *source, struct error *err)
 {
-    /* No cache: a command reads each file once. */
-    const struct catalog_config config = {.source = source, .read_only = true};
-    files->source = source;
-    files->catalog = catalog_open(&config, err);
-    return files->catalog && add_files(files, err);
+    return open_scope(files, source, QUERY_FILES, err);
+}
+
+bool files_open_loadable(struct files *files, const char *source, struct error *err)
+{
+    return open_scope(files, source, QUERY_LOADABLE, err);
 }
 
 void files_close(struct files *files)
 {
-    for (size_t i = 0; i < files->list.count; i++) {
-        GUARD(catalog_lock(files->catalog));
-        row_unref(files->catalog, ((struct tree_file *)files->list.items[i])->row);
-    }
+    kernels_free(&files->kernels);
     vector_free(&files->list);
     arena_free(&files->arena);
     catalog_close(STEAL(files->catalog));

@@ -7,11 +7,15 @@
 
 #include "base/arena.h"
 #include "catalog/content.h"
+#include "catalog/query.h"
 
 struct tree_file {
     const char *path; /* "gfx942/Solver/source.digest.co" */
     const char *arch;
-    struct row *row;  /* the one on top; those that it hides follow in `next` */
+    union {
+        struct kernel *kernel;
+        struct row *row;
+    };
     struct span name; /* kernel_name; no data if unknown, as for most plain files */
     struct span args; /* kernel_args; likewise */
 };
@@ -19,6 +23,7 @@ struct tree_file {
 struct files {
     const char *source; /* as typed; borrowed */
     struct catalog *catalog;
+    struct kernels kernels;
     struct vector list; /* `struct tree_file`, sorted by path */
     struct arena arena;
 };
@@ -27,6 +32,9 @@ struct files {
 
 /* Fills the zeroed `files`, which the caller closes, after a failure too. */
 bool files_open(struct files *files, const char *source, struct error *err);
+
+/* The same without plain files, and with the kernel beneath in place of each draft. */
+bool files_open_loadable(struct files *files, const char *source, struct error *err);
 void files_close(struct files *files);
 
 /* By its exact path, or NULL. */

@@ -8,72 +8,60 @@
 #define PAGE_SIZE_BYTES 4096
 #define WRITE_VERSION_OFFSET 18 /* in SQLite's header: 1 with a journal, 2 with WAL */
 
-struct export
-{
+struct miopen_writer {
     struct newfile *file;
     sqlite3_stmt *insert;
 };
 
-struct export *export_begin(const char *path, struct error *err)
-{
-    return export_begin_as(path, (struct newfile_rights){0}, err);
-}
-
-struct export *export_begin_as(const char *path, struct newfile_rights rights, struct error *err)
+struct miopen_writer *miopen_writer_begin(struct newfile_place place, struct error *err)
 {
     static const char insert[] = "INSERT OR REPLACE INTO kern_db VALUES(NULL, ?1, ?2, ?3, ?4, ?5)";
-    AUTO(cleanup_export) struct export *export = allocated(calloc(1, sizeof *export), err);
-    if (!export)
+    AUTO(cleanup_miopen_writer)
+    struct miopen_writer *writer = allocated(calloc(1, sizeof *writer), err);
+    if (!writer)
         return NULL;
-    export->file =
-        newfile_begin(path, rights, PAGE_SIZE_BYTES, MIOPEN_TABLE_SQL ";" MIOPEN_INDEX_SQL, err);
-    export->insert = export->file ? newfile_prepare(export->file, insert, err) : NULL;
-    return export->insert ? STEAL(export) : NULL;
+    writer->file =
+        newfile_begin(place, PAGE_SIZE_BYTES, MIOPEN_TABLE_SQL ";" MIOPEN_INDEX_SQL, err);
+    writer->insert = writer->file ? newfile_prepare(writer->file, insert, err) : NULL;
+    return writer->insert ? STEAL(writer) : NULL;
 }
 
-bool export_add(struct export *export, struct span name, struct span args, const struct blob *blob,
-                struct error *err)
+bool miopen_writer_add(struct miopen_writer *writer, struct span name, struct span args,
+                       const struct blob *blob, struct error *err)
 {
     if (!blob->info.hashed || (blob->codec != CODEC_RAW && blob->codec != CODEC_BZIP2))
-        return fail_at(err, EINVAL, newfile_path(export->file),
+        return fail_at(err, EINVAL, newfile_path(writer->file),
                        "%.*s: MIOpen could not read this blob", SPAN_BRIEF(name));
     struct md5_text hash = md5_format(blob->info.md5);
-    sqlite3_stmt *insert = export->insert;
+    sqlite3_stmt *insert = writer->insert;
     sql_bind_text(insert, 1, name);
     sql_bind_text(insert, 2, args);
     sql_bind_blob(insert, 3, buffer_span(&blob->bytes));
     sql_bind_text(insert, 4, span_of(hash.text));
     sqlite3_bind_int64(insert, 5, blob->codec == CODEC_RAW ? 0 : blob->info.size);
-    return newfile_step(export->file, insert, err);
+    return newfile_step(writer->file, insert, err);
 }
 
-bool export_count(struct export *export, size_t *count, struct error *err)
+bool miopen_writer_count(struct miopen_writer *writer, size_t *count, struct error *err)
 {
-    sqlite3_stmt *query = newfile_prepare(export->file, "SELECT count(*) FROM kern_db", err);
-    if (!query)
-        return false;
-    if (sqlite3_step(query) != SQLITE_ROW)
-        return fail_because(err, CAUSE_OUTPUT, EIO, "cannot write it: it does not read back") ||
-               (error_at(err, newfile_path(export->file)), false);
-    *count = (size_t)sqlite3_column_int64(query, 0);
-    return newfile_step(export->file, query, err);
+    return newfile_number(writer->file, "SELECT count(*) FROM kern_db", count, err);
 }
 
-bool export_seal(struct export *export, struct error *err)
+bool miopen_writer_seal(struct miopen_writer *writer, struct error *err)
 {
-    return newfile_seal(export->file, err);
+    return newfile_seal(writer->file, err);
 }
 
-bool export_finish(struct export *export, struct error *err)
+bool miopen_writer_finish(struct miopen_writer *writer, struct error *err)
 {
-    return newfile_finish(export->file, err);
+    return newfile_finish(writer->file, err);
 }
 
-void export_close(struct export *export)
+void miopen_writer_close(struct miopen_writer *writer)
 {
-    if (export)
-        newfile_close(export->file);
-    free(export);
+    if (writer)
+        newfile_close(writer->file);
+    free(writer);
 }
 
 bool store_is_plain(const struct store *store)

@@ -100,7 +100,8 @@ static int level_for(uint64_t bytes)
     return bytes <= SMALL_PACK ? PACK_LEVEL_MAX : bytes <= MEDIUM_PACK ? 12 : 7;
 }
 
-struct pack_writer *pack_begin(const char *path, const struct pack_plan *plan, struct error *err)
+struct pack_writer *pack_writer_begin(struct newfile_place place,
+                                      const struct pack_options *options, struct error *err)
 {
     AUTO_FREE char *schema =
         text_format("PRAGMA application_id=%d; PRAGMA user_version=%d;" PACK_KEYS_SQL
@@ -111,9 +112,8 @@ struct pack_writer *pack_begin(const char *path, const struct pack_plan *plan, s
     if (!allocated(writer, err) || !allocated(schema, err))
         return NULL;
     writer->lock = (struct lock)LOCK_INITIALIZER(RANK_LEAF);
-    writer->level = plan->level ? plan->level : level_for(plan->bytes);
-    writer->file =
-        newfile_begin(path, plan->rights, plan->bytes <= SMALL_PACK ? 1024 : 4096, schema, err);
+    writer->level = options->level ? options->level : level_for(options->bytes);
+    writer->file = newfile_begin(place, options->bytes <= SMALL_PACK ? 1024 : 4096, schema, err);
     if (!writer->file)
         return NULL;
     writer->insert_key =
@@ -122,7 +122,7 @@ struct pack_writer *pack_begin(const char *path, const struct pack_plan *plan, s
         writer->insert_key &&
         begin_distinct(writer, &writer->args, "INSERT INTO args VALUES(NULL, ?)", err) &&
         begin_distinct(writer, &writer->objects, "INSERT INTO objects VALUES(NULL, ?)", err) &&
-        add_dictionary(writer, plan->sample, err);
+        add_dictionary(writer, options->sample, err);
     return begun ? STEAL(writer) : NULL;
 }
 

@@ -18,18 +18,24 @@ struct pack_sample {
     struct buffer seen;  /* a struct md5 for each */
 };
 
-/* Returns whether the sample wants more. A lack of memory shows in pack_begin. */
+/* Returns whether the sample wants more. A lack of memory shows in pack_writer_begin. */
 bool pack_sample_add(struct pack_sample *sample, struct span object, struct md5 md5);
 void pack_sample_free(struct pack_sample *sample);
 
-struct pack_plan {
+struct pack_options {
     const struct pack_sample *sample;
-    uint64_t bytes; /* about how large all the objects are together */
-    int level;      /* zstd's, up to PACK_LEVEL_MAX; 0 chooses by `bytes` */
-    struct newfile_rights rights;
+    uint64_t bytes;            /* about how large all the objects are together */
+    int level;                 /* zstd's, up to PACK_LEVEL_MAX; 0 chooses by `bytes` */
+    struct file_rights rights; /* for pack_begin only */
 };
 
-struct pack_writer *pack_begin(const char *path, const struct pack_plan *plan, struct error *err);
+struct pack_writer *pack_writer_begin(struct newfile_place place,
+                                      const struct pack_options *options, struct error *err);
+
+/* The former names, until their users have moved. */
+#define pack_plan pack_options
+#define pack_begin(path, options, err)                                                             \
+    pack_writer_begin((struct newfile_place){AT_FDCWD, path, (options)->rights}, options, err)
 
 /* Tells equal objects. The md5 alone would not: collisions are easy to make. */
 struct pack_identity {

@@ -1,4 +1,5 @@
 /* Lets SQLite write through a descriptor, since its own VFS can open only a file with a name. */
+#include "base/io.h"
 #include "store/internal.h"
 
 #include <stdio.h>
@@ -6,7 +7,7 @@
 
 #define VFS_NAME "kdbfs-descriptor"
 
-struct file {
+struct descriptor_file {
     sqlite3_file base;
     int fd;
     int failure; /* an errno value */
@@ -14,13 +15,13 @@ struct file {
 
 static int failed(sqlite3_file *file, int result)
 {
-    ((struct file *)file)->failure = errno;
+    ((struct descriptor_file *)file)->failure = errno;
     return result;
 }
 
 static int file_read(sqlite3_file *file, void *data, int size, sqlite3_int64 offset)
 {
-    ssize_t got = pread(((struct file *)file)->fd, data, (size_t)size, offset);
+    ssize_t got = pread(((struct descriptor_file *)file)->fd, data, (size_t)size, offset);
     if (got < 0)
         return failed(file, SQLITE_IOERR_READ);
     memset((char *)data + got, 0, (size_t)(size - got));
@@ -29,26 +30,23 @@ static int file_read(sqlite3_file *file, void *data, int size, sqlite3_int64 off
 
 static int file_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
 {
-    for (ssize_t done = 0; done < size;) {
-        ssize_t wrote = pwrite(((struct file *)file)->fd, (const char *)data + done,
-                               (size_t)(size - done), offset + done);
-        if (wrote < 0 && errno != EINTR)
-            return failed(file, SQLITE_IOERR_WRITE);
-        done += wrote > 0 ? wrote : 0;
-    }
-    return SQLITE_OK;
+    return io_write_at(((struct descriptor_file *)file)->fd, (uint64_t)offset,
+                       (struct span){data, (size_t)size})
+               ? SQLITE_OK
+               : failed(file, SQLITE_IOERR_WRITE);
 }
 
 static int file_truncate(sqlite3_file *file, sqlite3_int64 size)
 {
-    return ftruncate(((struct file *)file)->fd, size) == 0 ? SQLITE_OK
-                                                           : failed(file, SQLITE_IOERR_TRUNCATE);
+    return ftruncate(((struct descriptor_file *)file)->fd, size) == 0
+               ? SQLITE_OK
+               : failed(file, SQLITE_IOERR_TRUNCATE);
 }
 
 static int file_size(sqlite3_file *file, sqlite3_int64 *size)
 {
     struct stat status;
-    if (fstat(((struct file *)file)->fd, &status) != 0)
+    if (fstat(((struct descriptor_file *)file)->fd, &status) != 0)
         return failed(file, SQLITE_IOERR_FSTAT);
     *size = status.st_size;
     return SQLITE_OK;
@@ -77,7 +75,7 @@ static int file_control(sqlite3_file *file, int operation, void *value)
 {
     if (operation != SQLITE_FCNTL_LAST_ERRNO)
         return SQLITE_NOTFOUND;
-    *(int *)value = ((struct file *)file)->failure;
+    *(int *)value = ((struct descriptor_file *)file)->failure;
     return SQLITE_OK;
 }
 
@@ -102,7 +100,8 @@ static int vfs_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int 
     file->pMethods = NULL;
     if (!(flags & SQLITE_OPEN_MAIN_DB))
         return SQLITE_CANTOPEN;
-    *(struct file *)file = (struct file){{&methods}, .fd = (int)strtol(name, NULL, 10)};
+    *(struct descriptor_file *)file =
+        (struct descriptor_file){{&methods}, .fd = (int)strtol(name, NULL, 10)};
     if (granted)
         *granted = flags;
     return SQLITE_OK;
@@ -137,7 +136,7 @@ static void register_vfs(void)
         return;
     vfs = *base;
     vfs.zName = VFS_NAME;
-    vfs.szOsFile = sizeof(struct file);
+    vfs.szOsFile = sizeof(struct descriptor_file);
     vfs.xOpen = vfs_open;
     vfs.xAccess = vfs_access;
     vfs.xDelete = vfs_delete;

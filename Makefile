@@ -16,7 +16,7 @@ override BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/$(SANITIZE_DIR)
 SANITIZE_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
 
-MODULES := fuse3 sqlite3 libzstd zlib libmd libelf ck jansson msgpack
+MODULES := fuse3 sqlite3 libzstd zlib libmd libelf jansson msgpack
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wwrite-strings
 # -iquote keeps base/md5.h and its like from hiding a library's header.
@@ -40,7 +40,8 @@ sources = $(wildcard $(1)/*.c $(1)/*/*.c)
 
 CORE := $(call objects,$(filter-out fs/mount/%,$(call sources,fs/*)))
 MOUNT := $(call objects,$(call sources,fs/mount))
-OBJECTS := $(call objects,$(call sources,fs/*) $(call sources,tools/*) $(wildcard tests/*/*.c))
+PRODUCT_OBJECTS := $(call objects,$(call sources,fs/*) $(call sources,tools/*))
+OBJECTS := $(PRODUCT_OBJECTS) $(call objects,$(wildcard tests/*/*.c))
 
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:

@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 
-#include "base/error.h"
-
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

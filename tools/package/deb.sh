@@ -42,7 +42,7 @@ dpkg-shlibdeps "$@"
 
 # Code of these is compiled in, so no shared library speaks for them.
 built_using=$(dpkg-query -W -f '${source:Package} (= ${source:Version})\n' \
-    libck-dev libmd-dev libxxhash-dev | sort -u | paste -sd,)
+    libmd-dev libxxhash-dev | sort -u | paste -sd,)
 dpkg-gencontrol -Vkdbfs:Built-Using="$built_using"
 (cd $root && find usr -type f -print0 | LC_ALL=C sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 dpkg-deb --root-owner-group --build $root "$out"

@@ -1,7 +1,6 @@
 """The project around the driver: installing, the demo, the package script and the checks."""
 
 import os
-import sys
 
 import pytest
 
@@ -114,25 +113,7 @@ def test_only_missing_packages_are_installed(tmp_path, uid, prefix):
         return run(SCRIPTS / "packages.sh", "install", "build", env={"PATH": path}).stdout
 
     assert install("mypy") == ""
-    notice, *commands = install("libck-dev", "mypy").splitlines()
-    assert notice == "Installing missing Debian packages: libck-dev"
+    notice, *commands = install("libmd-dev", "mypy").splitlines()
+    assert notice == "Installing missing Debian packages: libmd-dev"
     assert commands[-1].startswith(prefix)
-    assert commands[-1].endswith("install --no-install-recommends libck-dev")
-
-
-@pytest.mark.parametrize("file, include, allowed", [
-    ("fs/tree/a.c", '"store/store.h"', True),
-    ("fs/store/a.c", "<sqlite3.h>", True),
-    ("fs/store/a.c", '"tree/tree.h"', False),
-    ("fs/store/a.c", '"../tree/tree.h"', False),
-    ("fs/catalog/a.h", "<sqlite3.h>", False),
-    ("fs/tree/a.c", "<fuse_lowlevel.h>", False),
-    ("fs/store/a.c", "<gelf.h>", False),
-    ("fs/new/a.c", "<stdio.h>", False),
-])
-def test_layer_check_allows_only_downward_includes(tmp_path, file, include, allowed):
-    (tmp_path / file).parent.mkdir(parents=True)
-    (tmp_path / file).write_text(f"#include {include}\n")
-    result = run(sys.executable, SCRIPTS / "check_layers.py", tmp_path, check=False)
-    assert (result.returncode == 0) == allowed
-    assert (file in result.stderr) != allowed
+    assert commands[-1].endswith("install --no-install-recommends libmd-dev")

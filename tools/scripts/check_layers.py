@@ -8,48 +8,74 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# A folder includes only itself and those before it.
+# A folder includes only itself and those before it. Headers are named from fs/ or tools/.
 LAYERS = ["base", "object", "store", "miopen", "source", "catalog", "image", "export", "share",
           "tree", "mount"]
-ALLOWED = {f"fs/{layer}": LAYERS[:index + 1] for index, layer in enumerate(LAYERS)}
-ALLOWED["tools/kdb"] = [*LAYERS[:LAYERS.index("mount")], "kdb"]
+SUBFOLDERS = {"store": ["store/sqlite", "store/formats"], "tree": ["tree/views"]}
+KDB_PARTS = ["kdb/doctor", "kdb/find", "kdb/run", "kdb/verify"]
+
+
+def up_to(last: str) -> list[str]:
+    return [folder for layer in LAYERS[:LAYERS.index(last) + 1]
+            for folder in (layer, *SUBFOLDERS.get(layer, []))]
+
+
+ALLOWED = {f"fs/{folder}": up_to(folder.split("/")[0]) for folder in up_to("mount")}
+ALLOWED["fs/store/sqlite"].remove("store/formats")
+ALLOWED["tools/kdb/cli"] = CLI = [*up_to("share"), "kdb/cli"]
+ALLOWED |= {f"tools/{part}": [*CLI, part] for part in KDB_PARTS}
+ALLOWED["tools/kdb"] = ALLOWED["tools/kdb/commands"] = [*CLI, *KDB_PARTS, "kdb/commands"]
 ALLOWED["tools/preload"] = ["base", "preload"]
 
-# Libraries that one folder alone knows.
+# Headers that only some folders, and their subfolders, may include.
 OWNERS = {
-    r"sqlite3\w*\.h": "fs/store",
-    r"fuse3?/.*|fuse\w*\.h": "fs/mount",
-    r"libelf\.h|gelf\.h|elfutils/.*": "fs/object",
+    r"sqlite3\w*\.h": ("fs/store",),
+    r"fuse3?/.*|fuse\w*\.h": ("fs/mount",),
+    r"libelf\.h|gelf\.h|elf\.h": ("fs/object",),
+    r"catalog/(?!(catalog|query|edit)\.h).*": ("fs/catalog", "fs/image", "fs/tree"),
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
 
-def objection(folder: str, header: str, quoted: bool) -> str | None:
-    for pattern, owner in OWNERS.items():
-        if re.fullmatch(pattern, header):
-            return None if folder == owner else f"only {owner} may include {header}"
+def sources(top: Path) -> list[Path]:
+    return sorted(path for folder in ("fs", "tools") for path in (top / folder).rglob("*")
+                  if path.suffix in (".c", ".h", ".cpp", ".hpp"))
+
+
+def includes(path: Path) -> Iterator[tuple[int, str, bool]]:
+    """The line number and the header of each #include, and whether it is in quotes."""
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        if match := INCLUDE.match(line):
+            yield number, match[2], match[1] == '"'
+
+
+def objection(name: Path, header: str, quoted: bool) -> str | None:
+    folder = name.parent.as_posix()
+    for pattern, owners in OWNERS.items():
+        if re.fullmatch(pattern, header) and not any(map(name.is_relative_to, owners)):
+            return f"only {', '.join(owners)} may include {header}"
     if not quoted:
         return None
-    parts = header.split("/")
-    if ".." in parts or parts[0] not in [*LAYERS, "kdb", "preload"]:
-        return f'write "{header}" as "layer/name.h"'
-    if parts[0] not in ALLOWED[folder]:
-        return f"{folder} may not include {header}, which is in a higher layer"
+    home = header.rpartition("/")[0]
+    if home not in ALLOWED[folder]:
+        return f"{folder} may not include {header}, which is not in a layer beneath it"
+    # Otherwise a command would reach the catalog's fields through these three.
+    if re.fullmatch(r"fs/catalog/(catalog|query|edit)\.h", name.as_posix()):
+        return objection(Path("fs/export/client.c"), header, quoted)
+    if Path(header).name == "internal.h" and not name.is_relative_to(f"fs/{home}"):
+        return f"{header} is private to fs/{home}"
     return None
 
 
 def findings(top: Path) -> Iterator[str]:
-    for path in sorted([*top.glob("fs/**/*.[ch]"), *top.glob("tools/**/*.[ch]"),
-                        *top.glob("tools/**/*.[ch]pp")]):
+    for path in sources(top):
         name = path.relative_to(top)
-        folder = "/".join(name.parts[:2])
-        if folder not in ALLOWED:
-            yield f"{name}: {folder} is not a known layer"
+        if name.parent.as_posix() not in ALLOWED:
+            yield f"{name}: {name.parent} is not a known layer"
             continue
-        for number, line in enumerate(path.read_text().splitlines(), 1):
-            match = INCLUDE.match(line)
-            if match and (problem := objection(folder, match[2], match[1] == '"')):
+        for number, header, quoted in includes(path):
+            if problem := objection(name, header, quoted):
                 yield f"{name}:{number}: {problem}"
 
 

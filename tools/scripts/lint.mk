@@ -12,12 +12,12 @@ FORMATTED = $(LINT_C) $(LINT_CXX) $(foreach kind,h hpp cl,$(call find_sources,*.
 TIDY_RUNS := $(addprefix tidy/,$(LINT_C))
 TIDY_CXX_RUNS := $(addprefix tidy/,$(LINT_CXX))
 STRICT_RUNS := $(addprefix strict/,$(STRICT_COMPILERS))
-LINTS := lint-format lint-layers lint-python lint-shell lint-man lint-warnings lint-tidy
+LINTS := lint-format lint-layers lint-cycles lint-python lint-shell lint-man lint-warnings lint-tidy
 
 .PHONY: format lint $(LINTS) $(TIDY_RUNS) $(TIDY_CXX_RUNS) $(STRICT_RUNS)
 
 format:
-	$(CLANG_FORMAT) -i $(FORMATTED)
+	@$(CLANG_FORMAT) -i $(FORMATTED)
 
 lint: $(LINTS)
 
@@ -26,6 +26,9 @@ lint-format:
 
 lint-layers:
 	@$(PYTHON) tools/scripts/check_layers.py
+
+lint-cycles: $(PRODUCT_OBJECTS)
+	@$(PYTHON) -B tools/scripts/check_cycles.py . $(BUILD)
 
 lint-python:
 	flake8 tools tests

@@ -9,7 +9,7 @@ BENCH_NEEDS := all kernels $(BENCH_CLIENTS) check-fuse
 bench = $(RUN_ENV) PYTHONPATH=tests/support $(PYTHON) tests/bench/$(1).py $(BENCH_ARGS) \
 	$${KDBFS_BENCH_STORE:+-- "$$KDBFS_BENCH_STORE"}
 
-.PHONY: bench run-bench bench-scale bench-loads bench-docs
+.PHONY: bench run-bench bench-scale bench-loads bench-release bench-docs
 
 $(BENCH_CLIENTS): %: %.o
 	$(LINK)
@@ -23,6 +23,9 @@ run-bench bench-loads bench-docs: export KDBFS_BENCH_STORE := $(value KDB)
 
 run-bench: $(BENCH_NEEDS)
 	@$(call bench,bench)
+
+bench-release: release
+	@$(MAKE) bench BENCH_ARGS="--against $(RELEASE_BUILD)/kdbfs --rounds 7 $(BENCH_ARGS)"
 
 bench-scale: export KDBFS_BENCH_STORE :=
 bench-scale: $(BENCH_NEEDS)

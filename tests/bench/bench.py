@@ -4,6 +4,7 @@ import argparse
 import sqlite3
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import chart
@@ -30,6 +31,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--only", type=lambda names: names.split(","), default=PARTS,
                         metavar="NAME[,NAME]", help=f"run just these of: {', '.join(PARTS)}")
     parser.add_argument("--kdbfs", type=Path, default=DRIVER, help="another build of the driver")
+    parser.add_argument("--against", type=Path, metavar="KDBFS",
+                        help="make this build of the driver the peer in every part")
     parser.add_argument("--no-squashfuse", action="store_true", help="leave that peer out")
     parser.add_argument("--repack", action="store_true", help="make the pack again")
     parser.add_argument("--shrink", type=report.positive, default=1, metavar="N",
@@ -39,8 +42,10 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no part is called {min(unknown)}; choose from {', '.join(PARTS)}")
     if options.shrink > 1000:
         parser.error("--shrink is at most 1000")
-    if not options.kdbfs.is_file():
-        parser.error(f"{options.kdbfs}: no such file")
+    for driver in filter(None, [options.kdbfs, options.against]):
+        if not driver.is_file():
+            parser.error(f"{driver}: no such file")
+    options.no_squashfuse |= bool(options.against)
     if options.store:
         try:
             with miopen.connect(options.store, "ro") as db:
@@ -65,10 +70,15 @@ def main() -> None:
     tables = []
     for name in options.only:
         start = time.perf_counter()
-        if name in RACES:
-            comparisons += RACES[name](session)
-        else:
+        if name in TABLES:
             tables.append(TABLES[name](session))
+            if options.against:
+                other = TABLES[name](replace(session, driver=options.against.absolute()))
+                tables.append(replace(other, title="The same with the other build"))
+        elif options.against:
+            comparisons += races.against(RACES[name], session, options.against.absolute())
+        else:
+            comparisons += RACES[name](session)
         print(f"Ran {name} in {time.perf_counter() - start:.0f} s", flush=True)
 
     if comparisons:

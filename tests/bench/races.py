@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +14,26 @@ import stores
 from clients import Tally, checksum, require, time_files, time_miopen
 from inputs import write_list
 from mounting import serving
-from report import Comparison
+from report import Comparison, Timing
 from session import EXT4, KDBFS, MIOPEN, SQUASHFUSE, Session, scratch
 
 # Takes the root of a tree, and returns seconds.
 Work = Callable[[Path], float]
+# Two runs of one build differ by about this much.
+NOISE = 1.05
+
+
+def against(race: Callable[[Session], Iterator[Comparison]], session: Session,
+            other: Path) -> Iterator[Comparison]:
+    """Two builds of the driver take turns at a race, and each is the other's only peer."""
+    times: dict[tuple[str, str], tuple[list[float], list[float]]] = {}
+    for turn in range(session.rounds):
+        for side in (turn % 2, 1 - turn % 2):
+            single = replace(session, driver=(session.driver, other)[side], rounds=1)
+            for key, row in {(row.work, row.unit): row for row in race(single)}.items():
+                times.setdefault(key, ([], []))[side].append(row.ours.median)
+    for (work, unit), (ours, theirs) in times.items():
+        yield Comparison(work, Timing(ours), "other build", Timing(theirs), NOISE, unit)
 
 
 def first_on_kdbfs(session: Session, store: Path, work: Work) -> float:

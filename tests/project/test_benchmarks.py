@@ -44,6 +44,15 @@ def test_bench_judges_every_row_but_those_of_a_peer_left_out(bench, page, tmp_pa
     assert "warm read, ro mount / ext4" in labels
 
 
+def test_bench_shows_that_another_build_is_slower(bench, kdbfs, tmp_path):
+    slow = tmp_path / "slow-kdbfs"
+    slow.write_text(f'#!/bin/bash\nsleep 1; exec -a "$0" "{kdbfs}" "$@"\n')
+    slow.chmod(0o755)
+    output = bench("bench", f"{TINY} --only one --against {slow}").stdout
+    theirs = re.findall(r"\| other build +\| (\d+) ", output)
+    assert len(theirs) == 4 and min(map(int, theirs)) >= 1000
+
+
 def test_bench_fails_when_a_contender_has_other_bytes(bench, samples, tmp_path):
     # The name is new to each run, and so is the directory of inputs that this test spoils.
     store = make_store(tmp_path / f"gfx942-{uuid4()}.kdb", samples.system)

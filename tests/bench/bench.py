@@ -42,8 +42,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no part is called {min(unknown)}; choose from {', '.join(PARTS)}")
     if options.shrink > 1000:
         parser.error("--shrink is at most 1000")
-    for driver in filter(None, [options.kdbfs, options.against]):
-        if not driver.is_file():
+    for driver in (options.kdbfs, options.against):
+        if driver and not driver.is_file():
             parser.error(f"{driver}: no such file")
     options.no_squashfuse |= bool(options.against)
     if options.store:

@@ -4,7 +4,7 @@
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "catalog/live.h"
-#include "export/verified_kernel.h"
+#include "export/export.h"
 
 /* A prime above any count of rows, so its multiples visit each of them once, out of order. */
 #define SAMPLE_STRIDE UINT64_C(2654435761)

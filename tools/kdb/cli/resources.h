@@ -3,7 +3,7 @@
 
 #include "kdb/cli/files.h"
 #include "kdb/cli/json.h"
-#include "kdb/cli/table.h"
+#include "kdb/cli/grid.h"
 #include "object/metadata.h"
 
 /* Titles for the first RESOURCE_COLUMNS figures, for an array of `struct column`. */

@@ -5,7 +5,7 @@
 #include "kdb/cli/command.h"
 #include "kdb/cli/json.h"
 #include "kdb/cli/live_files.h"
-#include "kdb/cli/table.h"
+#include "kdb/cli/grid.h"
 
 enum side {
     OLD,

@@ -7,7 +7,7 @@
 #include "catalog/attribute.h"
 #include "kdb/cli/command.h"
 #include "kdb/cli/files.h"
-#include "kdb/cli/place.h"
+#include "export/plain.h"
 
 #include <fcntl.h>
 #include <sys/xattr.h>

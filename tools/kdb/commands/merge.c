@@ -1,5 +1,5 @@
 /* kdb merge: SOURCE as stores that stock MIOpen loads, one for each arch. */
-#include "kdb/commands/merge.h"
+#include "export/miopen.h"
 
 #include "base/log.h"
 #include "base/path.h"

@@ -1,6 +1,6 @@
 /* --bare-mcpu: which keys change, and which row keeps a key that several then have. */
 #include "catalog/inputs.h"
-#include "kdb/commands/merge.h"
+#include "export/miopen.h"
 
 struct span merge_bare_args(struct span args)
 {

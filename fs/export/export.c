@@ -1,4 +1,4 @@
-#include "export/verified_kernel.h"
+#include "export/export.h"
 
 #include "base/log.h"
 #include "catalog/content.h"

@@ -1,7 +1,7 @@
 /*
  * Aligned columns on standard output. Add cells from left to right, row after row, and then print.
  * A failed allocation shows when it is printed. Put the column of longest text last: it is not
- * padded. (`struct table` is the hash set in base/.) For one thread.
+ * padded. For one thread.
  *
  *   AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
  */

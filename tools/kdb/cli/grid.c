@@ -1,4 +1,4 @@
-#include "kdb/cli/table.h"
+#include "kdb/cli/grid.h"
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "kdb/cli/place.h"
+#include "export/plain.h"
 
 #include "base/span.h"
 

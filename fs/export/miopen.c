@@ -1,7 +1,7 @@
 /* Checks rows on all cores, and gives each a blob that MIOpen reads. */
 #include "base/parallel.h"
-#include "export/verified_kernel.h"
-#include "kdb/commands/merge.h"
+#include "export/export.h"
+#include "export/miopen.h"
 #include "store/sqlite/writer.h"
 
 struct job {

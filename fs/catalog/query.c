@@ -152,16 +152,13 @@ struct store_totals query_totals(struct catalog *catalog, struct buffer *faulty)
 
 bool query_has_store(struct catalog *catalog, const struct stat *file)
 {
-    /* Not the catalog's lock, which is never held across I/O: these keep the layers as well. */
+    const struct stamp stamp = stamp_of(file);
     GUARD(&catalog->refresh_lock);
     lock_take(&catalog->write_lock);
     bool found = false;
     const struct layer *layer;
-    for (size_t i = 0; !found && (layer = layer_at(catalog, i)); i++) {
-        struct stat status;
-        found = stat(layer->real, &status) == 0 && status.st_dev == file->st_dev &&
-                status.st_ino == file->st_ino;
-    }
+    for (size_t i = 0; !found && (layer = layer_at(catalog, i)); i++)
+        found = stamp_same_file(&layer->stamp, &stamp);
     lock_release(&catalog->write_lock);
     return found;
 }

@@ -131,9 +131,10 @@ enum attribute {
 
 const char *attribute_name(enum attribute attribute);
 
-/* Appends the value that a mount shows. Refuses with ENODATA if it shows none. */
-bool kernel_attribute(struct catalog *catalog, struct kernel *kernel, enum attribute attribute,
-                      struct buffer *value, struct error *err);
+/* Appends what a mount shows for a kernel whose hashed `blob` was loaded, or refuses with ENODATA.
+ */
+bool kernel_attribute(struct catalog *catalog, struct kernel *kernel, const struct blob *blob,
+                      enum attribute attribute, struct buffer *value, struct error *err);
 
 /* The rest is for programs that read a store themselves. */
 

@@ -1,71 +1,106 @@
 #include "export/export.h"
 
 #include "base/log.h"
-#include "catalog/content.h"
-#include "catalog/internal.h"
+#include "base/parallel.h"
 
-static bool read_checked(struct catalog *catalog, struct row *row, struct sound *sound,
-                         struct error *err)
+struct export_job {
+    struct exporter *exporter;
+    const struct vector *kernels;
+    const struct export_format *format;
+    void *context;
+};
+
+static bool may_leave_out(enum export_policy policy, const struct error *err)
 {
-    struct object_info *info = &sound->blob.info;
-    sound->found = row_fetch_object(catalog, row, &sound->blob, &sound->object, err);
-    if (sound->found && !info->hashed) {
-        info->md5 = md5_of(buffer_span(&sound->object));
-        info->hashed = true;
-    }
-    if (sound->found)
-        return true;
-    blob_free(&sound->blob);
-    buffer_free(&sound->object);
-    if (!error_has_reason(err))
-        error_set(err, err->code, row->layer->path,
-                  "it changed while it was being read" REMEDY "try again");
-    AUTO_BUFFER struct buffer path = {0};
-    entry_path(row->entry, &path);
-    error_prefix(err, "%s", path.failed ? row->entry->name : path.data);
-    return false;
+    if (policy == EXPORT_READABLE)
+        return err->code != ENOMEM;
+    return policy != EXPORT_ALL &&
+           (err->code == EIO || (policy == EXPORT_INTACT && err->code == ESTALE));
 }
 
-/* The live row that `row` hides, with a reference, or NULL. */
-static struct row *row_beneath(struct catalog *catalog, const struct row *row)
+static struct kernel *first_live(const struct kernels *kernels)
 {
-    GUARD(&catalog->lock);
-    struct row *next = row->next;
-    while (next && next->private_key)
-        next = next->next;
-    return row_ref(next);
+    for (size_t i = 0; i < kernels->list.count; i++)
+        if (kernel_state(kernels->list.items[i]) == ROW_LIVE)
+            return kernels->list.items[i];
+    return NULL;
 }
 
-bool sound_read(struct catalog *catalog, struct row *row, bool salvage, struct sound *sound,
-                struct error *err)
+static bool load(const struct exporter *exporter, struct kernel *kernel, struct export_item *item,
+                 struct error *err)
 {
-    if (read_checked(catalog, row, sound, err))
-        return true;
-    if (!salvage || err->code != EIO)
+    item->found = kernel_load(exporter->catalog, kernel, &item->loaded, err);
+    if (item->found || !may_leave_out(exporter->policy, err))
+        return item->found;
+    const struct message why = error_message(err);
+    AUTO_KERNELS struct kernels beneath = {0};
+    if (exporter->policy == EXPORT_SALVAGE &&
+        !query_beneath(exporter->catalog, kernel, &beneath, err))
         return false;
-    struct row *next = row_beneath(catalog, row);
+    struct kernel *next = first_live(&beneath);
     /* Salvage can list one row twice, and it is lost only if both fail. */
-    if (!next || next->layer != row->layer || row->id < STORE_CARVED_ID)
-        buffer_add(&sound->losses,
-                   (struct span){error_message(err).text, strlen(error_message(err).text) + 1});
-    bool read = !next || sound_read(catalog, next, salvage, sound, err);
-    GUARD(&catalog->lock);
-    row_unref(catalog, next);
-    return read && buffer_ok(&sound->losses, err);
+    struct kernel_origin origin = kernel_origin(kernel);
+    if (!next || kernel_origin(next).store != origin.store || origin.id < STORE_CARVED_ID)
+        buffer_add(&item->losses, (struct span){why.text, strlen(why.text) + 1});
+    return (!next || load(exporter, next, item, err)) && buffer_ok(&item->losses, err);
 }
 
-size_t sound_report(const struct sound *sound)
+static bool read_item(void *context, struct parallel_item *slot, struct error *err)
 {
-    size_t count = 0;
-    for (struct span rest = buffer_span(&sound->losses); rest.size; count++)
-        log_warning("%s; %s", span_split(&rest, '\0').data,
-                    sound->found ? "took the row beneath it" : "left out");
-    return count;
+    const struct export_job *job = context;
+    struct export_item *item = slot->result;
+    struct blob *blob = &item->loaded.blob;
+    item->kernel = job->kernels->items[slot->index];
+    item->worker = slot->worker;
+    if (!load(job->exporter, item->kernel, item, err))
+        return false;
+    if (item->found && !blob->info.hashed) {
+        blob->info.md5 = md5_of(buffer_span(&item->loaded.object));
+        blob->info.hashed = true;
+    }
+    bool encoded =
+        !item->found || !job->format->encode || job->format->encode(job->context, item, err);
+    slot->weight = blob->bytes.capacity + item->loaded.object.capacity;
+    return encoded;
 }
 
-void sound_free(struct sound *sound)
+void export_leave_out(struct exporter *exporter, const char *message, const char *outcome)
 {
-    blob_free(&sound->blob);
-    buffer_free(&sound->object);
-    buffer_free(&sound->losses);
+    exporter->left_out++;
+    progress_erase(&exporter->progress);
+    if (!exporter->quiet)
+        log_warning("%s%s", message, outcome);
+}
+
+static bool write_item(void *context, struct parallel_item *slot, struct error *err)
+{
+    const struct export_job *job = context;
+    const struct export_item *item = slot->result;
+    struct exporter *exporter = job->exporter;
+    const char *outcome = item->found ? "; took the row beneath it" : "; left out";
+    for (struct span rest = buffer_span(&item->losses); rest.size;)
+        export_leave_out(exporter, span_split(&rest, '\0').data,
+                         exporter->policy == EXPORT_SALVAGE ? outcome : "");
+    progress_advance(&exporter->progress, 1);
+    exporter->written += item->found;
+    AUTO_BUFFER struct buffer name = {0};
+    struct store_key key;
+    return !item->found || (kernel_key(exporter->catalog, item->kernel, &key, &name, err) &&
+                            job->format->write(job->context, item, &key, err));
+}
+
+static void free_item(void *result)
+{
+    struct export_item *item = result;
+    loaded_kernel_free(&item->loaded);
+    buffer_free(&item->losses);
+}
+
+bool export_each(struct exporter *exporter, const struct vector *kernels,
+                 const struct export_format *format, void *context, struct error *err)
+{
+    struct export_job job = {exporter, kernels, format, context};
+    return parallel_map(&(struct parallel_job){kernels->count, format->item_size, &job, read_item,
+                                               write_item, free_item},
+                        err);
 }

@@ -1,27 +1,51 @@
 /*
- * Reads kernels in order to copy them into a new store: checked, and past the cache. Callable from
- * any thread that holds no lock.
+ * Copies kernels out of a catalog: reads and checks them on all cores, and hands them in order to
+ * a format (miopen.h, pack.h or plain.h). The caller holds no lock.
  */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "base/progress.h"
+#include "catalog/query.h"
 
-/* Zeroed is empty. */
-struct sound {
-    struct blob blob; /* as it is stored, and with an md5 even where its store keeps none */
-    struct buffer object;
-    bool found;
-    struct buffer losses; /* for each damaged row that was passed over, a message and a NUL */
+/* What becomes of a kernel that cannot be read. Those that are left out are logged. */
+enum export_policy {
+    EXPORT_ALL,      /* the export fails */
+    EXPORT_SALVAGE,  /* if it is damaged, the first intact row beneath it stands in, or none */
+    EXPORT_INTACT,   /* if it is damaged or gone, it is left out */
+    EXPORT_READABLE, /* it is left out, unless memory ran out */
 };
 
-/*
- * Reads a live row, to which the caller has a reference. Damage is a failure unless `salvage`: then
- * the first sound row beneath it stands in, if there is one.
- */
-bool sound_read(struct catalog *catalog, struct row *row, bool salvage, struct sound *sound,
-                struct error *err);
+/* The counts add up over several exports. */
+struct exporter {
+    struct catalog *catalog;
+    enum export_policy policy;
+    bool quiet;               /* logs nothing */
+    struct progress progress; /* shown if the caller begins it */
+    size_t written, left_out;
+};
 
-/* Logs the losses, and returns how many there are. */
-size_t sound_report(const struct sound *sound);
+/* For formats. */
 
-void sound_free(struct sound *sound);
+struct export_item {
+    struct kernel *kernel;
+    unsigned worker;             /* as in base/parallel.h */
+    struct loaded_kernel loaded; /* with an md5 even where its store keeps none */
+    bool found;
+    struct buffer losses; /* for each row that was left out, a message and a NUL */
+};
+
+struct export_format {
+    size_t item_size; /* of a struct that starts with a `struct export_item` */
+
+    /* Optional; on any thread. Leaves in `item->loaded` only what `write` needs. */
+    bool (*encode)(void *context, struct export_item *item, struct error *err);
+    bool (*write)(void *context, const struct export_item *item, const struct store_key *key,
+                  struct error *err);
+};
+
+/* `kernels` holds `struct kernel`. */
+bool export_each(struct exporter *exporter, const struct vector *kernels,
+                 const struct export_format *format, void *context, struct error *err);
+
+/* Logs why a row is left out, and counts it. */
+void export_leave_out(struct exporter *exporter, const char *message, const char *outcome);

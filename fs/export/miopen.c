@@ -1,79 +1,93 @@
-/* Checks rows on all cores, and gives each a blob that MIOpen reads. */
-#include "base/parallel.h"
-#include "export/export.h"
 #include "export/miopen.h"
+
 #include "store/sqlite/writer.h"
 
-struct job {
-    struct merging *merging;
-    struct catalog *catalog;
-    const struct vector *rows;
-    struct export *export;
-    size_t added;
+enum fitness {
+    FITNESS_REFUSED, /* built for the other XNACK mode than the arch's, which the runtime refuses */
+    FITNESS_USABLE,
+    FITNESS_BARE, /* MIOpen loads it already */
+    FITNESSES
 };
 
-static void release(void *result)
+/* `args` without the features of a final "-mcpu=gfx942:xnack-". */
+static struct span bare_args(struct span args)
 {
-    sound_free(result);
+    const char *space = args.size ? memrchr(args.data, ' ', args.size) : NULL;
+    struct span word = space ? span_skip(args, (size_t)(space + 1 - args.data)) : args;
+    const char *colon = span_starts(word, "-mcpu=gfx") ? memchr(word.data, ':', word.size) : NULL;
+    return colon ? span_head(args, (size_t)(colon - args.data)) : args;
 }
 
-static bool convert(struct sound *sound, bool raw, struct error *err)
+static enum fitness fitness_of(const struct store_key *key)
 {
-    struct blob *blob = &sound->blob;
+    struct span features = span_skip(key->args, bare_args(key->args).size);
+    if (features.size == 0)
+        return FITNESS_BARE;
+    const char *wrong = span_ends(key->arch, "_xnack") ? ":xnack-" : ":xnack+";
+    return memmem(features.data, features.size, wrong, strlen(wrong)) ? FITNESS_REFUSED
+                                                                      : FITNESS_USABLE;
+}
+
+static int lowest_rank_first(const void *left, const void *right, void *catalog)
+{
+    const struct kernel *a = *(void *const *)left, *b = *(void *const *)right;
+    return kernel_outranks(catalog, a, b) - kernel_outranks(catalog, b, a);
+}
+
+/* The writer keeps the last row of a key. */
+static bool sort_fittest_last(struct catalog *catalog, const struct vector *kernels,
+                              struct vector *sorted, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    for (enum fitness fitness = 0; fitness < FITNESSES; fitness++) {
+        size_t first = sorted->count;
+        for (size_t i = 0; i < kernels->count; i++) {
+            struct store_key key;
+            if (!kernel_key(catalog, kernels->items[i], &key, &scratch, err) ||
+                (fitness_of(&key) == fitness && !vector_add(sorted, kernels->items[i], err)))
+                return false;
+        }
+        if (sorted->count > first)
+            qsort_r(sorted->items + first, sorted->count - first, sizeof *sorted->items,
+                    lowest_rank_first, catalog);
+    }
+    return true;
+}
+
+static bool encode(void *context, struct export_item *item, struct error *err)
+{
+    enum miopen_encoding encoding = ((const struct miopen_export *)context)->encoding;
+    struct blob *blob = &item->loaded.blob;
+    struct buffer *object = &item->loaded.object;
     /* A size of 0 means raw to MIOpen, so an empty object cannot stay compressed. */
-    if (raw || sound->object.size == 0) {
+    if (encoding == MIOPEN_RAW || object->size == 0 ||
+        (encoding == MIOPEN_AS_STORED && blob->codec == CODEC_RAW)) {
         blob_free(blob);
-        blob->bytes = sound->object;
+        blob->bytes = *object;
         blob->codec = CODEC_RAW;
-        sound->object = (struct buffer){0};
+        *object = (struct buffer){0};
     } else if (blob->codec != CODEC_BZIP2) {
         blob_free(blob);
-        return blob_encode(&sound->object, blob, err);
+        return blob_encode(object, blob, err);
     }
-    buffer_free(&sound->object);
+    buffer_free(object);
     return true;
 }
 
-static bool read_row(void *context, struct parallel_item *item, struct error *err)
+static bool add(void *context, const struct export_item *item, const struct store_key *key,
+                struct error *err)
 {
-    const struct job *job = context;
-    struct sound *sound = item->result;
-    bool read = sound_read(job->catalog, job->rows->items[item->index], job->merging->salvage,
-                           sound, err) &&
-                (!sound->found || convert(sound, job->merging->raw, err));
-    item->weight = sound->blob.bytes.capacity;
-    return read;
+    struct miopen_export *miopen = context;
+    struct span args = miopen->bare_mcpu ? bare_args(key->args) : key->args;
+    miopen->rewritten += args.size != key->args.size;
+    return miopen_writer_add(miopen->writer, key->name, args, &item->loaded.blob, err);
 }
 
-static bool add_row(void *context, struct parallel_item *item, struct error *err)
+bool export_miopen(struct exporter *exporter, const struct vector *kernels,
+                   struct miopen_export *miopen, struct error *err)
 {
-    struct job *job = context;
-    const struct sound *sound = item->result;
-    const struct row *row = job->rows->items[item->index];
-    job->merging->damaged += sound_report(sound);
-    progress_advance(&job->merging->progress, 1);
-    if (!sound->found)
-        return true;
-    struct span stored = args_text(row->entry->args);
-    struct span args = job->merging->bare_mcpu ? merge_bare_args(stored) : stored;
-    job->merging->rewritten += args.size != stored.size;
-    job->added++;
-    AUTO_BUFFER struct buffer name = {0};
-    return live_name(job->catalog, row, &name, err) &&
-           export_add(job->export, buffer_span(&name), args, &sound->blob, err);
-}
-
-bool merge_rows(struct merging *merging, const struct live_rows *rows, struct export *export,
-                size_t *kernels, struct error *err)
-{
-    AUTO(vector_free) struct vector order = {0};
-    if (merging->bare_mcpu && !merge_order(rows, &order, err))
-        return false;
-    struct job job = {merging, rows->catalog, merging->bare_mcpu ? &order : &rows->rows, export, 0};
-    const struct parallel_job map = {job.rows->count, sizeof(struct sound), &job, read_row, add_row,
-                                     release};
-    if (!parallel_map(&map, err) || !export_count(export, kernels, err))
-        return false;
-    merging->displaced += job.added - *kernels;
-    return true;
+    static const struct export_format format = {sizeof(struct export_item), encode, add};
+    AUTO(vector_free) struct vector sorted = {0};
+    return (!miopen->bare_mcpu || sort_fittest_last(exporter->catalog, kernels, &sorted, err)) &&
+           export_each(exporter, miopen->bare_mcpu ? &sorted : kernels, &format, miopen, err);
 }

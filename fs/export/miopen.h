@@ -1,27 +1,22 @@
-/* What the files of `kdb merge` share. For one thread, which starts others as it needs them. */
+/* One arch's live kernels as a system store that stock MIOpen loads. */
 #pragma once
 
-#include "base/progress.h"
-#include "catalog/live.h"
+#include "export/export.h"
 #include "store/formats/miopen_writer.h"
 
-struct merging {
-    bool raw, salvage, bare_mcpu;
-    struct progress progress;
-    size_t damaged;   /* rows that were passed over */
-    size_t rewritten; /* keys that lost their target ID */
-    size_t displaced; /* rows that gave way to another with the same key then */
+enum miopen_encoding {
+    MIOPEN_BZIP2,     /* where that makes an object smaller */
+    MIOPEN_RAW,       /* larger, and faster to load */
+    MIOPEN_AS_STORED, /* where MIOpen can read that, else as MIOPEN_BZIP2 */
 };
 
-/* Adds one arch's rows to `export`, and counts the kernels that it then has. */
-bool merge_rows(struct merging *merging, const struct live_rows *rows, struct export *export,
-                size_t *kernels, struct error *err);
+struct miopen_export {
+    struct miopen_writer *writer; /* the caller begins and finishes it */
+    enum miopen_encoding encoding;
+    bool bare_mcpu;   /* drops the features from keys that end as in "-mcpu=gfx942:xnack-" */
+    size_t rewritten; /* counts those keys */
+};
 
-/* `args` without the features of a final "-mcpu=gfx942:xnack-"; all of them if there are none. */
-struct span merge_bare_args(struct span args);
-
-/*
- * Fills `order` with the rows, such that of those which have the same bare key, the one to keep
- * comes last.
- */
-bool merge_order(const struct live_rows *rows, struct vector *order, struct error *err);
+/* Of several kernels that `bare_mcpu` gives one key, the fittest stays. */
+bool export_miopen(struct exporter *exporter, const struct vector *kernels,
+                   struct miopen_export *miopen, struct error *err);

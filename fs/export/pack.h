@@ -1,28 +1,38 @@
-/*
- * Writes rows into a new pack, on all cores. The pack is synced, and appears whole or not at all,
- * in the place of any file at its path (store/sqlite/newfile.h). The caller holds no lock.
- */
+/* Kernels as a new pack, which is synced, and appears whole or not at all. */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "export/export.h"
 #include "store/formats/pack_writer.h"
 
-/* Zeroed gives the defaults. */
+/*
+ * `kernels` are live ones of any archs, in any order, one for each key at most. `level` is zstd's,
+ * up to PACK_LEVEL_MAX; 0 chooses by their size. If all are left out, that is ENODATA.
+ */
+bool export_pack(struct exporter *exporter, const struct vector *kernels,
+                 struct newfile_place place, int level, struct error *err);
+
+/* The former interface, until its users have moved. */
 struct packing {
-    int level;    /* zstd's, up to PACK_LEVEL_MAX; 0 chooses by the size of the input */
-    bool salvage; /* log each damaged row and go on, rather than fail */
-    bool show_progress;
-    struct newfile_rights rights;
+    int level;
+    bool salvage, show_progress;
+    struct file_rights rights;
 };
 
 struct packing_result {
-    size_t kernels; /* written */
-    size_t damaged; /* rows that were passed over */
+    size_t kernels, damaged;
 };
 
-/*
- * `rows` are live rows of any archs, in any order, one for each key at most (catalog/live.h). If
- * no kernel comes of them, that is ENODATA, and no file is made.
- */
-bool packing_write(struct catalog *catalog, const struct vector *rows, const char *path,
-                   const struct packing *packing, struct packing_result *result, struct error *err);
+static inline bool packing_write(struct catalog *catalog, const struct vector *rows,
+                                 const char *path, const struct packing *packing,
+                                 struct packing_result *result, struct error *err)
+{
+    struct exporter exporter = {.catalog = catalog,
+                                .policy = packing->salvage ? EXPORT_SALVAGE : EXPORT_ALL};
+    if (packing->show_progress)
+        progress_begin(&exporter.progress, "packing", rows->count);
+    const struct newfile_place place = {AT_FDCWD, path, packing->rights};
+    bool written = export_pack(&exporter, rows, place, packing->level, err);
+    progress_end(&exporter.progress);
+    *result = (struct packing_result){exporter.written, exporter.left_out};
+    return written;
+}

@@ -1,90 +1,126 @@
 #include "export/plain.h"
 
-#include "base/span.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/path.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/random.h>
-#include <sys/stat.h>
+#include <sys/xattr.h>
 
-static bool descend(struct placement *placement, struct span part, struct error *err)
+static bool descend(int *directory, struct span part, struct error *err)
 {
     AUTO_FREE char *name = allocated(strndup(part.data, part.size), err);
     if (!name)
         return false;
-    AUTO_CLOSE int parent = steal_fd(&placement->directory);
+    AUTO_CLOSE int parent = steal_fd(directory);
     if (mkdirat(parent, name, 0777) != 0 && errno != EEXIST)
         return fail_errno(err, "cannot make '%s'", name);
-    placement->directory = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (placement->directory < 0 && (errno == ENOTDIR || errno == ELOOP))
+    *directory = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (*directory < 0 && (errno == ENOTDIR || errno == ELOOP))
         return fail(err, ENOTDIR, "'%s' is a link or a file, where a directory must be", name);
-    return placement->directory >= 0 || fail_errno(err, "cannot enter '%s'", name);
+    return *directory >= 0 || fail_errno(err, "cannot enter '%s'", name);
 }
 
-/* A signal that ended the program from here on would leave the name behind. */
-static void choose_temporary(struct placement *placement)
+bool export_plain_file(struct tmpfile *file, int top, const char *path, struct file_rights rights,
+                       struct span bytes, struct error *err)
 {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &placement->signals);
-    uint64_t number = 0;
-    if (getrandom(&number, sizeof number, 0) < 0)
-        number = (uint64_t)getpid();
-    snprintf(placement->temporary, sizeof placement->temporary, ".kdb-%016" PRIx64, number);
-}
-
-bool place_begin(struct placement *placement, int top, const char *path, struct error *err)
-{
-    placement->directory = fcntl(top, F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int directory = fcntl(top, F_DUPFD_CLOEXEC, 0);
     for (struct span rest = span_of(path); rest.data;) {
         struct span part = span_split(&rest, '/');
         if (!part.size || span_is(part, ".") || span_is(part, ".."))
             return fail(err, EINVAL, "the path would lead out of the directory");
-        placement->name = part.data;
-        if (rest.data && !descend(placement, part, err))
+        if (rest.data && !descend(&directory, part, err))
             return false;
     }
-    /* A file with no name vanishes even after SIGKILL. Naming it later needs /proc. */
-    if (access("/proc/self/fd", X_OK) == 0)
-        placement->fd = openat(placement->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    if (placement->fd >= 0)
+    return (tmpfile_open(file, directory, ".", rights) || fail_errno(err, "cannot make it")) &&
+           (io_write(file->fd, bytes) || fail_errno(err, "cannot write it"));
+}
+
+struct tree_export {
+    struct exporter *exporter;
+    const char *directory;
+    int top;
+    size_t bare;    /* files that lack an attribute */
+    int bare_cause; /* an errno value */
+};
+
+/* Many filesystems keep no attributes, or only short ones. The bytes are still worth having. */
+static bool set_attributes(struct tree_export *tree, int fd, const struct export_item *item,
+                           struct error *err)
+{
+    bool whole = true;
+    for (enum attribute i = 0; i < ATTRIBUTES; i++) {
+        AUTO_BUFFER struct buffer value = {0};
+        bool exists = kernel_attribute(tree->exporter->catalog, item->kernel, &item->loaded.blob, i,
+                                       &value, err);
+        if (!exists && err->code != ENODATA)
+            return false;
+        if (exists && fsetxattr(fd, attribute_name(i), value.data, value.size, 0) != 0) {
+            whole = false;
+            tree->bare_cause = errno;
+        }
+    }
+    tree->bare += !whole;
+    return true;
+}
+
+static bool write_file(struct tree_export *tree, const struct export_item *item, const char *path,
+                       struct error *err)
+{
+    struct catalog *catalog = tree->exporter->catalog;
+    AUTO_TMPFILE(file);
+    struct stat status;
+    if (!export_plain_file(&file, tree->top, path, (struct file_rights){0},
+                           buffer_span(&item->loaded.object), err))
+        return false;
+    if (fstatat(file.directory, path_base(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        query_has_store(catalog, &status))
+        return fail(err, EEXIST, "it is a store in SOURCE" REMEDY "extract into another directory");
+    if (!set_attributes(tree, file.fd, item, err))
+        return false;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                     clock_to_timespec(kernel_mtime(catalog, item->kernel))};
+    futimens(file.fd, times);
+    return tmpfile_commit(&file, path_base(path)) ||
+           fail_errno(err, file.fd < 0 ? "cannot put it in place" : "cannot name it");
+}
+
+static bool add(void *context, const struct export_item *item, const struct store_key *key,
+                struct error *err)
+{
+    (void)key;
+    struct tree_export *tree = context;
+    AUTO_BUFFER struct buffer path = {0};
+    kernel_path(item->kernel, &path);
+    if (!buffer_ok(&path, err))
+        return false;
+    if (write_file(tree, item, path.data, err))
         return true;
-    choose_temporary(placement);
-    placement->fd = openat(placement->directory, placement->temporary,
-                           O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    return placement->fd >= 0 || fail_errno(err, "cannot make it");
+    error_prefix(err, "%s/%s", tree->directory, path.data);
+    /* Only a fault of this one name lets the rest go on. */
+    if (err->code != EINVAL && err->code != ENAMETOOLONG && err->code != EILSEQ)
+        return false;
+    tree->exporter->written--;
+    export_leave_out(tree->exporter, error_message(err).text, "");
+    return true;
 }
 
-static bool link_as(const struct placement *placement, const char *name)
+bool export_tree(struct exporter *exporter, const struct vector *kernels, const char *directory,
+                 struct error *err)
 {
-    char self[32];
-    snprintf(self, sizeof self, "/proc/self/fd/%d", placement->fd);
-    return linkat(AT_FDCWD, self, placement->directory, name, AT_SYMLINK_FOLLOW) == 0;
-}
-
-bool place_finish(struct placement *placement, struct error *err)
-{
-    if (!placement->temporary[0]) {
-        if (link_as(placement, placement->name))
-            return true;
-        choose_temporary(placement);
-        if (!link_as(placement, placement->temporary))
-            return fail_errno(err, "cannot name it");
-    }
-    /* A network filesystem reports a failed write only at close. */
-    return (close(steal_fd(&placement->fd)) == 0 &&
-            renameat(placement->directory, placement->temporary, placement->directory,
-                     placement->name) == 0) ||
-           fail_errno(err, "cannot put it in place");
-}
-
-void place_close(struct placement *placement)
-{
-    cleanup_close(&placement->fd);
-    if (placement->temporary[0]) {
-        unlinkat(placement->directory, placement->temporary, 0);
-        pthread_sigmask(SIG_SETMASK, &placement->signals, NULL);
-    }
-    cleanup_close(&placement->directory);
+    static const struct export_format format = {sizeof(struct export_item), NULL, add};
+    if (access(directory, F_OK) != 0 && !path_make_directories(directory, err))
+        return false;
+    AUTO_CLOSE int top = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        return fail_errno(err, "%s", directory);
+    struct tree_export tree = {.exporter = exporter, .directory = directory, .top = top};
+    bool done = export_each(exporter, kernels, &format, &tree, err);
+    progress_erase(&exporter->progress);
+    if (tree.bare)
+        log_warning("%s: its filesystem refused user.kdb.* attributes on %zu of the files (%s); "
+                    "'kdb ls --json' gives their keys",
+                    directory, tree.bare, strerror(tree.bare_cause));
+    return done;
 }

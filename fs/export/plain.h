@@ -1,31 +1,22 @@
 /*
- * Makes one file below a directory, whole or not at all. No link below the directory is followed,
- * and no path leads out of it. For one thread, while no other takes signals.
- *
- *   place_begin, write to `fd`, place_finish
+ * Kernels as plain files below a directory. Each appears whole or not at all, in the place of any
+ * file or link of its name. No link below the directory is followed, and no path leads out of it.
  */
 #pragma once
 
-#include "base/cleanup.h"
-#include "base/error.h"
+#include "base/tmpfile.h"
+#include "export/export.h"
 
-#include <signal.h>
+/*
+ * Makes the directories of `path` below `top`, and writes `bytes` to a new file in the last. The
+ * caller commits it as path_base(`path`). Errors give the reason, but name no file.
+ */
+bool export_plain_file(struct tmpfile *file, int top, const char *path, struct file_rights rights,
+                       struct span bytes, struct error *err);
 
-struct placement {
-    const char *name; /* the path's last part; borrowed */
-    int directory;    /* the one that holds it */
-    int fd;
-    char temporary[32]; /* its name meanwhile, or empty; signals wait while it has one */
-    sigset_t signals;
-};
-
-/* Undoes whatever was not finished. */
-#define AUTO_PLACEMENT(variable)                                                                   \
-    AUTO(place_close) struct placement variable = {.directory = -1, .fd = -1}
-
-/* Makes the directories that are missing. Errors name the cause, but no file. */
-bool place_begin(struct placement *placement, int top, const char *path, struct error *err);
-
-/* Replaces a file or a link that has the name. */
-bool place_finish(struct placement *placement, struct error *err);
-void place_close(struct placement *placement);
+/*
+ * Writes each kernel at its path, with the attributes and the time that a mount shows. One whose
+ * name the filesystem refuses is left out. `directory` is made if it is absent.
+ */
+bool export_tree(struct exporter *exporter, const struct vector *kernels, const char *directory,
+                 struct error *err);

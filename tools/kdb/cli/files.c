@@ -23,8 +23,8 @@ static bool add_file(struct files *files, struct kernel *kernel, struct error *e
     if (!file || !kernel_key(files->catalog, kernel, &key, &name, err))
         return false;
     kernel_path(kernel, &path);
-    *file = (struct tree_file){copy_text(files, &path, err), key.arch.data, {kernel}, key.name,
-                               key.args};
+    *file = (struct tree_file){
+        copy_text(files, &path, err), key.arch.data, {kernel}, key.name, key.args};
     if (name.data && !(file->name.data = copy_text(files, &name, err)))
         return false;
     return file->path && vector_add(&files->list, file, err);

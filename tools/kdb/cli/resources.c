@@ -37,7 +37,7 @@ json_t *resources_file_json(const struct tree_file *file)
     json_put_string(&object, "arch", file->arch);
     json_put_text(&object, "name", file->name);
     json_put_text(&object, "args", file->args);
-    json_put_string(&object, "state", row_state_name(row_state(file->row)));
-    json_put_string(&object, "store", row_store_path(file->row));
+    json_put_string(&object, "state", row_state_name(kernel_state(file->kernel)));
+    json_put_string(&object, "store", kernel_origin(file->kernel).path);
     return object;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kdb/cli/files.h"
-#include "kdb/cli/json.h"
 #include "kdb/cli/grid.h"
+#include "kdb/cli/json.h"
 #include "object/metadata.h"
 
 /* Titles for the first RESOURCE_COLUMNS figures, for an array of `struct column`. */

@@ -6,20 +6,21 @@
 static bool write_file(const struct files *files, const struct tree_file *file, bool unwrap,
                        struct error *err)
 {
-    AUTO_LOADED struct loaded loaded = {0};
+    AUTO(loaded_kernel_free) struct loaded_kernel loaded = {0};
     AUTO_BUFFER struct buffer elf = {0};
     if (isatty(STDOUT_FILENO))
         return fail_at(err, EINVAL, file->path,
                        "not written to a terminal, because it is binary" REMEDY
                        "add '> FILE', or try 'kdb info' or 'kdb dis'");
-    if (!files_load(files, file, &loaded, err))
+    if (!kernel_load(files->catalog, file->kernel, &loaded, err))
         return false;
-    unwrap = unwrap && object_is_bundle(loaded.bytes);
-    if (unwrap && !object_unwrap(loaded.bytes, file->arch, &elf, err)) {
+    struct span bytes = buffer_span(&loaded.object);
+    unwrap = unwrap && object_is_bundle(bytes);
+    if (unwrap && !object_unwrap(bytes, file->arch, &elf, err)) {
         error_prefix(err, "%s", file->path);
         return false;
     }
-    return output_write(unwrap ? buffer_span(&elf) : loaded.bytes, err) && output_flush(err);
+    return output_write(unwrap ? buffer_span(&elf) : bytes, err) && output_flush(err);
 }
 
 static int cat(const struct call *call, struct error *err)

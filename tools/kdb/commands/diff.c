@@ -3,9 +3,9 @@
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "kdb/cli/command.h"
-#include "kdb/cli/json.h"
-#include "kdb/cli/live_files.h"
+#include "kdb/cli/files.h"
 #include "kdb/cli/grid.h"
+#include "kdb/cli/json.h"
 
 enum side {
     OLD,
@@ -35,7 +35,7 @@ static const struct {
 /* One key. A side that lacks it has no file. */
 struct pair {
     const struct tree_file *file[SIDES];
-    struct md5 md5[SIDES]; /* known if it is CHANGED or SAME */
+    struct object_info info[SIDES]; /* known if it is CHANGED or SAME */
     enum change change;
 };
 
@@ -71,23 +71,10 @@ static bool pair_up(struct diff *diff, struct error *err)
     return diff->pairs != NULL;
 }
 
-static bool take_stored_md5(const struct files *files, const struct row *row, struct md5 *md5)
+static bool measure(const struct diff *diff, struct pair *pair, enum side side, struct error *err)
 {
-    GUARD(catalog_lock(files->catalog));
-    *md5 = row->info.md5;
-    return !row->damaged && row->info.hashed;
-}
-
-static bool find_md5(const struct files *files, const struct tree_file *file, struct md5 *md5,
-                     struct error *err)
-{
-    if (row_measure(files->catalog, file->row, err) && take_stored_md5(files, file->row, md5))
-        return true;
-    AUTO_LOADED struct loaded loaded = {0};
-    if (!files_load(files, file, &loaded, err))
-        return false;
-    *md5 = md5_of(loaded.bytes);
-    return true;
+    return kernel_measure(diff->sides[side].catalog, pair->file[side]->kernel, &pair->info[side],
+                          err);
 }
 
 /* The result is why the pair is UNREADABLE. */
@@ -98,9 +85,8 @@ static bool compare(void *context, struct parallel_item *item, struct error *err
     struct error *why = item->result;
     if (!pair->file[OLD] || !pair->file[NEW])
         pair->change = pair->file[OLD] ? REMOVED : ADDED;
-    else if (find_md5(&diff->sides[OLD], pair->file[OLD], &pair->md5[OLD], why) &&
-             find_md5(&diff->sides[NEW], pair->file[NEW], &pair->md5[NEW], why))
-        pair->change = md5_equal(pair->md5[OLD], pair->md5[NEW]) ? SAME : CHANGED;
+    else if (measure(diff, pair, OLD, why) && measure(diff, pair, NEW, why))
+        pair->change = md5_equal(pair->info[OLD].md5, pair->info[NEW].md5) ? SAME : CHANGED;
     else
         pair->change = UNREADABLE;
     return pair->change != UNREADABLE || why->code != ENOMEM || fail_memory(err);
@@ -141,9 +127,9 @@ static json_t *side_to_json(const struct pair *pair, enum side side)
     if (!pair->file[side])
         return json_null();
     json_t *object = json_object();
-    json_put_string(&object, "store", row_store_path(pair->file[side]->row));
+    json_put_string(&object, "store", kernel_origin(pair->file[side]->kernel).path);
     if (pair->change == CHANGED)
-        json_put_string(&object, "md5", md5_format(pair->md5[side]).text);
+        json_put_string(&object, "md5", md5_format(pair->info[side].md5).text);
     return object;
 }
 
@@ -184,8 +170,8 @@ static bool print_text(const struct diff *diff, struct error *err)
 static int diff_main(const struct call *call, struct error *err)
 {
     AUTO(diff_free) struct diff diff = {0};
-    if (!live_files_open(&diff.sides[OLD], call->operands[OLD], err) ||
-        !live_files_open(&diff.sides[NEW], call->operands[NEW], err) || !pair_up(&diff, err) ||
+    if (!files_open_loadable(&diff.sides[OLD], call->operands[OLD], err) ||
+        !files_open_loadable(&diff.sides[NEW], call->operands[NEW], err) || !pair_up(&diff, err) ||
         !compare_all(&diff, err) ||
         !(call_option(call, "json") ? print_json : print_text)(&diff, err))
         return EXIT_FAILURE;

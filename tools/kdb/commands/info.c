@@ -6,8 +6,9 @@
 
 struct details {
     const struct tree_file *file;
-    struct blob blob;
-    struct loaded loaded;
+    struct kernels hidden;
+    struct loaded_kernel loaded;
+    bool is_loaded;
     struct md5_text md5;
     struct metadata metadata;
     struct error problem; /* no text if all of it could be read */
@@ -15,8 +16,8 @@ struct details {
 
 static void details_free(struct details *details)
 {
-    blob_free(&details->blob);
-    loaded_release(&details->loaded);
+    kernels_free(&details->hidden);
+    loaded_kernel_free(&details->loaded);
     metadata_free(&details->metadata);
 }
 
@@ -25,29 +26,35 @@ static void gather(const struct files *files, struct details *details)
 {
     const struct tree_file *file = details->file;
     struct error *err = &details->problem;
-    if (!files_load(files, file, &details->loaded, err))
+    details->is_loaded = kernel_load(files->catalog, file->kernel, &details->loaded, err);
+    if (!details->is_loaded)
         return;
-    details->md5 = md5_format(md5_of(details->loaded.bytes));
-    if (row_fetch(files->catalog, file->row, &details->blob, err) &&
-        metadata_read(details->loaded.bytes, file->arch, &details->metadata, err))
+    struct span object = buffer_span(&details->loaded.object);
+    details->md5 = md5_format(md5_of(object));
+    if (metadata_read(object, file->arch, &details->metadata, err))
         refuse(err, 0);
     else
         error_prefix(err, "%s", file->path);
 }
 
+static struct span store_of(const struct kernel *kernel)
+{
+    return span_of(kernel_origin(kernel).path);
+}
+
 static bool print_json(const struct details *details, struct error *err)
 {
     const struct metadata *metadata = &details->metadata;
-    bool loaded = details->loaded.content != NULL;
+    bool loaded = details->is_loaded;
     json_t *object = resources_file_json(details->file);
     json_t *hidden = json_array(), *points = json_array();
-    for (const struct row *row = details->file->row->next; row; row = row->next)
-        json_push(&hidden, json_text(span_of(row_store_path(row))));
+    for (size_t i = 0; i < details->hidden.list.count; i++)
+        json_push(&hidden, json_text(store_of(details->hidden.list.items[i])));
     json_put(&object, "hides", hidden);
     json_put(&object, "size",
-             loaded ? json_integer((json_int_t)details->loaded.bytes.size) : json_null());
+             loaded ? json_integer((json_int_t)details->loaded.object.size) : json_null());
     json_put_string(&object, "md5", loaded ? details->md5.text : NULL);
-    json_put_string(&object, "codec", loaded ? codec_name(details->blob.codec) : NULL);
+    json_put_string(&object, "codec", loaded ? codec_name(details->loaded.blob.codec) : NULL);
     json_put(&object, "bundled", json_boolean(metadata->bundled));
     json_put_string(&object, "target", metadata->target[0] ? metadata->target : NULL);
     json_put(&object, "code_object_version",
@@ -86,8 +93,8 @@ static void add_object_fields(struct grid *grid, const struct details *details)
 {
     const struct metadata *metadata = &details->metadata;
     char text[128];
-    snprintf(text, sizeof text, "%zu bytes, stored as %zu (%s)", details->loaded.bytes.size,
-             details->blob.bytes.size, codec_name(details->blob.codec));
+    snprintf(text, sizeof text, "%zu bytes, stored as %zu (%s)", details->loaded.object.size,
+             details->loaded.blob.bytes.size, codec_name(details->loaded.blob.codec));
     add_field(grid, "size", span_of(text));
     add_field(grid, "md5", span_of(details->md5.text));
     if (metadata->target[0])
@@ -109,10 +116,11 @@ static bool print_fields(const struct details *details, struct error *err)
     add_field(&grid, "arch", span_of(file->arch));
     add_field(&grid, "name", file->name);
     add_field(&grid, "args", file->args.data ? buffer_span(&args) : file->args);
-    add_field(&grid, "state", span_of(row_state_name(row_state(file->row))));
-    for (const struct row *row = file->row; row; row = row->next)
-        add_field(&grid, row == file->row ? "store" : "hides", span_of(row_store_path(row)));
-    if (details->loaded.content)
+    add_field(&grid, "state", span_of(row_state_name(kernel_state(file->kernel))));
+    add_field(&grid, "store", store_of(file->kernel));
+    for (size_t i = 0; i < details->hidden.list.count; i++)
+        add_field(&grid, "hides", store_of(details->hidden.list.items[i]));
+    if (details->is_loaded)
         add_object_fields(&grid, details);
     return buffer_ok(&args, err) && grid_print(&grid, err);
 }
@@ -138,7 +146,8 @@ static int info(const struct call *call, struct error *err)
     AUTO_FILES struct files files = {0};
     AUTO(details_free) struct details details = {0};
     if (!files_open(&files, call->operands[0], err) ||
-        !(details.file = files_find(&files, call->operands[1], err)))
+        !(details.file = files_find(&files, call->operands[1], err)) ||
+        !query_beneath(files.catalog, details.file->kernel, &details.hidden, err))
         return EXIT_FAILURE;
     gather(&files, &details);
     if (call_option(call, "json") ? !print_json(&details, err)

@@ -6,7 +6,7 @@
 #include "kdb/cli/command.h"
 #include "kdb/cli/resources.h"
 
-struct survey {
+struct ls_job {
     const struct files *files;
     struct vector chosen; /* `struct tree_file` */
     bool figures, spills, overrides, json;
@@ -25,10 +25,10 @@ struct summary {
     char *problem; /* or NULL */
 };
 
-static void survey_free(struct survey *survey)
+static void job_free(struct ls_job *job)
 {
-    vector_free(&survey->chosen);
-    grid_free(&survey->grid);
+    vector_free(&job->chosen);
+    grid_free(&job->grid);
 }
 
 static void summary_free(void *result)
@@ -36,38 +36,47 @@ static void summary_free(void *result)
     free(((struct summary *)result)->problem);
 }
 
-/* The row that MIOpen would load without the user's, or NULL if the file is no override. */
-static const struct row *replaced_row(const struct tree_file *file)
+/* With --overrides, the store that MIOpen would use without the user's row. Else NULL. */
+static bool find_replaced(const struct ls_job *job, const struct tree_file *file,
+                          const char **store, struct error *err)
 {
-    const struct row *top = file->row;
-    if (row_state(top) != ROW_LIVE || !(row_is_user(top) || row_is_changeable(top)))
-        return NULL;
-    const struct row *row = top->next;
-    while (row && (row->private_key || row->layer == top->layer))
-        row = row->next;
-    return row;
+    const struct kernel_origin top = kernel_origin(file->kernel);
+    AUTO_KERNELS struct kernels hidden = {0};
+    *store = NULL;
+    if (job->overrides && kernel_state(file->kernel) == ROW_LIVE && (top.user || top.changeable) &&
+        !query_beneath(job->files->catalog, file->kernel, &hidden, err))
+        return false;
+    for (size_t i = 0; !*store && i < hidden.list.count; i++) {
+        const struct kernel *kernel = hidden.list.items[i];
+        if (kernel_state(kernel) == ROW_LIVE && kernel_origin(kernel).store != top.store)
+            *store = kernel_origin(kernel).path;
+    }
+    return true;
 }
 
 /* Why MIOpen does not load the file, or NULL if it is no draft. */
 static const char *draft_reason(const struct tree_file *file)
 {
-    if (row_state(file->row) != ROW_DRAFT)
+    if (kernel_state(file->kernel) != ROW_DRAFT)
         return NULL;
-    if (file->row->private_key->hint.flaw == FLAW_CUT)
+    if (kernel_is_cut(file->kernel))
         return "its bytes are empty or cut off";
     return file->name.data && file->args.data ? "write it again to make it live"
                                               : "its key is unknown";
 }
 
-static bool choose(struct survey *survey, const char *glob, struct error *err)
+static bool choose(struct ls_job *job, const char *glob, struct error *err)
 {
-    struct vector *chosen = &survey->chosen;
-    if (!files_select(survey->files, glob, chosen, err))
+    struct vector *chosen = &job->chosen;
+    if (!files_select(job->files, glob, chosen, err))
         return false;
     size_t kept = 0;
     for (size_t i = 0; i < chosen->count; i++) {
         struct tree_file *file = chosen->items[i];
-        if (!survey->overrides || replaced_row(file) || draft_reason(file))
+        const char *replaced;
+        if (!find_replaced(job, file, &replaced, err))
+            return false;
+        if (!job->overrides || replaced || draft_reason(file))
             chosen->items[kept++] = file;
     }
     chosen->count = kept;
@@ -76,14 +85,15 @@ static bool choose(struct survey *survey, const char *glob, struct error *err)
 
 static bool summarise(void *context, struct parallel_item *item, struct error *err)
 {
-    const struct survey *survey = context;
-    const struct tree_file *file = survey->chosen.items[item->index];
+    const struct ls_job *job = context;
+    const struct tree_file *file = job->chosen.items[item->index];
     struct summary *summary = item->result;
-    AUTO_LOADED struct loaded loaded = {0};
+    AUTO(loaded_kernel_free) struct loaded_kernel loaded = {0};
     AUTO_METADATA struct metadata metadata = {0};
-    summary->loaded = files_load(survey->files, file, &loaded, err);
-    summary->size = loaded.bytes.size;
-    bool read = summary->loaded && metadata_read(loaded.bytes, file->arch, &metadata, err);
+    summary->loaded = kernel_load(job->files->catalog, file->kernel, &loaded, err);
+    summary->size = loaded.object.size;
+    bool read =
+        summary->loaded && metadata_read(buffer_span(&loaded.object), file->arch, &metadata, err);
     for (enum resource i = 0; i < RESOURCES; i++)
         summary->resources[i] = read ? metadata_most(&metadata, i) : RESOURCE_UNKNOWN;
     if (read)
@@ -92,13 +102,12 @@ static bool summarise(void *context, struct parallel_item *item, struct error *e
            (summary->problem = allocated(strdup(error_message(err).text), err));
 }
 
-static json_t *to_json(const struct survey *survey, const struct tree_file *file,
+static json_t *to_json(const struct ls_job *job, const struct tree_file *file, const char *replaced,
                        const struct summary *summary)
 {
     json_t *object = resources_file_json(file);
-    if (survey->overrides) {
-        const struct row *replaced = replaced_row(file);
-        json_put_string(&object, "replaces", replaced ? row_store_path(replaced) : NULL);
+    if (job->overrides) {
+        json_put_string(&object, "replaces", replaced);
         json_put_string(&object, "draft_reason", draft_reason(file));
     }
     if (summary) {
@@ -110,34 +119,37 @@ static json_t *to_json(const struct survey *survey, const struct tree_file *file
     return object;
 }
 
-static void choose_columns(struct survey *survey)
+static void choose_columns(struct ls_job *job)
 {
     static const struct column figures[] = {{"SIZE", true}, RESOURCE_TITLES, {"STORE", false}};
-    size_t count = survey->figures ? COUNT_OF(figures) : 0;
-    memcpy(survey->columns, figures, count * sizeof *figures);
-    if (survey->overrides)
-        survey->columns[count++] = (struct column){"CHANGE", false};
-    survey->columns[count++] = (struct column){"PATH", false};
-    survey->grid = (struct grid){.columns = survey->columns, .count = count};
+    size_t count = job->figures ? COUNT_OF(figures) : 0;
+    memcpy(job->columns, figures, count * sizeof *figures);
+    if (job->overrides)
+        job->columns[count++] = (struct column){"CHANGE", false};
+    job->columns[count++] = (struct column){"PATH", false};
+    job->grid = (struct grid){.columns = job->columns, .count = count};
 }
 
-static bool add_change(struct grid *grid, const struct tree_file *file, struct error *err)
+static bool add_change(struct grid *grid, const struct tree_file *file, const char *replaced,
+                       struct error *err)
 {
-    const struct row *replaced = replaced_row(file);
     AUTO_BUFFER struct buffer text = {0};
-    const char *detail = replaced ? path_base(row_store_path(replaced)) : draft_reason(file);
+    const char *detail = replaced ? path_base(replaced) : draft_reason(file);
     buffer_printf(&text, "%s%s", replaced ? "replaces " : "draft: ", detail ? detail : "");
     grid_text(grid, replaced ? COLOUR_GREEN : COLOUR_YELLOW, buffer_span(&text));
     return buffer_ok(&text, err);
 }
 
 /* `summary` is NULL without figures. */
-static bool show(struct survey *survey, const struct tree_file *file, const struct summary *summary,
+static bool show(struct ls_job *job, const struct tree_file *file, const struct summary *summary,
                  struct error *err)
 {
-    struct grid *grid = &survey->grid;
-    if (survey->json)
-        return json_stream_add(&survey->stream, to_json(survey, file, summary), err);
+    struct grid *grid = &job->grid;
+    const char *replaced;
+    if (!find_replaced(job, file, &replaced, err))
+        return false;
+    if (job->json)
+        return json_stream_add(&job->stream, to_json(job, file, replaced, summary), err);
     if (grid->count == 1) {
         AUTO_BUFFER struct buffer line = {0};
         output_add(&line, COLOUR_NONE, span_of(file->path));
@@ -149,9 +161,9 @@ static bool show(struct survey *survey, const struct tree_file *file, const stru
         else
             grid_text(grid, COLOUR_RED, span_of("?"));
         resources_add_cells(grid, summary->resources, RESOURCE_COLUMNS);
-        grid_text(grid, COLOUR_NONE, span_of(path_base(row_store_path(file->row))));
+        grid_text(grid, COLOUR_NONE, span_of(path_base(kernel_origin(file->kernel).path)));
     }
-    if (survey->overrides && !add_change(grid, file, err))
+    if (job->overrides && !add_change(grid, file, replaced, err))
         return false;
     grid_text(grid, COLOUR_NONE, span_of(file->path));
     return true;
@@ -159,54 +171,54 @@ static bool show(struct survey *survey, const struct tree_file *file, const stru
 
 static bool collect(void *context, struct parallel_item *item, struct error *err)
 {
-    struct survey *survey = context;
+    struct ls_job *job = context;
     const struct summary *summary = item->result;
-    progress_advance(&survey->progress, 1);
+    progress_advance(&job->progress, 1);
     if (!summary->loaded) {
-        progress_erase(&survey->progress);
+        progress_erase(&job->progress);
         log_warning("%s", summary->problem);
-        survey->found_damage = true;
+        job->found_damage = true;
     }
-    if (survey->spills && summary->resources[RESOURCE_VGPR_SPILLS] <= 0 &&
+    if (job->spills && summary->resources[RESOURCE_VGPR_SPILLS] <= 0 &&
         summary->resources[RESOURCE_SGPR_SPILLS] <= 0)
         return true;
-    return show(survey, survey->chosen.items[item->index], summary, err);
+    return show(job, job->chosen.items[item->index], summary, err);
 }
 
-static bool show_all(struct survey *survey, struct error *err)
+static bool show_all(struct ls_job *job, struct error *err)
 {
-    if (!survey->figures) {
-        for (size_t i = 0; i < survey->chosen.count; i++)
-            if (!show(survey, survey->chosen.items[i], NULL, err))
+    if (!job->figures) {
+        for (size_t i = 0; i < job->chosen.count; i++)
+            if (!show(job, job->chosen.items[i], NULL, err))
                 return false;
         return true;
     }
-    const struct parallel_job job = {
-        survey->chosen.count, sizeof(struct summary), survey, summarise, collect, summary_free};
-    progress_begin(&survey->progress, "reading", job.count);
+    const struct parallel_job map = {
+        job->chosen.count, sizeof(struct summary), job, summarise, collect, summary_free};
+    progress_begin(&job->progress, "reading", map.count);
     /* JSON comes out meanwhile, and a bar would be drawn through it. */
-    survey->progress.visible &= !(survey->json && isatty(STDOUT_FILENO));
-    bool done = parallel_map(&job, err);
-    progress_end(&survey->progress);
+    job->progress.visible &= !(job->json && isatty(STDOUT_FILENO));
+    bool done = parallel_map(&map, err);
+    progress_end(&job->progress);
     return done;
 }
 
 static int ls(const struct call *call, struct error *err)
 {
     AUTO_FILES struct files files = {0};
-    AUTO(survey_free)
-    struct survey survey = {.files = &files,
-                            .figures = call_option(call, "long") || call_option(call, "spills"),
-                            .spills = call_option(call, "spills") != NULL,
-                            .overrides = call_option(call, "overrides") != NULL,
-                            .json = call_option(call, "json") != NULL};
-    choose_columns(&survey);
-    if (!files_open(&files, call->operands[0], err) || !choose(&survey, call->operands[1], err) ||
-        !show_all(&survey, err) ||
-        !(survey.json ? json_stream_end(&survey.stream, err) : grid_print(&survey.grid, err)))
+    AUTO(job_free)
+    struct ls_job job = {.files = &files,
+                         .figures = call_option(call, "long") || call_option(call, "spills"),
+                         .spills = call_option(call, "spills") != NULL,
+                         .overrides = call_option(call, "overrides") != NULL,
+                         .json = call_option(call, "json") != NULL};
+    choose_columns(&job);
+    if (!files_open(&files, call->operands[0], err) || !choose(&job, call->operands[1], err) ||
+        !show_all(&job, err) ||
+        !(job.json ? json_stream_end(&job.stream, err) : grid_print(&job.grid, err)))
         return EXIT_FAILURE;
     refuse(err, EIO); /* Damage was reported row by row. */
-    return survey.found_damage ? EXIT_FAILURE : EXIT_SUCCESS;
+    return job.found_damage ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command ls_command = {

@@ -1,18 +1,16 @@
 /* kdb merge: SOURCE as stores that stock MIOpen loads, one for each arch. */
-#include "export/miopen.h"
-
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "export/miopen.h"
 #include "kdb/cli/export_input.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* One file to write. */
-struct product {
+struct output_store {
     char *shown; /* as the user would spell it */
-    struct export *export;
+    struct miopen_writer *writer;
     size_t kernels;
 };
 
@@ -20,22 +18,23 @@ struct merge {
     const char *typed;
     bool to_directory, made_directory;
     unsigned cu;
-    struct merging merging;
-    struct haul haul;
-    struct product *products; /* one for each of the haul's archs */
+    struct miopen_export miopen;
+    struct export_input input;
+    struct output_store *outputs; /* one for each of the input's archs */
+    size_t kernels;               /* in all of them */
 };
 
 static void merge_close(struct merge *merge)
 {
-    for (size_t i = 0; merge->products && i < merge->haul.count; i++) {
-        export_close(merge->products[i].export);
-        free(merge->products[i].shown);
+    for (size_t i = 0; merge->outputs && i < merge->input.archs.count; i++) {
+        miopen_writer_close(merge->outputs[i].writer);
+        free(merge->outputs[i].shown);
     }
-    free(merge->products);
+    free(merge->outputs);
     /* It goes only if nothing was put there. */
     if (merge->made_directory)
         rmdir(merge->typed);
-    haul_close(&merge->haul);
+    export_input_close(&merge->input);
 }
 
 static bool read_options(struct merge *merge, const struct call *call, struct error *err)
@@ -46,26 +45,27 @@ static bool read_options(struct merge *merge, const struct call *call, struct er
     struct stat status;
     merge->to_directory = span_ends(span_of(merge->typed), "/") ||
                           (stat(merge->typed, &status) == 0 && S_ISDIR(status.st_mode));
-    merge->merging.raw = call_option(call, "raw") != NULL;
-    merge->merging.salvage = call_option(call, "salvage") != NULL;
-    merge->merging.bare_mcpu = call_option(call, "bare-mcpu") != NULL;
+    merge->miopen.encoding = call_option(call, "raw") ? MIOPEN_RAW : MIOPEN_BZIP2;
+    merge->miopen.bare_mcpu = call_option(call, "bare-mcpu") != NULL;
     if (!merge->to_directory && path_has_extension(merge->typed, ".kdbz"))
         return fail_at(err, EINVAL, merge->typed,
                        "that is a pack's name" REMEDY "end it in .kdb, or use 'kdb pack'");
     if (!merge->to_directory && call_option(call, "cu"))
         return fail(err, EINVAL,
                     "option '--cu' names the files in a directory" REMEDY "use -o DIR/");
-    return haul_number(call, "cu", CU_MAX, &merge->cu, err);
+    return export_option_number(call, "cu", CU_MAX, &merge->cu, err);
 }
 
 /* A kern_db table does not say which arch a row is for: only the file's name does. */
 static bool check_one_arch(const struct merge *merge, const char *source, struct error *err)
 {
     AUTO_BUFFER struct buffer archs = {0};
-    haul_list_archs(&merge->haul, &archs);
+    const struct vector *names = &merge->input.archs;
+    for (size_t i = 0; i < names->count; i++)
+        buffer_printf(&archs, "%s%s", i ? ", " : "", (const char *)names->items[i]);
     if (!buffer_ok(&archs, err))
         return false;
-    if (merge->haul.count > 1)
+    if (names->count > 1)
         return fail_at(err, EINVAL, source,
                        "it has several archs (%s), and a .kdb holds one" REMEDY
                        "pick one with --arch, or write a file for each with -o DIR/",
@@ -87,66 +87,78 @@ static bool make_directory(struct merge *merge, struct error *err)
     return merge->made_directory;
 }
 
-static char *name_product(const struct merge *merge, const struct live_rows *rows)
+static char *name_output(const struct merge *merge, const char *arch)
 {
     if (!merge->to_directory)
         return strdup(merge->typed);
     struct target target = {.cu = merge->cu};
-    snprintf(target.arch, sizeof target.arch, "%s", haul_arch(rows));
+    snprintf(target.arch, sizeof target.arch, "%s", arch);
     return text_format("%s%s%s.kdb", merge->typed, span_ends(span_of(merge->typed), "/") ? "" : "/",
                        target_format(&target).text);
 }
 
-static bool begin_products(struct merge *merge, struct error *err)
+static bool begin_outputs(struct merge *merge, struct error *err)
 {
-    merge->products = allocated(calloc(merge->haul.count, sizeof *merge->products), err);
-    for (size_t i = 0; merge->products && i < merge->haul.count; i++) {
-        struct product *product = &merge->products[i];
-        struct newfile_rights rights;
-        product->shown = allocated(name_product(merge, &merge->haul.archs[i]), err);
+    const struct vector *archs = &merge->input.archs;
+    merge->outputs = allocated(calloc(archs->count, sizeof *merge->outputs), err);
+    for (size_t i = 0; merge->outputs && i < archs->count; i++) {
+        struct output_store *output = &merge->outputs[i];
+        struct newfile_place place;
+        output->shown = allocated(name_output(merge, archs->items[i]), err);
         AUTO_FREE char *path =
-            product->shown ? haul_output(&merge->haul, product->shown, &rights, err) : NULL;
-        product->export = path ? export_begin_as(path, rights, err) : NULL;
-        if (!product->export)
+            output->shown ? export_input_place(&merge->input, output->shown, &place, err) : NULL;
+        output->writer = path ? miopen_writer_begin(place, err) : NULL;
+        if (!output->writer)
             return false;
     }
-    return merge->products != NULL;
+    return merge->outputs != NULL;
 }
 
-static bool fill_products(struct merge *merge, struct error *err)
+static bool fill_output(struct merge *merge, const char *arch, struct output_store *output,
+                        struct error *err)
 {
-    size_t rows = 0, kernels = 0;
-    for (size_t i = 0; i < merge->haul.count; i++)
-        rows += merge->haul.archs[i].rows.count;
-    progress_begin(&merge->merging.progress, "merging", rows);
+    const struct vector *all = &merge->input.kernels.list;
+    AUTO(vector_free) struct vector kernels = {0};
+    for (size_t i = 0; i < all->count; i++)
+        if (strcmp(kernel_arch(all->items[i]), arch) == 0 &&
+            !vector_add(&kernels, all->items[i], err))
+            return false;
+    merge->miopen.writer = output->writer;
+    if (!export_miopen(&merge->input.exporter, &kernels, &merge->miopen, err))
+        return export_input_fail(&merge->input, err);
+    return miopen_writer_count(output->writer, &output->kernels, err) &&
+           miopen_writer_seal(output->writer, err);
+}
+
+static bool fill_outputs(struct merge *merge, struct error *err)
+{
+    struct export_input *input = &merge->input;
+    progress_begin(&input->exporter.progress, "merging", input->kernels.list.count);
     bool filled = true;
-    for (size_t i = 0; filled && i < merge->haul.count; i++) {
-        struct product *product = &merge->products[i];
-        filled = merge_rows(&merge->merging, &merge->haul.archs[i], product->export,
-                            &product->kernels, err) &&
-                 export_seal(product->export, err);
-        kernels += product->kernels;
+    for (size_t i = 0; filled && i < input->archs.count; i++) {
+        filled = fill_output(merge, input->archs.items[i], &merge->outputs[i], err);
+        merge->kernels += merge->outputs[i].kernels;
     }
-    progress_end(&merge->merging.progress);
-    return filled &&
-           (kernels || fail_at(err, ENODATA, merge->typed, "not written, since no row is sound"));
+    progress_end(&input->exporter.progress);
+    return filled && (merge->kernels ||
+                      fail_at(err, ENODATA, merge->typed, "not written, since no row is sound"));
 }
 
-/* No file gets its name before all are on the disk, nor is a line printed: it could end us. */
-static bool finish_products(const struct merge *merge, struct error *err)
+/* All files are synced before any is named, and named before printing, which may raise SIGPIPE. */
+static bool finish_outputs(const struct merge *merge, struct error *err)
 {
-    const struct product *end = merge->products + merge->haul.count;
-    for (const struct product *product = merge->products; product < end; product++)
-        if (product->kernels && !export_finish(product->export, err))
+    const struct output_store *end = merge->outputs + merge->input.archs.count;
+    for (const struct output_store *output = merge->outputs; output < end; output++)
+        if (output->kernels && !miopen_writer_finish(output->writer, err))
             return false;
-    const struct merging *merging = &merge->merging;
-    haul_note_losses(&merge->haul, merging->damaged);
-    if (merging->bare_mcpu)
-        log_info("keys rewritten to a bare -mcpu: %zu", merging->rewritten);
-    if (merging->displaced)
-        log_info("rows left out for another with the same key: %zu", merging->displaced);
-    for (const struct product *product = merge->products; product < end; product++)
-        if (product->kernels && !haul_print(product->shown, product->kernels, err))
+    export_input_log_losses(&merge->input);
+    if (merge->miopen.bare_mcpu)
+        log_info("keys rewritten to a bare -mcpu: %zu", merge->miopen.rewritten);
+    size_t displaced = merge->input.exporter.written - merge->kernels;
+    if (displaced)
+        log_info("rows left out for another with the same key: %zu", displaced);
+    for (const struct output_store *output = merge->outputs; output < end; output++)
+        if (output->kernels && !export_print(output->shown, output->kernels, err))
             return false;
     return true;
 }
@@ -156,12 +168,12 @@ static int merge_stores(const struct call *call, struct error *err)
     AUTO(merge_close) struct merge merge = {0};
     if (!read_options(&merge, call, err))
         return EXIT_WRONG_CALL;
-    bool merged = haul_open(&merge.haul, call, err) &&
+    bool merged = export_input_open(&merge.input, call, err) &&
                   (merge.to_directory ? make_directory(&merge, err)
                                       : check_one_arch(&merge, call->operands[0], err)) &&
-                  begin_products(&merge, err) && fill_products(&merge, err) &&
-                  finish_products(&merge, err);
-    return merged ? EXIT_SUCCESS : haul_fail(&merge.haul, err);
+                  begin_outputs(&merge, err) && fill_outputs(&merge, err) &&
+                  finish_outputs(&merge, err);
+    return merged ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command merge_command = {

@@ -14,34 +14,33 @@ static bool check_name(const char *typed, struct error *err)
     return true;
 }
 
-static bool write_pack(const struct haul *haul, const char *typed, int level, struct error *err)
+static bool write_pack(struct export_input *input, const char *typed, int level, struct error *err)
 {
-    struct packing packing = {.level = level, .salvage = haul->salvage, .show_progress = true};
-    AUTO_FREE char *path = haul_output(haul, typed, &packing.rights, err);
+    struct exporter *exporter = &input->exporter;
+    struct newfile_place place;
+    AUTO_FREE char *path = export_input_place(input, typed, &place, err);
     if (!path)
         return false;
-    AUTO(vector_free) struct vector rows = {0};
-    for (size_t arch = 0; arch < haul->count; arch++)
-        for (size_t i = 0; i < haul->archs[arch].rows.count; i++)
-            if (!vector_add(&rows, haul->archs[arch].rows.items[i], err))
-                return false;
-    struct packing_result result;
-    if (!packing_write(haul->catalog, &rows, path, &packing, &result, err))
-        return false;
-    haul_note_losses(haul, result.damaged);
-    return haul_print(typed, result.kernels, err);
+    progress_begin(&exporter->progress, "packing", input->kernels.list.count);
+    bool written = export_pack(exporter, &input->kernels.list, place, level, err);
+    progress_end(&exporter->progress);
+    if (!written)
+        return export_input_fail(input, err);
+    export_input_log_losses(input);
+    return export_print(typed, exporter->written, err);
 }
 
 static int pack(const struct call *call, struct error *err)
 {
     const char *typed = call_option(call, "output");
     unsigned level;
-    if (!check_name(typed, err) || !haul_number(call, "level", PACK_LEVEL_MAX, &level, err))
+    if (!check_name(typed, err) ||
+        !export_option_number(call, "level", PACK_LEVEL_MAX, &level, err))
         return EXIT_WRONG_CALL;
-    AUTO(haul_close) struct haul haul = {0};
-    return haul_open(&haul, call, err) && write_pack(&haul, typed, (int)level, err)
-               ? EXIT_SUCCESS
-               : haul_fail(&haul, err);
+    AUTO(export_input_close) struct export_input input = {0};
+    bool packed =
+        export_input_open(&input, call, err) && write_pack(&input, typed, (int)level, err);
+    return packed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command pack_command = {

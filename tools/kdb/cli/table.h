@@ -1,0 +1,3 @@
+#pragma once
+
+#include "kdb/cli/grid.h"

@@ -1,20 +1,43 @@
 /*
- * Lets root touch a user's files with that user's rights, so that what it creates is theirs and a
- * link that they plant leads nowhere they could not go themselves. Affects the calling thread only.
+ * Lets root act with a user's file rights: their uid and groups in the place of its own, for the
+ * calling thread only. For anyone but root, nothing here has any effect.
  */
 #pragma once
 
 #include "base/cleanup.h"
 
 #include <stdbool.h>
+#include <sys/stat.h>
 
-/* Until the end of the enclosing block. */
+/* A uid of 0 stands for no other user. */
+struct owner {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Root that has dropped its capabilities counts as an ordinary user. */
+bool owner_is_root(void);
+
+/* The user who could have put the link or hard link `file` into `directory`. */
+struct owner owner_of_link(const struct stat *directory, const struct stat *file);
+
+/* What to restore at the end of the block. */
+struct acting {
+    bool active;
+    int group_count, death_signal;
+    gid_t *groups;
+};
+
+#define AUTO_ACTING(variable) AUTO(acting_end) struct acting variable = {0}
+
+/* These set errno. After a failure, the caller must not go on with root's rights. */
+bool act_as(struct acting *acting, struct owner owner);
+bool act_as_owner_of(struct acting *acting, int directory_fd);
+
+void acting_end(struct acting *acting);
+
+/* For callers that still act by path. */
 #define AS_OWNER_OF(path)                                                                          \
     AUTO(owner_leave) __attribute__((unused)) bool as_owner = owner_enter(path)
-
-/*
- * Takes on the owner of the nearest directory at or above `path`. Does nothing, and returns false,
- * unless the caller is root, the owner is someone else, and the owner can reach that directory.
- */
 bool owner_enter(const char *path);
 void owner_leave(const bool *entered);

@@ -1,4 +1,4 @@
-/* File names and directories. A returned `char *` is the caller's, and NULL if memory ran out. */
+/* File names, as text. A returned `char *` is the caller's, and NULL if memory ran out. */
 #pragma once
 
 #include "base/error.h"
@@ -24,34 +24,13 @@ bool path_is_under(const char *path, const char *directory);
 /* In any letter case. `extension` starts with its dot. */
 bool path_has_extension(const char *path, const char *extension);
 
-/* The kind of network filesystem that holds `path` or its nearest ancestor, as "NFS", or NULL. */
-const char *path_network_kind(const char *path);
-
-/* Likewise, whether it is any FUSE filesystem, where a look may cost a trip to a server. */
-bool path_is_on_fuse(const char *path);
-
-static inline bool path_is_networked(const char *path)
-{
-    return path_network_kind(path) != NULL;
-}
-
-/*
- * Makes a directory and those missing above it, and syncs each new name. What root makes belongs
- * to the owner of the nearest directory that existed.
- */
-bool path_make_directories(const char *path, struct error *err);
-
-/* Gives the new file `fd` to the owner of `directory_fd`, if root made it. Sets errno. */
-bool path_inherit_owner(int fd, int directory_fd);
-
-/* Makes the names in a directory durable. */
-bool path_sync_directory(const char *path, struct error *err);
-
-/*
- * As path_make_directories, but follows no link, and returns an O_PATH descriptor of the
- * directory, or -1.
- */
-int path_make_resolved(const char *path, struct error *err);
-
-/* As path_sync_directory, by descriptor. Sets errno. */
-bool path_sync_at(int directory_fd);
+/* For callers that have not moved to filesystem.h and directory.h yet. */
+const char *filesystem_network_kind(const char *path);
+bool directory_make(const char *path, struct error *err);
+bool directory_sync(const char *path, struct error *err);
+bool directory_sync_at(int directory_fd);
+#define path_network_kind filesystem_network_kind
+#define path_is_networked(path) (filesystem_network_kind(path) != NULL)
+#define path_make_directories directory_make
+#define path_sync_directory directory_sync
+#define path_sync_at directory_sync_at

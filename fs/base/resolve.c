@@ -1,13 +1,26 @@
 #include "base/resolve.h"
 
+#include "base/owner.h"
 #include "base/path.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 /* As many as the kernel follows. */
 #define LINKS_MAX 40
+
+#ifndef SYS_faccessat2
+#define SYS_faccessat2 439
+#endif
+
+struct walk {
+    struct buffer done; /* what is resolved so far; empty for the root directory */
+    struct owner user;  /* who could have planted a link on the way */
+    char *link;         /* the first such link */
+};
 
 static char avoided[PATH_MAX];
 
@@ -17,18 +30,21 @@ void resolve_avoid(const char *mountpoint)
         snprintf(avoided, sizeof avoided, "%s", mountpoint);
 }
 
-/* Whether someone other than root decides what the name `path` stands for. */
-static bool in_foreign_hands(const char *path, const struct stat *status)
+int resolve_open_parent(const char *path)
 {
-    if (geteuid() != 0)
-        return false;
-    AUTO_FREE char *parent = path_directory(path);
-    struct stat directory;
-    return status->st_uid != 0 || !parent || lstat(parent, &directory) != 0 ||
-           directory.st_uid != 0;
+    int fd = open(path[0] == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (const char *slash; fd >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
+        if (slash == path)
+            continue;
+        char name[NAME_MAX + 2];
+        snprintf(name, sizeof name, "%.*s", (int)(slash - path), path);
+        AUTO_CLOSE int parent = fd;
+        fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd;
 }
 
-static bool look_at(const char *path, struct stat *status, struct error *err)
+static bool get_status(const char *path, struct stat *status, struct error *err)
 {
     if (avoided[0] && path_is_under(path, avoided))
         return fail(err, EDEADLK,
@@ -53,25 +69,38 @@ static void drop_last(struct buffer *done)
         buffer_resize(done, (size_t)(path_base(done->data) - done->data) - 1);
 }
 
-/* Replaces the link at the end of `done` by its target, which goes in front of `rest`. */
-static char *follow(struct buffer *done, struct span rest, struct error *err)
+static bool refuse_link(const char *link, struct error *err)
 {
-    char target[PATH_MAX];
-    ssize_t size = readlink(done->data, target, sizeof target);
-    if (size <= 0) {
-        error_set_errno(err, NULL, "cannot read the link %s", done->data);
-        return NULL;
-    }
-    if (target[0] == '/')
-        buffer_resize(done, 0);
-    drop_last(done);
-    return allocated(text_format("%.*s/%s", (int)size, target, rest.data ? rest.data : ""), err);
+    return fail(err, EPERM,
+                "root does not follow another user's link, %s" REMEDY
+                "give the path that it leads to, or mount as that user",
+                link);
 }
 
-/* `done` holds what is resolved so far, and is empty for the root. */
-static bool walk(struct buffer *done, const char *path, enum links links, struct stat *status,
-                 struct error *err)
+/* By descriptor, so that the target and the owner are those of one and the same link. */
+static bool read_link(struct walk *walk, char target[static PATH_MAX], struct error *err)
 {
+    const char *path = walk->done.data;
+    AUTO_CLOSE int parent = resolve_open_parent(path);
+    AUTO_CLOSE int fd =
+        parent < 0 ? -1 : openat(parent, path_base(path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : readlinkat(fd, "", target, PATH_MAX - 1);
+    struct stat directory, link;
+    if (size <= 0 || fstat(parent, &directory) != 0 || fstat(fd, &link) != 0)
+        return fail_errno(err, "cannot read the link %s", path);
+    target[size] = '\0';
+    struct owner user = owner_of_link(&directory, &link);
+    if (user.uid == 0 || user.uid == walk->user.uid)
+        return true;
+    if (walk->link)
+        return refuse_link(path, err);
+    walk->user = user;
+    return (walk->link = allocated(strdup(path), err)) != NULL;
+}
+
+static bool walk_path(struct walk *walk, const char *path, struct stat *status, struct error *err)
+{
+    struct buffer *done = &walk->done;
     AUTO_FREE char *expanded = NULL;
     unsigned followed = 0;
     bool described = false;
@@ -86,20 +115,21 @@ static bool walk(struct buffer *done, const char *path, enum links links, struct
         }
         buffer_add_text(done, "/");
         buffer_add(done, part);
-        if (!buffer_ok(done, err) || !look_at(done->data, status, err))
+        if (!buffer_ok(done, err) || !get_status(done->data, status, err))
             return false;
         described = !S_ISLNK(status->st_mode);
         if (described)
             continue;
-        if (links == LINKS_TRUSTED && in_foreign_hands(done->data, status))
-            return fail(err, EPERM,
-                        "root does not follow another user's link, %s" REMEDY
-                        "give the path that it leads to, or mount as that user",
-                        done->data);
         if (++followed > LINKS_MAX)
             return fail(err, ELOOP, "its links form a loop" REMEDY "repair the link %s",
                         done->data);
-        char *next = follow(done, rest, err);
+        char target[PATH_MAX];
+        if (!read_link(walk, target, err))
+            return false;
+        if (target[0] == '/')
+            buffer_resize(done, 0);
+        drop_last(done);
+        char *next = allocated(text_format("%s/%s", target, rest.data ? rest.data : ""), err);
         if (!next)
             return false;
         free(expanded);
@@ -108,39 +138,107 @@ static bool walk(struct buffer *done, const char *path, enum links links, struct
     }
     if (done->size == 0)
         buffer_add_text(done, "/");
-    return buffer_ok(done, err) && (described || look_at(done->data, status, err));
+    return buffer_ok(done, err) && (described || get_status(done->data, status, err));
 }
 
-char *resolve_name(const char *directory, const char *name, enum links links, struct stat *status,
-                   struct error *err)
+/* Without opening it, since closing a database would drop this process's locks on it. */
+static bool can_read(struct owner user, int parent, const char *name, const struct stat *status)
 {
-    const char *start = strcmp(directory, "/") == 0 ? "" : directory;
-    AUTO_BUFFER struct buffer done = {0};
-    buffer_add_text(&done, start);
-    if (walk(&done, name, links, status, err))
-        return STEAL(done.data);
-    error_prefix(err, "%s%s%s", start, name[0] == '/' ? "" : "/", name);
+    AUTO_ACTING(acting);
+    if (!act_as(&acting, user))
+        return false;
+    /* Before Linux 5.8 no call tests the rights that act_as gives, so go by the mode. */
+    return syscall(SYS_faccessat2, parent, name, R_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0 ||
+           errno == ENOENT ||
+           ((errno == ENOSYS || errno == EPERM) &&
+            (!status->st_mode || status->st_uid == user.uid || status->st_mode & S_IROTH));
+}
+
+static bool may_read_target(const struct walk *walk, const struct stat *status)
+{
+    AUTO_ACTING(acting);
+    if (!act_as(&acting, walk->user))
+        return false;
+    AUTO_CLOSE int parent = resolve_open_parent(walk->done.data);
+    const char *name = path_base(walk->done.data);
+    return parent < 0 ? errno == ENOENT : can_read(walk->user, parent, *name ? name : ".", status);
+}
+
+/* Root writes with the rights of the nearest directory's owner, who must be the link's. */
+static bool may_write_target(const struct walk *walk)
+{
+    char path[PATH_MAX + 1];
+    snprintf(path, sizeof path, "%s/", walk->done.data);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        slash[1] = '\0';
+        AUTO_CLOSE int fd = resolve_open_parent(path);
+        struct stat directory;
+        if (fd >= 0)
+            return fstat(fd, &directory) == 0 && directory.st_uid == walk->user.uid;
+    }
+    return false;
+}
+
+static bool check_hard_link(const char *path, enum purpose purpose, const struct stat *status,
+                            struct error *err)
+{
+    if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || !owner_is_root())
+        return true;
+    AUTO_CLOSE int parent = resolve_open_parent(path);
+    struct stat directory;
+    if (parent < 0 || fstat(parent, &directory) != 0)
+        return fail_errno(err, "cannot look it up");
+    struct owner user = owner_of_link(&directory, status);
+    return user.uid == 0 ||
+           (purpose == FOR_READING && can_read(user, parent, path_base(path), status)) ||
+           fail(err, EPERM,
+                "root does not use another user's hard link" REMEDY
+                "replace it by a copy, or mount as that user");
+}
+
+static void walk_free(struct walk *walk)
+{
+    buffer_free(&walk->done);
+    free(walk->link);
+}
+
+char *resolve_name(const char *directory, const char *name, enum purpose purpose,
+                   struct stat *status, struct error *err)
+{
+    AUTO(walk_free) struct walk walk = {0};
+    buffer_add_text(&walk.done, strcmp(directory, "/") == 0 ? "" : directory);
+    if (walk_path(&walk, name, status, err) &&
+        (!walk.link ||
+         (purpose == FOR_READING ? may_read_target(&walk, status) : may_write_target(&walk)) ||
+         refuse_link(walk.link, err)) &&
+        check_hard_link(walk.done.data, purpose, status, err))
+        return STEAL(walk.done.data);
+    AUTO_FREE char *path = path_join(directory, name + (name[0] == '/'));
+    error_at(err, path ? path : name);
     return NULL;
 }
 
-char *resolve_path(const char *path, enum links links, struct stat *status, struct error *err)
+char *resolve_path(const char *path, enum purpose purpose, struct stat *status, struct error *err)
 {
-    return resolve_name("/", path, links, status, err);
+    AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    if (here || path[0] == '/')
+        return resolve_name(here ? here : "/", path, purpose, status, err);
+    error_set_errno(err, path, "cannot tell the working directory");
+    return NULL;
 }
 
-bool resolve_check_hard_links(const char *database, struct error *err)
+bool resolve_check_sidecars(const char *database, struct error *err)
 {
-    static const char *const suffixes[] = {"", "-wal", "-shm", "-journal"};
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
     for (size_t i = 0; i < COUNT_OF(suffixes) && geteuid() == 0; i++) {
         AUTO_FREE char *path = allocated(text_format("%s%s", database, suffixes[i]), err);
         struct stat status;
         if (!path)
             return false;
-        if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1 &&
-            in_foreign_hands(path, &status))
-            return fail_at(err, EPERM, path,
-                           "root does not use another user's hard link" REMEDY
-                           "replace it by a copy, or mount as that user");
+        if (lstat(path, &status) == 0 && !check_hard_link(path, FOR_WRITING, &status, err)) {
+            error_at(err, path);
+            return false;
+        }
     }
     return true;
 }

@@ -1,7 +1,10 @@
 /*
  * Follows links one step at a time, so as to stop short of what must not be touched: the process's
- * own mount, where a look-up could deadlock, and whatever a user's link would lead root to.
- * Callable from any thread, once the mount point is set. Opens nothing.
+ * own mount, where a lookup could deadlock, and whatever a user's link would lead root to.
+ *
+ * Root follows a link, symbolic or hard, that another user could have planted only where it gives
+ * that user nothing new. The result is only a name, in which the user can swap in a link at any
+ * time, so open it through directory.h. Callable from any thread, once the mount point is set.
  */
 #pragma once
 
@@ -9,23 +12,27 @@
 
 #include <sys/stat.h>
 
-enum links {
-    LINKS_ALL,
-    LINKS_TRUSTED, /* as root, none that another user could have put there */
+enum purpose {
+    FOR_READING, /* a user's link may lead to what that user can read */
+    FOR_WRITING, /* a user's link may lead into a directory of their own, and be no hard link */
 };
+
+/* For callers that have not moved yet. */
+#define LINKS_ALL FOR_READING
+#define LINKS_TRUSTED FOR_WRITING
 
 /* A process serves one mount. `mountpoint` is resolved; NULL changes nothing. */
 void resolve_avoid(const char *mountpoint);
 
 /*
- * Resolves the absolute `path`, whose end need not exist. `status` describes the result, with a
- * mode of 0 if it is missing. The caller frees the result.
+ * Resolves `path`, whose end need not exist. `status` describes the result, with a mode of 0 if it
+ * is missing. The caller frees the result.
  */
-char *resolve_path(const char *path, enum links links, struct stat *status, struct error *err);
+char *resolve_path(const char *path, enum purpose purpose, struct stat *status, struct error *err);
 
-/* The same, and cheaper, for a name in a resolved directory. */
-char *resolve_name(const char *directory, const char *name, enum links links, struct stat *status,
-                   struct error *err);
+/* The same, and cheaper, for a name in a resolved directory that no user's link led to. */
+char *resolve_name(const char *directory, const char *name, enum purpose purpose,
+                   struct stat *status, struct error *err);
 
 /* Whether resolving failed because it must not go there, rather than because it could not. */
 static inline bool resolve_refused(const struct error *err)
@@ -33,5 +40,8 @@ static inline bool resolve_refused(const struct error *err)
     return err->code == EDEADLK || err->code == EPERM;
 }
 
-/* As root, refuses a resolved database that another user could have hard-linked into place. */
-bool resolve_check_hard_links(const char *database, struct error *err);
+/* Refuses a resolved database if root must not write to one of SQLite's files beside it. */
+bool resolve_check_sidecars(const char *database, struct error *err);
+
+/* An O_PATH descriptor of the directory that holds `path`. Follows no link. Sets errno. */
+int resolve_open_parent(const char *path);

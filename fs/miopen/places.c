@@ -1,5 +1,6 @@
 #include "miopen/places.h"
 
+#include "base/filesystem.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/resolve.h"
@@ -128,7 +129,7 @@ static char *find_user(const char *home, const char *installation)
                                : text_format("%s/.cache/miopen/%s", home, version ? version : "");
     if (!path)
         return NULL;
-    return path_absolute(!custom && path_is_networked(path) ? temporary : path);
+    return path_absolute(!custom && filesystem_network_kind(path) ? temporary : path);
 }
 
 /* The variable may well lead into this very mount, to serve MIOpen from it. */
@@ -136,8 +137,8 @@ static bool leads_into_mount(const char *path)
 {
     struct error err;
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, LINKS_ALL, &status, &err);
-    return !real && resolve_refused(&err);
+    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, &err);
+    return !real && err.code == EDEADLK;
 }
 
 bool places_find(const char *root, struct places *places, struct error *err)

@@ -2,10 +2,12 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/directory.h"
 #include "base/path.h"
 
 #include <ctype.h>
 #include <dirent.h>
+#include <fcntl.h>
 #include <strings.h>
 
 /* The coarsest timestamps in use. A second change within one tick leaves no trace in them. */
@@ -66,7 +68,10 @@ static bool add_name(struct folder *folder, const struct dirent *entry, struct e
 
 static bool read_names(struct folder *folder, const char *path, struct error *err)
 {
-    DIR *directory = opendir(folder->real);
+    AUTO_CLOSE int fd = safe_open(folder->real, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (directory)
+        fd = -1;
     bool ok = directory != NULL;
     int failure = errno;
     while (ok) {
@@ -112,7 +117,7 @@ bool folder_refresh(struct folder *folder, struct error *err)
     if (folder->absent && lstat(folder->path, &status) != 0 && errno == ENOENT)
         return true;
 
-    AUTO_FREE char *real = resolve_path(folder->path, folder->links, &status, err);
+    AUTO_FREE char *real = resolve_path(folder->path, folder->purpose, &status, err);
     folder->absent = real && status.st_mode == 0 && strcmp(real, folder->path) == 0;
     if (!real && !resolve_refused(err))
         return false;
@@ -126,7 +131,7 @@ bool folder_refresh(struct folder *folder, struct error *err)
 
     struct folder fresh = {
         .path = folder->path,
-        .links = folder->links,
+        .purpose = folder->purpose,
         .real = STEAL(real),
         .status = status,
         .settled = !is_recent(status.st_mtim) && !is_recent(status.st_ctim),
@@ -139,4 +144,14 @@ bool folder_refresh(struct folder *folder, struct error *err)
     forget(folder);
     *folder = fresh;
     return true;
+}
+
+char *folder_resolve(const struct folder *folder, const char *name, struct stat *status,
+                     struct error *err)
+{
+    /* If a user's link led root here, it limits what root may do with each file too. */
+    if (geteuid() != 0 || strcmp(folder->path, folder->real) == 0)
+        return resolve_name(folder->real, name, folder->purpose, status, err);
+    AUTO_FREE char *path = allocated(path_join(folder->path, name), err);
+    return path ? resolve_path(path, folder->purpose, status, err) : NULL;
 }

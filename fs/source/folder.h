@@ -4,10 +4,13 @@
 #include "base/resolve.h"
 #include "base/vector.h"
 
-/* Set `path` and `links`, and zero the rest. */
+/* Set `path` and `purpose`, and zero the rest. */
 struct folder {
     char *path;
-    enum links links;
+    union {
+        enum purpose purpose;
+        enum purpose links; /* for callers that have not moved yet */
+    };
     char *real;  /* NULL while the directory is missing */
     bool absent; /* it was missing, with no link on the way */
     struct stat status;
@@ -25,6 +28,10 @@ void folder_free(struct folder *folder);
  * too. After any other failure the old names stay.
  */
 bool folder_refresh(struct folder *folder, struct error *err);
+
+/* As resolve_path, for a name in a folder that is there. */
+char *folder_resolve(const struct folder *folder, const char *name, struct stat *status,
+                     struct error *err);
 
 /* Orders names by precedence: user databases first, then by name. */
 int folder_order(const void *a, const void *b);

@@ -1,5 +1,6 @@
 #include "source/inflate.h"
 
+#include "base/io.h"
 #include "base/progress.h"
 
 #include <bzlib.h>
@@ -107,12 +108,8 @@ static bool flush(struct stream *stream, struct error *err)
                             "it unpacks to more than the %ju bytes that its header declares" REMEDY
                             "get a fresh copy",
                             (uintmax_t)stream->declared);
-    for (size_t done = 0; done < stream->out_size;) {
-        ssize_t size = write(stream->job->output, stream->out + done, stream->out_size - done);
-        if (size < 0 && errno != EINTR)
-            return no_space(stream, err);
-        done += size > 0 ? (size_t)size : 0;
-    }
+    if (!io_write(stream->job->output, (struct span){stream->out, stream->out_size}))
+        return no_space(stream, err);
     stream->written += stream->out_size;
     stream->out_size = 0;
     return true;

@@ -20,7 +20,7 @@ struct entry {
 
 struct listing {
     enum listing_kind kind;
-    struct versions versions; /* for a file, only the path and links of `top` are used */
+    struct versions versions; /* for a file, only the path and purpose of `top` are used */
     unsigned generation;      /* that of the folder which `entries` mirrors */
     bool stale;               /* `entries` mirrors no folder */
     struct vector entries;
@@ -116,14 +116,13 @@ static char *locate(const struct listing *listing, struct entry *entry, struct e
     const struct folder *folder = versions_folder(&listing->versions);
     const char *path = entry->file.path, *name = path_base(path);
     bool named = listing->kind == LISTING_FILE;
-    enum links links = !named && folder_is_user_database(name) ? LINKS_TRUSTED : folder->links;
     if (!named && !folder->real) {
         refuse(err, ENOENT);
         return NULL;
     }
     struct stat status;
-    AUTO_FREE char *real = named ? resolve_path(path, links, &status, err)
-                                 : resolve_name(folder->real, name, links, &status, err);
+    AUTO_FREE char *real = named ? resolve_path(path, folder->purpose, &status, err)
+                                 : folder_resolve(folder, name, &status, err);
     if (!real)
         return NULL;
     AUTO_FREE char *plain = named ? NULL : path_join(folder->real, name);
@@ -139,7 +138,7 @@ static char *locate(const struct listing *listing, struct entry *entry, struct e
     if (!S_ISREG(status.st_mode))
         return fail_null_at(err, ENOENT, path,
                             "is not a regular file" REMEDY "put a store in its place");
-    return links == LINKS_ALL || resolve_check_hard_links(real, err) ? STEAL(real) : NULL;
+    return folder->purpose == FOR_READING || resolve_check_sidecars(real, err) ? STEAL(real) : NULL;
 }
 
 /* One or two system calls, for the usual case. */
@@ -210,7 +209,8 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
             listing->versions.top.settled = false;
         ok = listing->kind == LISTING_PACKS ? folder_refresh(&listing->versions.top, err)
                                             : versions_refresh(&listing->versions, &moved, err);
-        ok |= listing->kind == LISTING_PACKS;
+        /* A directory of packs may be out of reach, but a refused link deserves a warning. */
+        ok = ok || (listing->kind == LISTING_PACKS && err->code != EPERM);
         const struct folder *folder = versions_folder(&listing->versions);
         listing->stale |= moved || folder->generation != listing->generation;
         reread = listing->stale;
@@ -235,20 +235,25 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
     return ok;
 }
 
-struct listing *listing_open(const char *path, enum listing_kind kind, enum links links,
+struct listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
                              struct error *err)
 {
     struct listing *listing = allocated(calloc(1, sizeof *listing), err);
     if (!listing)
         return NULL;
     listing->kind = kind;
-    listing->versions.top = (struct folder){.path = strdup(path), .links = links};
+    listing->versions.top = (struct folder){.path = strdup(path), .purpose = purpose};
     bool changed = true;
     if (allocated(listing->versions.top.path, err) &&
         (kind != LISTING_FILE || (add_entry(&listing->entries, strdup(path), err) &&
                                   vector_add(&listing->files, NULL, err))) &&
         update(listing, true, &changed, err))
         return listing;
+    if (kind == LISTING_PACKS && err->code == EPERM) {
+        log_warning("%s", error_message(err).text);
+        listing->warned = true;
+        return listing;
+    }
     listing_close(listing);
     return NULL;
 }

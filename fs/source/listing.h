@@ -18,7 +18,7 @@ enum listing_kind {
 };
 
 /* `path` is absolute, and may be missing. Fails if it is there and cannot be listed. */
-struct listing *listing_open(const char *path, enum listing_kind kind, enum links links,
+struct listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
                              struct error *err);
 void listing_close(struct listing *listing);
 

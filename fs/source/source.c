@@ -1,6 +1,7 @@
 #include "source/source.h"
 
 #include "base/clock.h"
+#include "base/filesystem.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "miopen/places.h"
@@ -34,7 +35,7 @@ static void pace(struct source *source, struct part *part)
 {
     const char *path = listing_path(part->listing);
     part->networked =
-        (part->kind != LISTING_FILE && path_is_on_fuse(path)) || path_is_networked(path);
+        (part->kind != LISTING_FILE && filesystem_is_fuse(path)) || filesystem_network_kind(path);
     if (!part->networked)
         return;
     if (!source->interval)
@@ -44,12 +45,12 @@ static void pace(struct source *source, struct part *part)
 }
 
 static bool add_listing(struct source *source, const char *path, enum listing_kind kind,
-                        enum links links, struct error *err)
+                        struct error *err)
 {
     if (!vector_adopt(&source->parts, calloc(1, sizeof(struct part)), err))
         return false;
     struct part *part = source->parts.items[source->parts.count - 1];
-    part->listing = listing_open(path, kind, links, err);
+    part->listing = listing_open(path, kind, FOR_READING, err);
     if (!part->listing)
         return false;
     part->kind = kind;
@@ -109,18 +110,17 @@ static bool offer_userdb(struct source *source, const char *path, struct error *
 static bool add_path(struct source *source, const char *path, struct error *err)
 {
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, LINKS_ALL, &status, err);
+    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
     return real && check_part(path, real, status.st_mode, err) &&
            add_listing(source, path, S_ISDIR(status.st_mode) ? LISTING_STORES : LISTING_FILE,
-                       LINKS_ALL, err) &&
+                       err) &&
            offer_userdb(source, path, err);
 }
 
 static bool add_auto(struct source *source, struct error *err)
 {
     AUTO(places_free) struct places places = {0};
-    if (!places_find("", &places, err) ||
-        !add_listing(source, places.user, LISTING_STORES, LINKS_TRUSTED, err))
+    if (!places_find("", &places, err) || !add_listing(source, places.user, LISTING_STORES, err))
         return false;
     if (!places.system && access(places.user, F_OK) != 0)
         return fail(
@@ -141,7 +141,7 @@ static bool add_part(struct source *source, const struct source_part *part, stru
     AUTO_FREE char *path = path_absolute(part->path);
     if (!path)
         return fail_errno_at(err, part->path, "cannot tell the working directory");
-    return part->kind == SOURCE_PACKS ? add_listing(source, path, LISTING_PACKS, LINKS_ALL, err)
+    return part->kind == SOURCE_PACKS ? add_listing(source, path, LISTING_PACKS, err)
                                       : add_path(source, path, err);
 }
 
@@ -276,7 +276,10 @@ struct store *source_open_store(const struct source_file *file, struct error *er
     struct store *store = store_open(file->real, shared ? STORE_SHARED : STORE_FROZEN, err);
     if (!store && err->cause == CAUSE_COMPRESSED)
         store = unpack_open(file->real, err);
-    if (!store)
-        unpack_rename_error(err, file->real, file->path);
-    return store;
+    if (store)
+        return store;
+    /* Name the file as the user knows it, and not its target or its unpacked copy. */
+    err->path[0] = '\0';
+    error_at(err, file->path);
+    return NULL;
 }

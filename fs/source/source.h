@@ -37,7 +37,7 @@ struct source *source_open(const struct source_spec *spec, const char *mountpoin
 /* For callers that still pass text. */
 struct source *source_open_text(const char *text, const char *mountpoint, struct error *err);
 #define source_open(spec, mountpoint, err)                                                         \
-    _Generic(spec, const char *: source_open_text, default: source_open)(spec, mountpoint, err)
+    _Generic(spec, const char * : source_open_text, default : source_open)(spec, mountpoint, err)
 
 void source_close(struct source *source);
 

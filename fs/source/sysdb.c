@@ -1,5 +1,6 @@
 #include "source/sysdb.h"
 
+#include "base/directory.h"
 #include "base/path.h"
 #include "base/resolve.h"
 
@@ -18,19 +19,18 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
     if (!absolute)
         return fail_errno(err, "%s", path);
     struct stat status;
-    AUTO_FREE char *real = resolve_path(absolute, LINKS_ALL, &status, err);
+    AUTO_FREE char *real = resolve_path(absolute, FOR_READING, &status, err);
     if (real && !S_ISDIR(status.st_mode))
         return fail_at(err, ENOTDIR, path,
                        "not a directory" REMEDY "give MIOpen's share/miopen/db as sysdb");
-    return real && vector_adopt(directories, STEAL(real), err);
+    return real && vector_adopt(directories, STEAL(absolute), err);
 }
 
-/* Root's mount may be open to others, so it follows no link that one of them could have made. */
 static char *resolve_file(const char *directory, const char *name, struct stat *status,
                           struct error *err)
 {
     AUTO_FREE char *path = allocated(path_join(directory, name), err);
-    AUTO_FREE char *real = path ? resolve_path(path, LINKS_TRUSTED, status, err) : NULL;
+    AUTO_FREE char *real = path ? resolve_path(path, FOR_READING, status, err) : NULL;
     if (real && S_ISREG(status->st_mode) && !belongs_to_a_store(path_base(real)))
         return STEAL(real);
     if (real || err->code != ENOMEM)
@@ -64,12 +64,12 @@ static void close_directory(DIR *const *directory)
 static bool add_names(const char *path, struct vector *names, struct error *err)
 {
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, LINKS_TRUSTED, &status, err);
+    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
     AUTO(close_directory) DIR *directory = real ? opendir(real) : NULL;
     for (const struct dirent *item; directory && (item = readdir(directory));) {
         AUTO_FREE char *file = belongs_to_a_store(item->d_name)
                                    ? NULL
-                                   : resolve_file(real, item->d_name, &status, err);
+                                   : resolve_file(path, item->d_name, &status, err);
         if (file && !vector_adopt(names, strdup(item->d_name), err))
             return false;
     }
@@ -101,7 +101,7 @@ bool sysdb_names(const struct vector *directories, struct vector *names, struct 
 bool sysdb_read(const char *path, const struct stamp *stamp, uint64_t offset, size_t size,
                 struct buffer *out, struct error *err)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO_CLOSE int fd = safe_open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return errno == ENOENT ? refuse(err, ESTALE) : fail_errno_at(err, path, "cannot read it");

@@ -1,7 +1,8 @@
 #include "source/userdb.h"
 
+#include "base/directory.h"
+#include "base/filesystem.h"
 #include "base/log.h"
-#include "base/owner.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "miopen/kfd.h"
@@ -17,43 +18,37 @@ struct userdb {
     char *parent; /* of the only file; NULL for a directory */
 };
 
-static bool prepare_directory(const char *real, struct error *err)
-{
-    AUTO_CLOSE int fd = path_make_resolved(real, err);
-    if (fd < 0)
-        error_remedy(err, "give userdb= a directory that you can write");
-    return fd >= 0;
-}
-
 static bool check_file(const char *path, const char *real, mode_t mode, struct error *err)
 {
     if (mode != 0 && !S_ISREG(mode))
         return fail_at(err, EINVAL, path,
                        "is not a regular file" REMEDY "give userdb= a directory or a " EXTENSION
                        " file");
-    return resolve_check_hard_links(real, err);
+    return resolve_check_sidecars(real, err);
 }
 
 static bool start(struct userdb *userdb, const char *path, struct error *err)
 {
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, LINKS_TRUSTED, &status, err);
+    AUTO_FREE char *real = resolve_path(path, FOR_WRITING, &status, err);
     if (!real)
         return false;
     bool file = status.st_mode ? !S_ISDIR(status.st_mode) : folder_is_user_database(path);
     if (file && !(check_file(path, real, status.st_mode, err) &&
                   (userdb->parent = allocated(path_directory(path), err))))
         return false;
-    if (!file && status.st_mode == 0 && !prepare_directory(real, err))
+    if (!file && status.st_mode == 0 && !directory_make(real, err)) {
+        error_remedy(err, "give userdb= a directory that you can write");
         return false;
-    const char *network = path_network_kind(real);
+    }
+    const char *network = filesystem_network_kind(real);
     if (network)
         log_warning("%s: a user database on %s is unsafe: its write-ahead log is coordinated "
                     "through shared memory, so use from two machines corrupts it; put userdb on "
                     "a local disk",
                     path, network);
     userdb->listing =
-        listing_open(path, file ? LISTING_FILE : LISTING_USER_DATABASES, LINKS_TRUSTED, err);
+        listing_open(path, file ? LISTING_FILE : LISTING_USER_DATABASES, FOR_WRITING, err);
     return userdb->listing != NULL;
 }
 
@@ -155,24 +150,18 @@ char *userdb_path_for(const struct userdb *userdb, const struct target *target)
 bool userdb_create(const char *path, struct error *err)
 {
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, LINKS_TRUSTED, &status, err);
+    AUTO_FREE char *real = resolve_path(path, FOR_WRITING, &status, err);
     if (!real || !check_file(path, real, status.st_mode, err))
         return false;
     if (status.st_mode != 0)
         return true;
     AUTO_FREE char *parent = allocated(path_directory(real), err);
-    AUTO_CLOSE int directory = parent ? path_make_resolved(parent, err) : -1;
+    AUTO_CLOSE int directory = parent ? directory_open(parent, true, err) : -1;
     if (directory < 0)
         return false;
-    AS_OWNER_OF(parent);
-    AUTO_CLOSE int fd =
-        openat(directory, path_base(real), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd = safe_open(real, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
         return errno == EEXIST || fail_errno_at(err, path, "cannot create the user database");
-    if (!path_inherit_owner(fd, directory)) {
-        error_set_errno(err, path, "cannot give it to the directory's owner");
-        unlinkat(directory, path_base(real), 0);
-        return false;
-    }
-    return (fsync(fd) == 0 && path_sync_at(directory)) || fail_errno_at(err, path, "cannot sync");
+    return (fsync(fd) == 0 && directory_sync_at(directory)) ||
+           fail_errno_at(err, path, "cannot sync");
 }

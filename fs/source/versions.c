@@ -30,8 +30,7 @@ static struct activity activity_of(const struct folder *folder)
         struct error ignored;
         struct stat status;
         struct stamp stamp;
-        AUTO_FREE char *real =
-            resolve_name(folder->real, folder->stores.items[i], LINKS_TRUSTED, &status, &ignored);
+        AUTO_FREE char *real = folder_resolve(folder, folder->stores.items[i], &status, &ignored);
         if (real && stamp_take(real, &stamp) && (!last.in_use || stamp_mtime(&stamp) > last.time))
             last = (struct activity){true, stamp_mtime(&stamp)};
     }
@@ -86,10 +85,8 @@ static bool open_version(const struct versions *versions, const char *name, stru
                          struct error *err)
 {
     const struct folder *top = &versions->top;
-    struct stat status;
-    AUTO_FREE char *real = resolve_name(top->real, name, LINKS_TRUSTED, &status, err);
-    *folder = (struct folder){.path = path_join(top->path, name), .links = top->links};
-    if (real && allocated(folder->path, err) && folder_refresh(folder, err))
+    *folder = (struct folder){.path = path_join(top->path, name), .purpose = top->purpose};
+    if (allocated(folder->path, err) && folder_refresh(folder, err))
         return true;
     if (err->code != ENOMEM && !is_known(versions, name))
         log_warning("%s", error_message(err).text);
@@ -155,14 +152,15 @@ static void announce(const struct versions *versions)
         return;
     snprintf(announced, sizeof announced, "%s", path);
     if (!versions->chosen.path) {
-        log_info("%s: using the stores in the directory itself", path);
+        log_layout_info("%s: using the stores in the directory itself", path);
         return;
     }
-    log_info("%s: using %s, the version directory written last", top->path, path_base(path));
+    log_layout_info("%s: using %s, the version directory written last", top->path, path_base(path));
     for (size_t i = 0; i < top->stores.count; i++)
-        log_warning("%s/%s: left out, since MIOpen looks in %s; to get at its kernels, name the "
-                    "file in SOURCE",
-                    top->path, (const char *)top->stores.items[i], path);
+        log_layout_warning(
+            "%s/%s: left out, since MIOpen looks in %s; to get at its kernels, name the "
+            "file in SOURCE",
+            top->path, (const char *)top->stores.items[i], path);
 }
 
 static bool choose(struct versions *versions, bool *moved, struct error *err)
@@ -183,29 +181,10 @@ static bool choose(struct versions *versions, bool *moved, struct error *err)
     return remember(versions, err);
 }
 
-/* The chosen folder trusts links as far as `top` does, which its own name has not earned. */
-static bool chosen_is_refused(const struct versions *versions)
-{
-    const struct folder *top = &versions->top;
-    if (!versions->chosen.path || !top->real || top->generation == versions->generation)
-        return false;
-    struct error err;
-    struct stat status;
-    AUTO_FREE char *real =
-        resolve_name(top->real, path_base(versions->chosen.path), LINKS_TRUSTED, &status, &err);
-    return !real && resolve_refused(&err);
-}
-
 bool versions_refresh(struct versions *versions, bool *moved, struct error *err)
 {
     struct error inner;
     bool ok = folder_refresh(&versions->top, err);
-    if (chosen_is_refused(versions)) {
-        log_warning("%s: has become a link that cannot be followed safely, so it is left out",
-                    versions->chosen.path);
-        folder_free(&versions->chosen);
-        *moved = true;
-    }
     bool was_there = versions->chosen.real != NULL;
     bool inner_ok = !versions->chosen.path || folder_refresh(&versions->chosen, &inner);
     if (ok && (needs_choice(versions) || (was_there && !versions->chosen.real)))

@@ -1,3 +1,5 @@
+#include "base/directory.h"
+#include "base/filesystem.h"
 #include "base/path.h"
 
 #include "sandbox.h"
@@ -54,20 +56,18 @@ static void extensions_match_in_any_case(void **state)
 static void a_missing_local_path_is_not_networked(void **state)
 {
     (void)state;
-    assert_false(path_is_networked("/proc/no/such"));
+    assert_null(filesystem_network_kind("/proc/no/such"));
 }
 
-static void directories_are_made_through_links_unless_resolved(void **state)
+static void directories_are_made_through_links(void **state)
 {
     (void)state;
     struct error err;
     sandbox_run("mkdir real; ln -s real link; touch file");
-    assert_int_equal(path_make_resolved(sandbox_path("link/x"), &err), -1);
-    assert_true(path_make_directories("link/a/b", &err));
-    assert_true(path_make_directories("link/a/b", &err));
-    assert_true(path_sync_directory("real/a/b", &err));
-    sandbox_run("test ! -e real/x");
-    assert_false(path_make_directories("file/a", &err));
+    assert_true(directory_make("link/a/b", &err));
+    assert_true(directory_make("link/a/b", &err));
+    assert_true(directory_sync("real/a/b", &err));
+    assert_false(directory_make("file/a", &err));
     assert_contains(error_message(&err).text, "file/a: cannot make the directory: Not a directory");
 }
 
@@ -79,7 +79,7 @@ int main(void)
         cmocka_unit_test(under_compares_whole_names),
         cmocka_unit_test(extensions_match_in_any_case),
         cmocka_unit_test(a_missing_local_path_is_not_networked),
-        SANDBOXED(directories_are_made_through_links_unless_resolved),
+        SANDBOXED(directories_are_made_through_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

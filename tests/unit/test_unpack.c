@@ -90,7 +90,7 @@ static void a_cache_that_others_can_write_is_passed_over(void **state)
 {
     (void)state;
     make_store();
-    sandbox_run("zstd < s > a; mkdir -p cache/kdbfs; chmod 777 cache/kdbfs");
+    sandbox_run("zstd < s > a; mkdir -p home cache/kdbfs; chmod 775 cache/kdbfs");
     assert_true(opens("a"));
     sandbox_run("rmdir cache/kdbfs; cmp s home/.cache/kdbfs/*");
 }

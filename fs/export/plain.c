@@ -1,6 +1,7 @@
 #include "export/plain.h"
 
 #include "base/clock.h"
+#include "base/directory.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -110,7 +111,7 @@ bool export_tree(struct exporter *exporter, const struct vector *kernels, const 
                  struct error *err)
 {
     static const struct export_format format = {sizeof(struct export_item), NULL, add};
-    if (access(directory, F_OK) != 0 && !path_make_directories(directory, err))
+    if (access(directory, F_OK) != 0 && !directory_make(directory, err))
         return false;
     AUTO_CLOSE int top = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)

@@ -1,12 +1,16 @@
 """kdb put, checked as MIOpen would read it."""
 
 import os
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from kdb_command import kdb_fixture  # noqa: F401
-from miopen import layout, live_rows, load, make_store
-from support import eventually, list_files, run
+from miopen import connect, layout, live_rows, load, make_store
+from sandbox import USER
+from support import COMMAND_SECONDS, eventually, list_files, read_files, run
 
 
 @pytest.fixture
@@ -78,3 +82,65 @@ def test_a_running_mount_shows_it_in_place_of_a_draft(put, mnt, ukdb, samples):
     file.write_bytes(samples.tuned[:100])
     put(ukdb)
     eventually(lambda: file.read_bytes() == samples.tuned)
+
+
+def is_waiting_for(pid, database):
+    """Whether the process sleeps while it has the database open."""
+    process = Path(f"/proc/{pid}")
+    files = [os.path.realpath(fd) for fd in (process / "fd").iterdir()]
+    return str(database) in files and "nanosleep" in (process / "wchan").read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("wal, lock", [(True, "IMMEDIATE"), (False, "EXCLUSIVE")])
+def test_a_signal_ends_the_wait_for_a_lock(kdb, ukdb, samples, number, wal, lock):
+    make_store(ukdb, [samples.conv], wal=wal)
+    words = ["put", ukdb, samples.file("tuned"), "--name", samples.conv.name,
+             "--args", samples.conv.args]
+    with connect(ukdb) as db:
+        db.execute(f"BEGIN {lock}")
+        with subprocess.Popen(kdb.words(words), env=kdb.env,
+                              preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
+            eventually(lambda: is_waiting_for(process.pid, ukdb), COMMAND_SECONDS)
+            process.send_signal(number)
+    assert process.returncode == -number
+    assert load(samples.conv, ukdb) == samples.conv.code
+
+
+@pytest.fixture
+def put_as_root(kdb, sandbox, samples):
+    file = sandbox.top / "tuned.co"
+    file.write_bytes(samples.tuned)
+
+    def call(userdb):
+        return sandbox.run(kdb.program, "put", userdb, file, "--name", samples.conv.name,
+                           "--args", samples.conv.args, "--cu", "304", check=False)
+
+    return call
+
+
+@pytest.mark.parametrize("link, target, userdb", [
+    ("cache", ".", "cache"),
+    ("cache", ".", "cache/new/deeper"),
+    ("cache", ".", "cache/new/gfx942130.ukdb"),
+    ("cache", "missing", "cache"),
+    ("gfx942130.ukdb", "gfx942130.ukdb", "."),
+    ("gfx942130.ukdb", "gfx942130.ukdb", "gfx942130.ukdb"),
+    ("gfx942130.ukdb", "missing.ukdb", "gfx942130.ukdb"),
+])
+def test_root_follows_no_link_of_a_user(sandbox, put_as_root, samples, link, target, userdb):
+    home, private = sandbox.homes[USER], sandbox.top / "private"
+    private.mkdir(0o700)
+    make_store(private / "gfx942130.ukdb", [samples.spill])
+    before = read_files(private)
+    sandbox.run("ln", "-s", private / target, home / link, user=USER)
+    result = put_as_root(home / userdb)
+    assert read_files(private) == before and os.listdir(private) == list(before)
+    assert result.returncode == 1 and "link" in result.stderr, result.stderr
+
+
+def test_what_root_makes_in_a_users_directory_is_that_users(sandbox, put_as_root, samples):
+    ukdb = sandbox.homes[USER] / "new" / "cache" / "gfx942130.ukdb"
+    put_as_root(ukdb).check_returncode()
+    assert {path.stat().st_uid for path in (ukdb, *ukdb.parents[:2])} == {USER}
+    assert load(samples.conv, ukdb) == samples.tuned

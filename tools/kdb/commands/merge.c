@@ -1,4 +1,5 @@
 /* kdb merge: SOURCE as stores that stock MIOpen loads, one for each arch. */
+#include "base/directory.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -82,8 +83,7 @@ static bool make_directory(struct merge *merge, struct error *err)
     if (access(merge->typed, F_OK) == 0)
         return true;
     AUTO_FREE char *path = path_absolute(merge->typed);
-    merge->made_directory =
-        path ? path_make_directories(path, err) : fail_errno(err, "%s", merge->typed);
+    merge->made_directory = path ? directory_make(path, err) : fail_errno(err, "%s", merge->typed);
     return merge->made_directory;
 }
 

@@ -1,4 +1,5 @@
 /* kdb put: stores one code object under a key, as a write through the mount would. */
+#include "base/directory.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -136,7 +137,7 @@ static struct catalog *open_catalog(const struct request *request, struct error 
     struct stat status;
     bool is_new = request->only_file && (stat(path, &status) != 0 || status.st_size == 0);
     AUTO_FREE char *top = allocated(is_new ? path_directory(path) : strdup(path), err);
-    if (!top || (access(top, F_OK) != 0 && !path_make_directories(top, err)))
+    if (!top || (access(top, F_OK) != 0 && !directory_make(top, err)))
         return NULL;
     AUTO_BUFFER struct buffer source = {0};
     for (struct span rest = span_of(top); rest.data;) {

@@ -22,14 +22,10 @@ static bool can_run(const char *path)
     return S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-char *program_find(const char *name)
+char *program_find_in(const char *directories, const char *name)
 {
-    if (strchr(name, '/'))
-        return can_run(name) ? path_absolute(name) : NULL;
-    const char *directories = getenv("PATH");
     int failure = ENOENT;
-    for (struct span rest = span_of(directories ? directories : "/bin:/usr/bin");
-         rest.data && *name;) {
+    for (struct span rest = span_of(directories); rest.data && *name;) {
         struct span directory = span_split(&rest, ':');
         AUTO_FREE char *path = text_format("%.*s%s%s", (int)directory.size, directory.data,
                                            directory.size ? "/" : "", name);
@@ -40,6 +36,14 @@ char *program_find(const char *name)
     }
     errno = failure;
     return NULL;
+}
+
+char *program_find(const char *name)
+{
+    if (strchr(name, '/'))
+        return can_run(name) ? path_absolute(name) : NULL;
+    const char *directories = getenv("PATH");
+    return program_find_in(directories ? directories : "/bin:/usr/bin", name);
 }
 
 bool program_is_python(const char *path)

@@ -188,12 +188,12 @@ bool target_of_store(struct store *store, const char *path, struct target *targe
     if (target_from_file_name(path, target) || target_from_file_name(store_path(store), target))
         return true;
     struct search search = {store, target, ROWS_TO_READ, false};
-    bool sound = store_scan(store, visit_args, &search, err) || err->code == ECANCELED;
-    if (!search.found && sound) {
+    bool scanned = store_scan(store, visit_args, &search, err) || err->code == ECANCELED;
+    if (!search.found && scanned) {
         search.rows_left = OBJECTS_TO_READ;
-        sound = store_scan(store, visit_object, &search, err) || err->code == ECANCELED;
+        scanned = store_scan(store, visit_object, &search, err) || err->code == ECANCELED;
     }
-    if (search.found || !sound)
+    if (search.found || !scanned)
         return search.found;
     error_set(err, EINVAL, path, "neither its name nor its kernels tell which GPU it is for");
     error_remedy(err, "rename the file after its arch, as in gfx942%s",

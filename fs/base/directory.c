@@ -58,7 +58,7 @@ bool directory_make(const char *path, struct error *err)
 static int open_resolved(const char *path, int flags, int mode, enum purpose purpose)
 {
     const char *name = *path_base(path) ? path_base(path) : ".";
-    AUTO_CLOSE int parent = resolve_open_parent(path);
+    AUTO_CLOSE int parent = resolve_open_parent(AT_FDCWD, path);
     struct stat directory, opened = {0}, named;
     if (parent < 0 || fstat(parent, &directory) != 0)
         return -1;

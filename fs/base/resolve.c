@@ -30,9 +30,9 @@ void resolve_avoid(const char *mountpoint)
         snprintf(avoided, sizeof avoided, "%s", mountpoint);
 }
 
-int resolve_open_parent(const char *path)
+int resolve_open_parent(int at, const char *path)
 {
-    int fd = open(path[0] == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(at, path[0] == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (const char *slash; fd >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
         if (slash == path)
             continue;
@@ -81,7 +81,7 @@ static bool refuse_link(const char *link, struct error *err)
 static bool read_link(struct walk *walk, char target[static PATH_MAX], struct error *err)
 {
     const char *path = walk->done.data;
-    AUTO_CLOSE int parent = resolve_open_parent(path);
+    AUTO_CLOSE int parent = resolve_open_parent(AT_FDCWD, path);
     AUTO_CLOSE int fd =
         parent < 0 ? -1 : openat(parent, path_base(path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
     ssize_t size = fd < 0 ? -1 : readlinkat(fd, "", target, PATH_MAX - 1);
@@ -154,14 +154,25 @@ static bool can_read(struct owner user, int parent, const char *name, const stru
             (!status->st_mode || status->st_uid == user.uid || status->st_mode & S_IROTH));
 }
 
+/*
+ * The user must be able to reach the target too: from "/", or from a directory of theirs that holds
+ * both it and the link, as when a container has their files under /root.
+ */
 static bool may_read_target(const struct walk *walk, const struct stat *status)
 {
+    const char *path = walk->done.data, *name = *path_base(path) ? path_base(path) : ".";
+    size_t common = 0;
+    for (size_t i = 0; path[i] && path[i] == walk->link[i]; i++)
+        common = path[i] == '/' ? i + 1 : common;
+    AUTO_FREE char *above = strndup(path, common);
+    AUTO_CLOSE int start = above ? resolve_open_parent(AT_FDCWD, above) : -1;
+    struct stat directory;
+    bool theirs = start >= 0 && fstat(start, &directory) == 0 && directory.st_uid == walk->user.uid;
     AUTO_ACTING(acting);
     if (!act_as(&acting, walk->user))
         return false;
-    AUTO_CLOSE int parent = resolve_open_parent(walk->done.data);
-    const char *name = path_base(walk->done.data);
-    return parent < 0 ? errno == ENOENT : can_read(walk->user, parent, *name ? name : ".", status);
+    AUTO_CLOSE int parent = resolve_open_parent(start, theirs ? path + common : path);
+    return parent < 0 ? errno == ENOENT : can_read(walk->user, parent, name, status);
 }
 
 /* Root writes with the rights of the nearest directory's owner, who must be the link's. */
@@ -171,7 +182,7 @@ static bool may_write_target(const struct walk *walk)
     snprintf(path, sizeof path, "%s/", walk->done.data);
     for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
         slash[1] = '\0';
-        AUTO_CLOSE int fd = resolve_open_parent(path);
+        AUTO_CLOSE int fd = resolve_open_parent(AT_FDCWD, path);
         struct stat directory;
         if (fd >= 0)
             return fstat(fd, &directory) == 0 && directory.st_uid == walk->user.uid;
@@ -184,7 +195,7 @@ static bool check_hard_link(const char *path, enum purpose purpose, const struct
 {
     if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || !owner_is_root())
         return true;
-    AUTO_CLOSE int parent = resolve_open_parent(path);
+    AUTO_CLOSE int parent = resolve_open_parent(AT_FDCWD, path);
     struct stat directory;
     if (parent < 0 || fstat(parent, &directory) != 0)
         return fail_errno(err, "cannot look it up");

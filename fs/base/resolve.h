@@ -43,5 +43,5 @@ static inline bool resolve_refused(const struct error *err)
 /* Refuses a resolved database if root must not write to one of SQLite's files beside it. */
 bool resolve_check_sidecars(const char *database, struct error *err);
 
-/* An O_PATH descriptor of the directory that holds `path`. Follows no link. Sets errno. */
-int resolve_open_parent(const char *path);
+/* As openat with O_PATH, of what comes before the last slash. Follows no link. */
+int resolve_open_parent(int at, const char *path);

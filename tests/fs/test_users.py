@@ -1,5 +1,6 @@
 """Who gets into a mount, what root's mount does in a user's directory, and unsafe places."""
 
+import bz2
 import os
 import shutil
 import sys
@@ -139,6 +140,96 @@ def test_roots_mount_writes_through_no_hard_link(sandbox, public_store, cache, s
     sandbox.unmount()
     assert read_files(private) == before
     assert (private / target).stat().st_uid == ROOT
+
+
+def plant(sandbox, cache, kind, target):
+    """Links to the store `target` as USER. Returns the SOURCE that leads there, and the link."""
+    name, to, source = {
+        "named file": ("named", target, cache / "named"),
+        "file in a directory": (target.name, target, cache),
+        "directory": ("link", target.parent, cache / "link"),
+        "directory on the way": ("link", target.parent, cache / "link" / target.name),
+        "version directory": ("3.2.0", target.parent, cache),
+        "packs": ("link", target.parent, f"packs={cache / 'link'}"),
+    }[kind]
+    sandbox.run("ln", "-s", to, cache / name, user=USER)
+    return source, cache / name
+
+
+@pytest.mark.parametrize("private", [None, "file", "directory"])
+@pytest.mark.parametrize("kind, name", [
+    ("named file", "gfx942.kdb"), ("file in a directory", "gfx942.kdb"),
+    ("file in a directory", "gfx942.kdb.bz2"), ("directory", "gfx942.kdb"),
+    ("directory on the way", "gfx942.kdb"), ("version directory", UKDB), ("packs", "gfx942.kdbz"),
+])
+def test_a_users_link_in_roots_source_shows_only_what_they_can_read(
+        sandbox, public_store, cache, samples, kdbfs, kind, name, private):
+    target = sandbox.top / "roots" / name
+    plain = make_store(target.with_name("plain") if "bz2" in name or kind == "packs" else target,
+                       [samples.novel])
+    if kind == "packs":
+        run(kdbfs.with_name("kdb"), "pack", "-o", target, plain)
+    elif "bz2" in name:
+        target.write_bytes(bz2.compress(plain.read_bytes()))
+    target.chmod(0o600 if private == "file" else 0o644)
+    target.parent.chmod(0o700 if private == "directory" else 0o755)
+    sandbox.give(ROOT, target.parent)
+    source, link = plant(sandbox, cache, kind, target)
+    result = start(sandbox, f"{source}:{public_store}", sandbox.homes[ROOT] / "userdb")
+    shown = samples.novel.file_name in sandbox.run("find", sandbox.point).stdout
+    assert shown == (not private)
+    if private:
+        assert f"another user's link, {link}; give the path" in result.stderr
+    else:
+        assert sandbox.read(samples.novel) == samples.novel.code
+
+
+def test_a_users_link_in_sysdb_shows_only_what_they_can_read(sandbox, public_store, cache):
+    roots = sandbox.top / "roots"
+    roots.mkdir()
+    for name, mode in [("open.txt", 0o644), ("secret.txt", 0o600)]:
+        (roots / name).write_text(name)
+        (roots / name).chmod(mode)
+    sandbox.give(ROOT, roots)
+    sandbox.run("ln", "-s", roots, cache / "db", user=USER)
+    start(sandbox, public_store, cache, f"sysdb={cache / 'db'}").check_returncode()
+    assert sandbox.read(".miopen/db/open.txt") == b"open.txt"
+    assert sandbox.run("cat", sandbox.point / ".miopen/db/secret.txt", check=False).returncode
+
+
+def test_root_writes_through_a_users_link_to_their_own_directory(sandbox, public_store, cache,
+                                                                 samples):
+    scratch = sandbox.homes[USER] / "scratch"
+    sandbox.run("mkdir", scratch, user=USER)
+    sandbox.run("ln", "-s", scratch, cache / "link", user=USER)
+    start(sandbox, public_store, cache / "link").check_returncode()
+    sandbox.write(samples.novel)
+    assert {path.stat().st_uid for path in scratch.iterdir()} == {USER}
+
+
+def test_root_keeps_the_owners_rights_in_a_userdb_that_the_owner_cannot_reach(
+        sandbox, public_store, samples):
+    """As in a container that has a user's cache under /root."""
+    userdb = sandbox.homes[ROOT] / "cache"
+    roots = make_store(userdb / "gfx90a68.ukdb")
+    sandbox.give(USER, userdb)
+    sandbox.run("chown", "0:0", userdb.parent, roots)
+    sandbox.run("chmod", "700", userdb.parent)
+    start(sandbox, public_store, userdb).check_returncode()
+    sandbox.write(samples.novel)
+    assert sandbox.run("stat", "-c%u", userdb / f"{UKDB}-wal").stdout == f"{USER}\n"
+    sandbox.run("mkdir", "-p", sandbox.point / "gfx90a")
+    assert sandbox.write(samples.kernel("spill", "gfx90a"), check=False).returncode
+
+
+def test_root_in_a_user_namespace_follows_links_as_any_user_does(sandbox, public_store, cache,
+                                                                 samples, kdbfs):
+    shutil.copy(kdbfs.with_name("kdb"), sandbox.top / "kdb")
+    sandbox.run("ln", "-s", public_store, sandbox.top / "roots-link")
+    sandbox.run("chmod", "775", cache)
+    sandbox.run("ln", "-s", sandbox.top / "roots-link", cache / "gfx942.kdb", user=USER)
+    listed = sandbox.run("unshare", "-r", sandbox.top / "kdb", "ls", cache, user=USER).stdout
+    assert samples.conv.file_name in listed
 
 
 def test_a_user_may_link_their_own_cache_elsewhere(mount, store, tmp_path, ukdb, samples):

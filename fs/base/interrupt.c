@@ -22,10 +22,16 @@ void interrupt_watch(bool (*is_interrupted)(void *context), void *context)
     watch.context = context;
 }
 
+bool interrupt_check(struct error *err)
+{
+    bool interrupted = stopping || (watch.is_interrupted && watch.is_interrupted(watch.context));
+    return !interrupted || refuse(err, EINTR);
+}
+
 bool interrupt_sleep(int64_t duration, struct error *err)
 {
-    if (stopping || (watch.is_interrupted && watch.is_interrupted(watch.context)))
-        return refuse(err, EINTR);
+    if (!interrupt_check(err))
+        return false;
     clock_sleep(duration);
     return true;
 }

@@ -14,5 +14,8 @@ void interrupt_all(void);
 /* This thread's waits also end once `is_interrupted` says so. NULL stops asking. */
 void interrupt_watch(bool (*is_interrupted)(void *context), void *context);
 
+/* Refuses with EINTR if this thread's waits are to end. */
+bool interrupt_check(struct error *err);
+
 /* Sleeps for a short `duration`, or refuses with EINTR. */
 bool interrupt_sleep(int64_t duration, struct error *err);

@@ -1,8 +1,11 @@
 #include "base/lock.h"
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 
 #include <stdio.h>
+
+#define INTERRUPT_POLL (10 * MILLISECOND)
 
 /* A bit for each rank that this thread holds. */
 static _Thread_local unsigned held;
@@ -15,12 +18,33 @@ static void check_holds_none_from(enum lock_rank rank, const char *action)
     }
 }
 
+void lock_check_may_take(enum lock_rank rank)
+{
+    check_holds_none_from(rank, "taking a lock");
+}
+
 struct lock *lock_take(struct lock *lock)
 {
-    check_holds_none_from(lock->rank, "taking a lock");
+    lock_check_may_take(lock->rank);
     pthread_mutex_lock(&lock->mutex);
     held |= 1U << lock->rank;
     return lock;
+}
+
+bool lock_take_until(struct lock *lock, int64_t deadline, struct error *err)
+{
+    lock_check_may_take(lock->rank);
+    for (int64_t wait = 0;; wait = INTERRUPT_POLL) {
+        struct timespec until = clock_to_timespec(clock_wall() + wait);
+        if (pthread_mutex_timedlock(&lock->mutex, &until) == 0)
+            break;
+        if (clock_steady() >= deadline)
+            return refuse(err, EBUSY);
+        if (wait && !interrupt_check(err))
+            return false;
+    }
+    held |= 1U << lock->rank;
+    return true;
 }
 
 bool lock_try(struct lock *lock)

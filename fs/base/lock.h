@@ -7,9 +7,9 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "base/error.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum lock_rank {
@@ -41,12 +41,21 @@ struct lock {
 struct lock *lock_take(struct lock *lock);
 void lock_release(struct lock *lock);
 
+/*
+ * For a lock whose holder may be slow. Refuses with EINTR as base/interrupt.h says, and with EBUSY
+ * once the steady clock has passed `deadline`, which may be INT64_MAX.
+ */
+bool lock_take_until(struct lock *lock, int64_t deadline, struct error *err);
+
 /* Never waits, so it may ignore the order. */
 bool lock_try(struct lock *lock);
 
 /* These two release `lock` while they wait. False once the steady clock has passed `deadline`. */
 void lock_wait(pthread_cond_t *condition, struct lock *lock);
 bool lock_wait_until(pthread_cond_t *condition, struct lock *lock, int64_t deadline);
+
+/* For a function that only sometimes takes a lock of `rank`: checks that it always could. */
+void lock_check_may_take(enum lock_rank rank);
 
 /* Call it before I/O, close(2) included. It checks that no lock from RANK_CATALOG on is held. */
 void lock_check_io(void);

@@ -1,7 +1,8 @@
-/* Moves one user database's rows into another. They are on disk there before the first is deleted.
+/* Moves one user database's rows into another, where they are synced before the first is deleted.
  */
-#include "catalog/internal.h"
+#include "catalog/user.h"
 
+#include "base/vector.h"
 #include "catalog/private_key.h"
 #include "store/sqlite/writer.h"
 

@@ -1,9 +1,7 @@
 /* Takes rows of a user database out of MIOpen's sight, and loses nothing. */
 #pragma once
 
-#include "catalog/catalog.h"
-
-#define ASIDE_DIRECTORY "set-aside"
+#include "catalog/edit.h"
 
 /*
  * Makes each of the user's live rows in `rows`, all of `arch`, a plain file in ASIDE_DIRECTORY that

@@ -1,8 +1,4 @@
-/*
- * Objects in memory. An object that was read to its end is "spent": the kernel's page cache has it
- * now, so it goes first, and within seconds. An open file's object is pinned, up to a limit.
- */
-#include "catalog/internal.h"
+#include "catalog/cache.h"
 
 #include "base/clock.h"
 

@@ -1,7 +1,8 @@
 #include "catalog/internal.h"
 
 #include "base/clock.h"
-#include "base/lock.h"
+#include "catalog/user.h"
+#include "catalog/watch.h"
 #include "source/sysdb.h"
 
 static bool open_userdb(struct catalog *catalog, const struct catalog_config *config,
@@ -34,27 +35,43 @@ static bool check_named_files(const struct catalog *catalog, struct error *err)
     for (size_t i = 0; i < files->count; i++) {
         const struct source_file *file = files->items[i];
         const struct layer *layer = file->named ? user_layer_of_file(catalog, file) : NULL;
-        if (layer && !layer->store && !catalog->salvage)
+        if (layer && !layer->store && !layer->awaited && !catalog->salvage)
             return fail(err, EINVAL, "%s", layer->problem ? layer->problem : file->path);
     }
     return true;
 }
 
+static bool has_or_awaits_store(const struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->system.layers.count; i++)
+        if (((struct layer *)catalog->system.layers.items[i])->awaited)
+            return true;
+    return catalog->stats.stores > 0;
+}
+
 static bool load(struct catalog *catalog, const struct catalog_config *config, struct error *err)
 {
-    catalog->source = source_open(config->source, config->mountpoint, err);
+    AUTO_SOURCE_SPEC struct source_spec parsed = {0};
+    if (!config->spec && !source_spec_parse(&parsed, config->source, err))
+        return false;
+    const struct source_spec *spec = config->spec ? config->spec : &parsed;
+    catalog->source = source_open(spec, config->mountpoint, err);
     if (!catalog->source || !find_sysdb(catalog, config, err) || !open_userdb(catalog, config, err))
         return false;
+    AUTO(store_restore_waiting)
+    __attribute__((unused)) bool waited = store_set_waiting(!catalog->no_wait);
     catalog->loading_mtime = clock_wall();
     catalog->system.unsettled = true;
     /* Users' rows last: where two digests collide, writing must not change which came first. */
-    if (!refresh_stacks(catalog, false, err) || !user_sync(catalog, err) ||
+    if (!refresh_system(catalog, false, err) || !user_sync(catalog, err) ||
         !check_named_files(catalog, err))
         return false;
     catalog->loading_mtime = 0;
-    if (catalog->stats.stores || catalog_is_writable(catalog) || config->userdb)
+    if (has_or_awaits_store(catalog) || catalog_is_writable(catalog) || config->userdb)
         return true;
-    return fail_at(err, ENOENT, config->source,
+    AUTO_FREE char *source = allocated(source_spec_print(spec), err);
+    return source &&
+           fail_at(err, ENOENT, source,
                    "no kernel store there (.kdb, .ukdb, .kdbz, .kdb.bz2 or .kdb.zst)" REMEDY
                    "name one, or start an empty cache with -o userdb=DIR");
 }
@@ -67,11 +84,12 @@ struct catalog *catalog_open(const struct catalog_config *config, struct error *
     *catalog = (struct catalog){
         .read_only = config->read_only,
         .salvage = config->salvage,
+        .no_wait = config->no_wait || config->mountpoint,
         .cu = config->cu,
         .lock = LOCK_INITIALIZER(RANK_CATALOG),
         .write_lock = LOCK_INITIALIZER(RANK_WRITE),
         .refresh_lock = LOCK_INITIALIZER(RANK_REFRESH),
-        .stop_watching = PTHREAD_COND_INITIALIZER,
+        .watcher.wake = PTHREAD_COND_INITIALIZER,
         .user = {.user = true},
     };
     cache_init(&catalog->cache, config->cache_size);
@@ -86,8 +104,10 @@ void catalog_close(struct catalog *catalog)
         return;
     catalog_stop_watching(catalog);
     catalog->observer = NULL;
+    catalog->old_observer = NULL;
     stack_free(catalog, &catalog->user);
     stack_free(catalog, &catalog->system);
+    layers_close_dead(catalog);
     entries_free(catalog);
     keys_free(catalog);
     if (catalog->userdb)
@@ -97,16 +117,6 @@ void catalog_close(struct catalog *catalog)
     vector_free_items(&catalog->sysdb);
     free(catalog->user_directory);
     free(catalog);
-}
-
-struct lock *catalog_lock(struct catalog *catalog)
-{
-    return &catalog->lock;
-}
-
-struct entry *catalog_root(const struct catalog *catalog)
-{
-    return catalog->root;
 }
 
 bool catalog_is_writable(const struct catalog *catalog)
@@ -137,7 +147,7 @@ const struct vector *catalog_sysdb(const struct catalog *catalog)
 void catalog_observe(struct catalog *catalog, catalog_observer *observer, void *context)
 {
     GUARD(&catalog->lock);
-    catalog->observer = observer;
+    catalog->old_observer = observer;
     catalog->observer_context = context;
 }
 

@@ -1,16 +1,29 @@
 #include "catalog/content.h"
 
+#include "base/clock.h"
+#include "base/interrupt.h"
 #include "catalog/internal.h"
 
-#define FETCH_AHEAD_MAX MIB
-#define STALE_TRIES 8
+#define COPY_AHEAD_MAX MIB
+#define STALE_TRIES 8     /* for a row that stays listed */
+#define REPLACED_TRIES 64 /* for a file whose row keeps being replaced */
 
-static bool locked_key(struct catalog *catalog, const struct row *row, struct store_key *key,
-                       struct buffer *scratch, struct error *err)
-{
-    GUARD(&catalog->lock);
-    return row_key(catalog, row, key, scratch, err);
-}
+/* How long a read waits for another program's lock. The second covers an ordinary commit. */
+#define LOCK_WAIT (5 * SECOND)
+#define BRIEF_WAIT (50 * MILLISECOND)
+#define LOCK_POLL (2 * MILLISECOND)
+
+struct read {
+    struct catalog *catalog;
+    struct row *row;
+    struct row *from; /* the row, or one with the same bytes once it is gone */
+    struct blob *blob;
+    struct buffer *object;
+    struct content *content;
+};
+
+/* One try, which waits for no other program. */
+typedef bool read_step(struct read *read, struct error *err);
 
 static bool measure(struct catalog *catalog, struct row *row, struct error *err)
 {
@@ -22,11 +35,11 @@ static bool measure(struct catalog *catalog, struct row *row, struct error *err)
             return row->measured;
     }
     struct object_info info;
-    bool sound = store_measure(row->layer->store, &key, &info, err);
-    if (!sound && !is_damage(err))
+    bool intact = store_measure(row->layer->store, &key, &info, err);
+    if (!intact && !store_error_is_damage(err))
         return false;
     GUARD(&catalog->lock);
-    row_set_info(row, sound ? &info : NULL);
+    row_set_info(row, intact ? &info : NULL);
     return true;
 }
 
@@ -34,8 +47,10 @@ static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, s
 {
     AUTO_BUFFER struct buffer scratch = {0};
     struct store_key key;
-    if (!locked_key(catalog, row, &key, &scratch, err) ||
-        !store_fetch(row->layer->store, &key, blob, err))
+    lock_take(&catalog->lock);
+    bool known = row_key(catalog, row, &key, &scratch, err);
+    lock_release(&catalog->lock);
+    if (!known || !store_fetch(row->layer->store, &key, blob, err))
         return false;
     GUARD(&catalog->lock);
     row_set_info(row, &blob->info);
@@ -44,119 +59,142 @@ static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, s
            refuse(err, ESTALE);
 }
 
-/* A row that stays listed through refreshes, yet cannot be found, is damaged and not gone. */
-static bool is_listed(struct catalog *catalog, const struct row *row)
+/* Refreshes only the layer's own stack. A writer may be syncing, so `deadline` limits that wait. */
+static bool catch_up(struct catalog *catalog, const struct layer *layer, int64_t deadline,
+                     struct error *err)
 {
-    GUARD(&catalog->lock);
-    return row->listed;
+    struct lock *lock = layer->user ? &catalog->write_lock : &catalog->refresh_lock;
+    if (!lock_take_until(lock, layer->user ? deadline : INT64_MAX, err))
+        return false;
+    struct error ignored; /* Only memory can be lacking, and the row then stays stale. */
+    if (layer->user)
+        refresh_user(catalog);
+    else
+        refresh_system(catalog, true, &ignored);
+    bool locked = layer->locked;
+    lock_release(lock);
+    return !locked || fail_at(err, EBUSY, layer->path, "another program holds its lock");
 }
 
-static void give_up(const struct row *row, struct error *err)
+/* Moves on to a listed row with the same bytes, as after a package upgrade, if there is one. */
+static bool find_twin(struct read *read)
 {
-    if (err->cause != CAUSE_UNREADABLE)
-        error_set(err, EIO, row->layer->path,
-                  "damaged database (its index and its table disagree)");
-    err->code = EIO;
-}
-
-/* A listed row with the same bytes, as after a package upgrade; with a reference. */
-static struct row *find_twin(struct catalog *catalog, struct row *row)
-{
+    struct catalog *catalog = read->catalog;
+    struct row *row = read->row;
     lock_take(&catalog->lock);
-    struct row *top = row_ref(row->listed ? row : row->entry->rows);
+    struct row *top = row_ref(row->listed ? NULL : row->entry->rows);
     lock_release(&catalog->lock);
     struct error ignored;
     if (top)
         measure(catalog, top, &ignored);
     GUARD(&catalog->lock);
-    struct row *twin = row->entry->rows;
+    struct row *twin = row->listed ? row : row->entry->rows;
     while (twin && !row_same_content(row, twin))
         twin = twin->next;
-    row_ref(twin);
     row_unref(catalog, top);
-    return twin;
+    if (!twin)
+        return false;
+    if (read->from != row)
+        row_unref(catalog, read->from);
+    read->from = twin == row ? row : row_ref(twin);
+    return true;
 }
 
-/* Fetches the row's bytes from it or a twin. Returns the one that had them, with a reference. */
-static struct row *fetch_anywhere(struct catalog *catalog, struct row *row, struct blob *blob,
-                                  struct error *err)
+/* A row that stays listed through refreshes, yet cannot be found, is damaged and not gone. */
+static bool give_up(const struct read *read, struct error *err)
 {
-    lock_take(&catalog->lock);
-    struct row *from = row_ref(row);
-    lock_release(&catalog->lock);
-    for (unsigned tries = 0; from && !fetch(catalog, from, blob, err); tries++) {
-        blob_free(blob);
-        lock_take(&catalog->lock);
-        row_unref(catalog, from);
-        lock_release(&catalog->lock);
-        if (err->code == ESTALE && tries == STALE_TRIES && is_listed(catalog, row))
-            give_up(row, err);
-        if (err->code != ESTALE || tries == STALE_TRIES)
-            return NULL;
-        catalog_refresh(catalog, true);
-        from = find_twin(catalog, row);
+    GUARD(&read->catalog->lock);
+    if (!read->row->listed)
+        return false;
+    if (err->cause != CAUSE_UNREADABLE)
+        error_set(err, EIO, read->row->layer->path,
+                  "damaged database (its index and its table disagree)");
+    err->code = EIO;
+    return false;
+}
+
+static bool try_until_done(struct read *read, read_step *step, bool patient, struct error *err)
+{
+    int64_t deadline = 0;
+    for (unsigned stale = 0; !step(read, err);) {
+        struct layer *layer = read->from->layer;
+        if (!deadline)
+            deadline = clock_steady() + (patient ? LOCK_WAIT : layer->missed ? 0 : BRIEF_WAIT);
+        if (err->code == ESTALE && stale == STALE_TRIES)
+            return give_up(read, err);
+        if (err->code == ESTALE &&
+            catch_up(read->catalog, layer, patient ? INT64_MAX : deadline, err)) {
+            stale++;
+            if (!find_twin(read))
+                return refuse(err, ESTALE);
+        } else if (err->code == EBUSY && clock_steady() >= deadline) {
+            layer->missed = true;
+            return false;
+        } else if (err->code != EBUSY || !interrupt_sleep(LOCK_POLL, err)) {
+            return false;
+        }
     }
-    return from;
+    return true;
 }
 
-bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err)
+/* Every read goes through here. Waits happen between tries, where they hold up nobody else. */
+static bool perform(struct read *read, read_step *step, struct error *err)
 {
-    struct row *from = fetch_anywhere(catalog, row, blob, err);
+    lock_check_may_take(RANK_REFRESH);
+    AUTO(store_restore_waiting) bool patient = store_set_waiting(false);
+    read->from = read->row;
+    bool done = try_until_done(read, step, patient, err);
+    if (read->from != read->row) {
+        GUARD(&read->catalog->lock);
+        row_unref(read->catalog, read->from);
+    }
+    return done;
+}
+
+static bool measure_step(struct read *read, struct error *err)
+{
+    return measure(read->catalog, read->row, err);
+}
+
+bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
+{
+    if (perform(&(struct read){.catalog = catalog, .row = row}, measure_step, err))
+        return true;
+    if (!store_error_is_damage(err))
+        return false;
     GUARD(&catalog->lock);
-    row_unref(catalog, from);
-    return from != NULL;
+    row_set_info(row, NULL);
+    return true;
+}
+
+static bool fetch_step(struct read *read, struct error *err)
+{
+    blob_free(read->blob);
+    return fetch(read->catalog, read->from, read->blob, err) &&
+           (!read->object || store_decode(read->from->layer->store, read->blob, read->object, err));
 }
 
 bool row_fetch_object(struct catalog *catalog, struct row *row, struct blob *blob,
                       struct buffer *object, struct error *err)
 {
-    struct row *from = fetch_anywhere(catalog, row, blob, err);
-    bool decoded = from && store_decode(from->layer->store, blob, object, err);
-    GUARD(&catalog->lock);
-    row_unref(catalog, from);
-    return decoded;
+    *blob = (struct blob){0};
+    return perform(&(struct read){catalog, row, .blob = blob, .object = object}, fetch_step, err);
 }
 
-/* Puts the row's blob in the cache, undecoded. Only a row that is gone is a failure. */
-static bool keep_copy(struct catalog *catalog, struct row *row, struct error *err)
+/* Caches the blob undecoded, if the row's own store will be able to decode it. */
+static bool copy_step(struct read *read, struct error *err)
 {
     AUTO(blob_free) struct blob blob = {0};
-    struct row *from = fetch_anywhere(catalog, row, &blob, err);
-    if (!from)
-        return err->code != ESTALE;
-    GUARD(&catalog->lock);
-    /* The row's own store will decode the copy, and each pack has its own dictionary. */
-    enum store_format format = store_format(from->layer->store);
-    bool fits = from == row || (format != STORE_PACK && format == store_format(row->layer->store));
-    struct content *content = row->cached || !fits ? NULL : content_new(&blob, false, err);
+    if (!fetch(read->catalog, read->from, &blob, err))
+        return false;
+    const struct store_traits *traits = store_traits(read->row->layer->store);
+    bool fits = read->from == read->row ||
+                (traits->portable_blobs && traits == store_traits(read->from->layer->store));
+    GUARD(&read->catalog->lock);
+    struct content *content = read->row->cached || !fits ? NULL : content_new(&blob, false, err);
     if (content)
-        cache_put(&catalog->cache, row, content, true);
+        cache_put(&read->catalog->cache, read->row, content, true);
     content_unref(content);
-    row_unref(catalog, from);
-    return true;
-}
-
-static bool lacks_copy(const struct row *row)
-{
-    return row->layer->changeable && !row->cached && !row->damaged;
-}
-
-bool row_measure(struct catalog *catalog, struct row *row, struct error *err)
-{
-    for (unsigned tries = 0; !measure(catalog, row, err); tries++) {
-        if (err->code != ESTALE)
-            return false;
-        catalog_refresh(catalog, true);
-        GUARD(&catalog->lock);
-        if (!row->listed)
-            return false;
-        if (tries < STALE_TRIES)
-            continue;
-        give_up(row, err);
-        if (!is_damage(err))
-            return false;
-        row_set_info(row, NULL);
-    }
     return true;
 }
 
@@ -165,107 +203,99 @@ bool row_prepare(struct catalog *catalog, struct row *row, struct error *err)
     if (!row_measure(catalog, row, err))
         return false;
     lock_take(&catalog->lock);
-    bool wanted = lacks_copy(row) && row->info.size <= FETCH_AHEAD_MAX;
+    size_t size = row->info.size;
+    bool wanted = row->layer->changeable && !row->cached && !row->damaged &&
+                  (size <= COPY_AHEAD_MAX || (row->holds && cache_can_pin(&catalog->cache, size)));
     lock_release(&catalog->lock);
-    return !wanted || keep_copy(catalog, row, err);
+    /* The copy is only a precaution, and a read reports any other failure. */
+    return !wanted || perform(&(struct read){.catalog = catalog, .row = row}, copy_step, err) ||
+           (err->code != ESTALE && err->code != EINTR);
 }
 
-bool row_secure(struct catalog *catalog, struct row *row, struct error *err)
+static struct content *decode(struct read *read, const struct content *cached, struct error *err)
 {
-    lock_take(&catalog->lock);
-    bool wanted = lacks_copy(row) && cache_can_pin(&catalog->cache, row->info.size);
-    lock_release(&catalog->lock);
-    return !wanted || keep_copy(catalog, row, err);
-}
-
-void row_hold(struct catalog *catalog, struct row *row)
-{
-    if (row->holds++ == 0 && row->cached)
-        cache_put(&catalog->cache, row, row->cached, false);
-}
-
-void row_release(struct catalog *catalog, struct row *row)
-{
-    if (--row->holds == 0 && row->cached)
-        cache_put(&catalog->cache, row, row->cached, true);
-}
-
-static struct content *decode(struct store *store, const struct blob *stored, struct error *err)
-{
+    AUTO(blob_free) struct blob fetched = {0};
+    if (!cached && !fetch(read->catalog, read->from, &fetched, err))
+        return NULL;
+    const struct blob *stored = cached ? &cached->blob : &fetched;
+    struct store *store = (cached ? read->row : read->from)->layer->store;
     AUTO(blob_free) struct blob object = {.info = stored->info, .codec = stored->codec};
     return store_decode(store, stored, &object.bytes, err) ? content_new(&object, true, err) : NULL;
 }
 
-static struct content *fetch_and_decode(struct catalog *catalog, struct row *row, struct error *err)
+/* Under the lock, which it releases meanwhile. */
+static bool await_other_loader(struct catalog *catalog, const struct row *row, struct error *err)
 {
-    AUTO(blob_free) struct blob stored = {0};
-    struct row *from = fetch_anywhere(catalog, row, &stored, err);
-    struct content *content = from ? decode(from->layer->store, &stored, err) : NULL;
-    GUARD(&catalog->lock);
-    row_unref(catalog, from);
-    return content;
-}
-
-/* Under the lock. */
-static void report(struct row *row, struct error *err)
-{
-    if (err->code == ESTALE || (is_damage(err) && row->reported)) {
-        err->reason[0] = '\0';
-        return;
+    bool go_on = true;
+    while (row->loading && go_on) {
+        if (lock_wait_until(&catalog->cache.loaded, &catalog->lock, clock_steady() + BRIEF_WAIT))
+            continue;
+        lock_release(&catalog->lock);
+        go_on = interrupt_check(err);
+        lock_take(&catalog->lock);
     }
-    row->reported |= is_damage(err);
-    AUTO_BUFFER struct buffer path = {0};
-    entry_path(row->entry, &path);
-    error_prefix(err, "%s", path.failed ? row->entry->name : path.data);
-    if (err->code == EBUSY)
-        err->code = EIO;
+    return go_on;
 }
 
-/* Under the lock, which it lets go of meanwhile. */
-static struct content *load(struct catalog *catalog, struct row *row, struct error *err)
+static bool load_step(struct read *read, struct error *err)
 {
-    while (row->loading)
-        lock_wait(&catalog->cache.loaded, &catalog->lock);
-    struct content *cached = row->cached;
+    struct catalog *catalog = read->catalog;
+    struct row *row = read->row;
+    GUARD(&catalog->lock);
+    if (!await_other_loader(catalog, row, err))
+        return false;
+    struct content *cached = read->content = row->cached;
     if (cached)
         cached->references++;
     if (cached && cached->decoded) {
         catalog->stats.hits++;
-        return cached;
+        return true;
     }
 
     row->loading = true;
     lock_release(&catalog->lock);
-    struct content *content = cached ? decode(row->layer->store, &cached->blob, err)
-                                     : fetch_and_decode(catalog, row, err);
+    read->content = decode(read, cached, err);
     lock_take(&catalog->lock);
     row->loading = false;
     pthread_cond_broadcast(&catalog->cache.loaded);
 
     content_unref(cached);
-    if (!content)
-        return NULL;
+    if (!read->content)
+        return false;
     catalog->stats.decodes++;
-    cache_put(&catalog->cache, row, content, false);
-    return content;
+    cache_put(&catalog->cache, row, read->content, false);
+    return true;
 }
 
 struct content *row_load(struct catalog *catalog, struct row *row, struct error *err)
 {
+    struct read read = {.catalog = catalog, .row = row};
+    if (perform(&read, load_step, err))
+        return read.content;
     GUARD(&catalog->lock);
-    struct content *content = load(catalog, row, err);
-    if (!content)
-        report(row, err);
-    return content;
+    bool damaged = store_error_is_damage(err);
+    if (err->code == ESTALE || err->code == EINTR || (damaged && row->reported)) {
+        err->reason[0] = '\0';
+        return NULL;
+    }
+    row->reported |= damaged;
+    AUTO_BUFFER struct buffer path = {0};
+    entry_path(row->entry, &path);
+    error_prefix(err, "%s", path.failed ? row->entry->name : path.data);
+    AUTO(store_restore_waiting) bool patient = store_set_waiting(false);
+    if (err->code == EBUSY && patient)
+        err->code = EIO;
+    return NULL;
 }
 
 struct content *row_load_ahead(struct catalog *catalog, struct row *row, size_t size_max)
 {
+    STORE_NO_WAIT;
     struct error ignored;
-    if (!measure(catalog, row, &ignored) || row->info.size > size_max)
-        return NULL;
-    GUARD(&catalog->lock);
-    return load(catalog, row, &ignored);
+    struct read read = {.catalog = catalog, .row = row};
+    if (measure(catalog, row, &ignored) && row->info.size <= size_max)
+        perform(&read, load_step, &ignored);
+    return read.content;
 }
 
 struct span content_bytes(const struct content *content)
@@ -279,4 +309,23 @@ void content_release(struct catalog *catalog, struct content *content, bool spen
     if (content && content->row)
         cache_put(&catalog->cache, content->row, content, spent);
     content_unref(content);
+}
+
+bool row_read_current(struct catalog *catalog, row_chooser *choose, row_reader_fn *read,
+                      void *context, struct error *err)
+{
+    for (unsigned tries = 0; tries < REPLACED_TRIES; tries++) {
+        struct row *row = row_ref(choose(context));
+        if (!row)
+            return true;
+        lock_release(&catalog->lock);
+        bool done = read(context, row, err);
+        lock_take(&catalog->lock);
+        const struct row *now = choose(context);
+        bool settled = done ? row_same_content(row, now) : err->code != ESTALE || now == row;
+        row_unref(catalog, row);
+        if (settled)
+            return done;
+    }
+    return refuse(err, ESTALE);
 }

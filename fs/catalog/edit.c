@@ -1,313 +1,172 @@
 #include "catalog/edit.h"
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "catalog/internal.h"
-#include "catalog/private_key.h"
+#include "catalog/query.h"
+#include "catalog/transaction.h"
+#include "catalog/user.h"
 #include "store/sqlite/writer.h"
 
 #include <stdio.h>
 
-#define PAUSE_MAX (10 * MILLISECOND)
-#define MISHAPS_MAX 8
-
-/* What happens at one entry. Everything is allocated before the commit. */
-struct step {
-    struct entry *entry;
-    struct row *row;         /* the new one, or NULL to remove the user's rows */
-    struct content *content; /* its blob, if at hand */
-    struct key_hint hint;
+/* References that are dropped at the end of a block that does not hold the lock. */
+struct change {
+    struct catalog *catalog;
+    struct entry *to;
+    struct row *draft;
 };
 
-struct edit edit_open(struct catalog *catalog)
+static void change_free(struct change *change)
 {
-    lock_take(&catalog->write_lock);
-    return (struct edit){.catalog = catalog};
+    GUARD(&change->catalog->lock);
+    entry_unref(change->catalog, change->to);
+    row_unref(change->catalog, change->draft);
 }
 
-void edit_close(struct edit *edit)
+static bool commit(struct edit *edit, struct error *err)
+{
+    if (!edit_commit(edit, err))
+        return false;
+    GUARD(&edit->catalog->lock);
+    edit_publish(edit, NULL);
+    return true;
+}
+
+void new_kernel_free(struct new_kernel *kernel)
+{
+    buffer_free(&kernel->object);
+    buffer_free(&kernel->path);
+    buffer_free(&kernel->store);
+}
+
+/* With a reference. */
+static struct entry *make_entry(struct catalog *catalog, const struct new_kernel *kernel,
+                                struct error *err)
+{
+    struct md5 md5 = md5_of_args(kernel->arch, kernel->args);
+    GUARD(&catalog->lock);
+    struct arch *arch = keys_arch(catalog, kernel->arch, err);
+    struct args *args = arch ? keys_learn_args(catalog, arch, kernel->args, md5, err) : NULL;
+    const struct kernel_name *name = args ? keys_learn_name(catalog, kernel->name, err) : NULL;
+    return name ? entry_make_kernel(catalog, name->stem, args, err) : NULL;
+}
+
+bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct error *err)
+{
+    struct key_hint hint = {0};
+    if (kernel->check)
+        hint.flaw = object_flaw(buffer_span(&kernel->object), kernel->arch, &hint.gpu);
+    AUTO(blob_free) struct blob blob = {0};
+    AUTO(change_free) struct change change = {.catalog = catalog};
+    if (!blob_encode(&kernel->object, &blob, err) ||
+        !(change.to = make_entry(catalog, kernel, err)))
+        return false;
+    AUTO(edit_close) struct edit edit = edit_open(catalog);
+    if (!edit_begin(&edit, entry_arch(change.to), kernel->durable, edit_deadline(), err))
+        return false;
+    entry_path(change.to, &kernel->path);
+    buffer_add_text(&kernel->store, edit.layer->path);
+    return buffer_ok(&kernel->path, err) && buffer_ok(&kernel->store, err) &&
+           edit_put(&edit, change.to, &blob, &hint, err) && commit(&edit, err);
+}
+
+/* Straight from the store: within a transaction a row cannot go stale. */
+static bool fetch(struct catalog *catalog, const struct row *row, struct blob *blob,
+                  struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    lock_take(&catalog->lock);
+    bool known = row_key(catalog, row, &key, &scratch, err);
+    lock_release(&catalog->lock);
+    return known && store_fetch(row->layer->store, &key, blob, err);
+}
+
+/* SQLite reuses ids, so a good row may have taken a bad one's while we waited for the lock. */
+static bool is_still_bad(struct catalog *catalog, const struct row *row)
+{
+    AUTO(blob_free) struct blob blob = {0};
+    AUTO_BUFFER struct buffer object = {0};
+    struct error err;
+    if (fetch(catalog, row, &blob, &err) &&
+        (blob.rejection || store_decode(row->layer->store, &blob, &object, &err)))
+        return blob.rejection != NULL;
+    return store_error_is_damage(&err);
+}
+
+/* A free name in ASIDE_DIRECTORY, with a reference. Under the lock. */
+static struct entry *make_aside_entry(struct catalog *catalog, const struct entry *from,
+                                      struct error *err)
+{
+    char path[sizeof ASIDE_DIRECTORY + FILE_NAME_MAX + 1];
+    snprintf(path, sizeof path, ASIDE_DIRECTORY "/%.255s", from->name);
+    for (unsigned copy = 2;; copy++) {
+        struct entry *to = entry_make_path(catalog, entry_arch(from)->entry, span_of(path), err);
+        if (!to || to->kind == ENTRY_ABSENT)
+            return to;
+        entry_unref(catalog, to);
+        snprintf(path, sizeof path, ASIDE_DIRECTORY "/%.240s.%u", from->name, copy);
+    }
+}
+
+static bool move_aside(struct edit *edit, struct row *row, struct error *err)
 {
     struct catalog *catalog = edit->catalog;
-    if (edit->layer)
-        store_rollback(edit->layer->store);
-    lock_take(&catalog->lock);
-    for (size_t i = 0; i < edit->steps.count; i++) {
-        struct step *step = edit->steps.items[i];
-        content_unref(step->content);
-        row_unref(catalog, step->row);
-        entry_unref(catalog, step->entry);
-    }
-    lock_release(&catalog->lock);
-    vector_free_items(&edit->steps);
-    lock_release(&catalog->write_lock);
-}
-
-void edit_catch_up(struct edit *edit)
-{
-    struct error ignored; /* What is not seen now is seen at the next refresh. */
-    if (!edit->layer)
-        user_sync(edit->catalog, &ignored);
-    stack_scan(edit->catalog, &edit->catalog->user);
-}
-
-bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err)
-{
-    if (!catalog_is_writable(catalog))
-        return refuse(err, EROFS);
-    GUARD(&catalog->write_lock);
-    return user_may_write(catalog, arch, err);
-}
-
-void edit_report_cu(struct catalog *catalog, struct arch *arch, unsigned cu)
-{
-    GUARD(&catalog->write_lock);
-    if (arch->reported_cu)
-        return;
-    arch->reported_cu = cu;
-    catalog->must_choose = true;
-}
-
-int64_t edit_deadline(void)
-{
-    return clock_steady() + LOCK_WAIT_SECONDS * SECOND;
-}
-
-static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durable,
-                         struct error *err)
-{
-    struct layer *layer = user_layer(edit->catalog, arch, err);
-    if (!layer)
-        return false;
-    if (!store_begin(layer->store, durable, err)) {
-        layer->retry |= err->code == EIO;
-        return false;
-    }
-    /* Commits to a file that was deleted or replaced meanwhile would succeed, and be lost. */
-    enum store_change change = store_check(layer->store);
-    layer->needs_scan |= change == STORE_EDITED;
-    if (change != STORE_REPLACED) {
-        edit->layer = layer;
-        return true;
-    }
-    store_rollback(layer->store);
-    layer->retry = true;
-    return fail_at(err, EBUSY, layer->path, "it keeps being replaced");
-}
-
-/*
- * The wait counts from when any writer first met the lock. A program makes several requests, and
- * the kernel queues some behind others, so each of them must not wait its own full time.
- */
-static bool has_waited_enough(struct arch *arch, int64_t deadline)
-{
-    int64_t now = clock_steady();
-    if (now - arch->locked.until > SECOND)
-        arch->locked.since = now;
-    arch->locked.until = now;
-    int64_t shared = arch->locked.since + LOCK_WAIT_SECONDS * SECOND;
-    return now + 2 * PAUSE_MAX >= (shared < deadline ? shared : deadline);
-}
-
-bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
-                struct error *err)
-{
-    if (!catalog_is_writable(edit->catalog))
-        return refuse(err, EROFS);
-    unsigned mishaps = 0;
-    for (int64_t pause = MILLISECOND / 8; !try_to_begin(edit, arch, durable, err);) {
-        if (err->code != EBUSY && err->code != ESTALE) {
-            /* An `rm -rf` under way can show as any of these, until it is done. */
-            bool may_pass = err->code == ENOENT || err->code == EIO || err->code == EROFS ||
-                            err->code == ENOMEM;
-            if (!may_pass || ++mishaps == MISHAPS_MAX)
-                return false;
-        } else if (has_waited_enough(arch, deadline)) {
-            error_remedy(err, "gave up after %d s, and nothing was stored", LOCK_WAIT_SECONDS);
-            err->code = EBUSY;
-            return false;
-        }
-        lock_release(&edit->catalog->write_lock);
-        clock_sleep(pause);
-        lock_take(&edit->catalog->write_lock);
-        pause = pause < PAUSE_MAX ? 2 * pause : pause;
-    }
-    arch->locked.until = 0;
-    return true;
-}
-
-/* Under the catalog's lock. */
-static struct step *add_step(struct edit *edit, struct entry *entry, struct error *err)
-{
-    struct step *step = calloc(1, sizeof *step);
-    if (!vector_adopt(&edit->steps, step, err))
-        return NULL;
-    step->entry = entry_ref(entry);
-    return step;
-}
-
-/* Decides the file's state. `private_key` stays NULL if it goes live. Under the catalog's lock. */
-static bool plan_note(struct catalog *catalog, const struct entry *entry, struct key_hint hint,
-                      struct private_key **private_key, struct error *err)
-{
-    AUTO_BUFFER struct buffer name = {0};
-    bool named = entry_kernel_name(catalog, entry, &name);
-    if (!buffer_ok(&name, err))
-        return false;
-    if (named && entry->args->text && hint.flaw != FLAW_CUT)
-        return true;
-    /* A path that says more about the key than the hint does has the last word. */
-    if (entry->args && (entry->args->has_md5 || !hint.args)) {
-        hint.args = entry->args;
-        hint.name = named ? keys_learn_name(catalog, buffer_span(&name), err) : NULL;
-        if (named && !hint.name)
-            return false;
-    }
-    *private_key = private_key_compose(entry, &hint, err);
-    return *private_key != NULL;
-}
-
-static struct step *plan_row(struct edit *edit, struct entry *entry, const struct key_hint *hint,
-                             struct store_key *key, struct buffer *scratch, struct error *err)
-{
-    GUARD(&edit->catalog->lock);
-    struct step *step = add_step(edit, entry, err);
-    struct private_key *private_key = NULL;
-    if (!step || !plan_note(edit->catalog, entry, *hint, &private_key, err))
-        return NULL;
-    step->hint = *hint;
-    step->row = row_new(entry, edit->layer, 0, private_key, err);
-    return step->row && row_key(edit->catalog, step->row, key, scratch, err) ? step : NULL;
-}
-
-/* By name and not from the catalog, which may not have seen another mount's last note. */
-static bool delete_notes(struct edit *edit, const struct entry *entry, const struct store_key *keep,
-                         struct error *err)
-{
-    AUTO_BUFFER struct buffer name = {0};
-    private_key_name(entry, &name);
-    return buffer_ok(&name, err) && store_delete_prefixed(edit->layer->store, buffer_span(&name),
-                                                          PRIVATE_KEY_VERSION_PREFIX, keep, err);
-}
-
-struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
-                     const struct key_hint *hint, struct error *err)
-{
-    AUTO_BUFFER struct buffer scratch = {0};
-    struct store_key key;
-    struct step *step = plan_row(edit, to, hint, &key, &scratch, err);
-    if (!step || !store_insert(edit->layer->store, &key, blob, err) ||
-        !delete_notes(edit, to, &key, err))
-        return NULL;
-    step->row->id = key.id;
-    row_set_info(step->row, &blob->info);
-    step->content = content_new(blob, false, err);
-    return step->content ? step->row : NULL;
-}
-
-struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
-                      const struct key_hint *hint, struct error *err)
-{
-    AUTO_BUFFER struct buffer scratch = {0};
-    struct store_key key;
-    struct step *step = plan_row(edit, to, hint, &key, &scratch, err);
-    if (!step)
-        return NULL;
-    key.id = from->id;
-    bool same_key =
-        from->entry == to && from->private_key && span_equal(from->private_key->args, key.args);
-    if ((!same_key &&
-         !store_copy(edit->layer->store, &(struct store_key){.id = from->id}, &key, err)) ||
-        !delete_notes(edit, to, &key, err) ||
-        (from->entry != to && !edit_remove(edit, from->entry, err)))
-        return NULL;
-    GUARD(&edit->catalog->lock);
-    step->row->id = key.id;
-    if (from->measured)
-        row_set_info(step->row, from->damaged ? NULL : &from->info);
-    if (from->cached) {
-        step->content = from->cached;
-        step->content->references++;
-    }
-    return step->row;
-}
-
-bool edit_remove(struct edit *edit, struct entry *entry, struct error *err)
-{
-    AUTO_BUFFER struct buffer name = {0};
-    struct span args = {NULL, 0};
+    AUTO(change_free) struct change change = {.catalog = catalog};
+    struct key_hint hint;
     {
-        GUARD(&edit->catalog->lock);
-        if (!add_step(edit, entry, err))
+        GUARD(&catalog->lock);
+        change.draft = row->entry->rows->private_key ? row_ref(row->entry->rows) : NULL;
+        change.to = make_aside_entry(catalog, row->entry, err);
+        if (!change.to || !row_key_hint(catalog, row, &hint, err))
             return false;
-        if (entry_kernel_name(edit->catalog, entry, &name))
-            args = args_text(entry->args);
     }
-    return buffer_ok(&name, err) && delete_notes(edit, entry, NULL, err) &&
-           (!args.data || store_delete(edit->layer->store, buffer_span(&name), args, err));
+    /* A move clears its path, so the draft is put back. */
+    AUTO(blob_free) struct blob draft = {0};
+    return (!change.draft || fetch(catalog, change.draft, &draft, err)) &&
+           edit_move(edit, row, change.to, &hint, err) &&
+           (!change.draft ||
+            edit_put(edit, row->entry, &draft, &change.draft->private_key->hint, err));
 }
 
-static void warn_of_flaw(const struct step *step)
+static bool set_aside_in(struct catalog *catalog, const char *arch, struct digest_set *ids,
+                         struct error *err)
 {
-    if (!step->row || step->row->private_key || step->hint.flaw == FLAW_NONE)
-        return;
-    const char *arch = entry_arch(step->entry)->name;
-    const char *gpu = step->hint.gpu.text[0] ? step->hint.gpu.text : "another GPU";
-    char flaw[2 * ARCH_SIZE + 32] = "not a code object";
-    if (step->hint.flaw == FLAW_OTHER_ARCH)
-        snprintf(flaw, sizeof flaw, "built for %s, not %s", gpu, arch);
-    log_warning("%s/%s/%s: %s; it is live as asked, and MIOpen will fail to load it", arch,
-                step->entry->parent->name, step->entry->name, flaw);
-}
-
-bool edit_was_uprooted(struct edit *edit)
-{
-    if (!edit->layer)
+    AUTO(edit_close) struct edit edit = edit_open(catalog);
+    const struct layer *layer = user_chosen_layer(catalog, arch);
+    if (!layer || !layer->shown_arch)
+        return true;
+    if (!edit_begin(&edit, layer->shown_arch, true, edit_deadline(), err))
         return false;
-    store_rollback(edit->layer->store);
-    enum store_change change = store_check(edit->layer->store);
-    edit->layer->needs_scan |= change == STORE_EDITED;
-    edit->layer->retry |= change == STORE_REPLACED;
-    return change == STORE_REPLACED;
-}
-
-bool edit_commit(struct edit *edit, struct error *err)
-{
-    if (!store_commit(edit->layer->store, err))
+    edit_catch_up(&edit);
+    AUTO_KERNELS struct kernels kernels = {0};
+    if (!query_kernels(catalog, QUERY_MIOPEN, arch, &kernels, err))
         return false;
-    edit->layer->edited_at = clock_steady();
-    for (size_t i = 0; i < edit->steps.count; i++)
-        warn_of_flaw(edit->steps.items[i]);
+    kernels_sort_by_store(&kernels);
+    size_t moved = 0;
+    for (size_t i = 0; i < kernels.list.count; i++) {
+        struct row *row = kernels.list.items[i];
+        if (row->layer != edit.layer || !digest_set_has(ids, (uint64_t)row->id) ||
+            !is_still_bad(catalog, row))
+            continue;
+        if (!move_aside(&edit, row, err))
+            return false;
+        moved++;
+    }
+    if (!moved || !commit(&edit, err))
+        return !moved;
+    log_warning("%s: set aside %zu row%s that would make MIOpen throw; a mount shows %s in %s/%s",
+                edit.layer->path, moved, plural(moved), moved == 1 ? "it" : "them", arch,
+                ASIDE_DIRECTORY);
     return true;
 }
 
-static void apply_step(struct catalog *catalog, const struct layer *layer, struct step *step)
+bool catalog_set_aside(struct catalog *catalog, struct digest_set *ids, struct error *err)
 {
-    struct entry *entry = step->entry;
-    struct row *before = row_ref(entry->rows);
-    bool live_row_stays = step->row && step->row->private_key;
-    for (struct row *row = entry->rows, *next; row; row = next) {
-        next = row->next;
-        if (row->layer == layer && (row->private_key || !live_row_stays))
-            row_unlist(catalog, row);
-    }
-    if (step->content && step->content->row)
-        cache_evict(&catalog->cache, step->content);
-    if (step->content)
-        cache_put(&catalog->cache, step->row, step->content, true);
-    if (step->row)
-        row_list(step->row);
-    rows_changed(catalog, entry, before, !step->row);
-}
-
-void edit_apply(struct edit *edit)
-{
-    edit->catalog->stats.commits++;
-    for (size_t i = 0; i < edit->steps.count; i++)
-        apply_step(edit->catalog, edit->layer, edit->steps.items[i]);
-}
-
-bool edit_sync(struct edit *edit, const struct arch *arch, struct error *err)
-{
-    const struct layer *layer = user_chosen_layer(edit->catalog, arch->name);
-    return !layer || layer->problem || store_sync(layer->store, err);
+    AUTO(vector_free) struct vector archs = {0};
+    bool done = query_archs(catalog, &archs, err);
+    for (size_t i = 0; done && i < archs.count; i++)
+        done = set_aside_in(catalog, archs.items[i], ids, err);
+    return done;
 }

@@ -3,11 +3,12 @@
 #include "base/clock.h"
 
 #include <linux/limits.h>
+#include <stdio.h>
 
 /* A name that no path can have. */
 #define ARGS_FOLDER "/"
 
-/* The table holds entries, and is asked with these: a parent and a name, tagged by no serial. */
+/* A lookup key for the table of entries. Its serial of 0 tells it from a real entry. */
 struct probe {
     uint64_t serial;
     const struct entry *parent;
@@ -122,18 +123,24 @@ static struct entry *add_child(struct catalog *catalog, struct entry *parent, co
         return NULL;
     }
     entry_ref(parent);
+    args_ref(args);
     return STEAL(entry);
 }
 
-struct entry *entry_make_arch(struct catalog *catalog, struct arch *arch, struct error *err)
+struct arch *keys_arch(struct catalog *catalog, const char *name, struct error *err)
 {
-    struct entry *entry = add_child(catalog, catalog->root, arch->name, NULL, err);
-    if (!entry || !entry_make_folder(entry, err)) {
+    struct entry *entry = entry_find(catalog, catalog->root, name);
+    if (entry)
+        return entry->folder->arch;
+    AUTO_FREE struct arch *arch = allocated(calloc(1, sizeof *arch), err);
+    entry = arch ? add_child(catalog, catalog->root, name, NULL, err) : NULL;
+    if (!entry || !entry_make_folder(entry, err) || !vector_add(&catalog->archs, arch, err)) {
         entry_unref(catalog, entry);
         return NULL;
     }
-    entry->folder->arch = arch;
-    return entry;
+    snprintf(arch->name, sizeof arch->name, "%s", name);
+    arch->entry = entry;
+    return entry->folder->arch = STEAL(arch);
 }
 
 /* Leaves `args` NULL if the path is no kernel's. */
@@ -218,8 +225,13 @@ struct entry *entry_make_kernel(struct catalog *catalog, const char *stem, struc
     struct entry *entry = entry_find(catalog, solver, file.text);
     entry = entry ? entry_ref(entry) : add_child(catalog, solver, file.text, args, err);
     entry_unref(catalog, solver);
-    if (!entry || entry->args)
+    if (!entry)
+        return NULL;
+    if (entry->args) {
+        if (stem_is_cut(span_of(stem)))
+            entry_hold_name(catalog, entry);
         return entry;
+    }
     entry_unref(catalog, entry);
     return fail_null_at(err, EEXIST, file.text, "a plain file has taken this kernel's path");
 }
@@ -253,12 +265,29 @@ struct entry *entry_ref(struct entry *entry)
     return entry;
 }
 
+static const struct kernel_name *overlong_name(struct catalog *catalog, const struct entry *entry)
+{
+    struct span stem, digest;
+    return naming_split(entry->name, &stem, &digest) && stem_is_cut(stem)
+               ? keys_find_name(catalog, stem)
+               : NULL;
+}
+
+void entry_hold_name(struct catalog *catalog, struct entry *entry)
+{
+    const struct kernel_name *name = entry->holds_name ? NULL : overlong_name(catalog, entry);
+    name_ref(name);
+    entry->holds_name |= name != NULL;
+}
+
 void entry_unref(struct catalog *catalog, struct entry *entry)
 {
     while (entry && --entry->references == 0 && entry->kind == ENTRY_ABSENT) {
         struct entry *parent = entry->parent;
         table_remove(&catalog->entries, entry);
         leave_lists(entry);
+        args_unref(catalog, entry->args);
+        name_unref(catalog, entry->holds_name ? overlong_name(catalog, entry) : NULL);
         free_entry(entry);
         entry = parent;
     }
@@ -278,8 +307,10 @@ static void count_in_parent(struct entry *entry, enum entry_kind was)
     folder->subfolders += (uint32_t)((entry->kind == ENTRY_DIRECTORY) - (was == ENTRY_DIRECTORY));
 }
 
-void entry_settle(struct catalog *catalog, struct entry *entry)
+void entry_changed(struct catalog *catalog, struct entry *entry, const void *actor)
 {
+    if (entry->args)
+        entry->args->arch->generation++;
     for (bool changed = true; changed; entry = entry->parent) {
         enum entry_kind was = entry->kind;
         entry->kind = (uint8_t)kind_of(entry);
@@ -289,9 +320,75 @@ void entry_settle(struct catalog *catalog, struct entry *entry)
             count_in_parent(entry, was);
             entry->parent->meta.mtime = entry->meta.mtime;
         }
+        if (catalog->old_observer)
+            catalog->old_observer(catalog->observer_context, entry);
         if (catalog->observer)
-            catalog->observer(catalog->observer_context, entry);
+            catalog->observer(catalog->observer_context, entry, actor);
     }
+}
+
+void entry_create_file(struct catalog *catalog, struct entry *entry, const void *actor)
+{
+    entry->unsaved = true;
+    entry_changed(catalog, entry, actor);
+}
+
+void entry_create_directory(struct catalog *catalog, struct entry *entry, mode_t mode,
+                            const void *actor)
+{
+    entry->folder->kept = true;
+    entry_changed(catalog, entry, actor);
+    entry->meta.mode = mode & 07777;
+}
+
+void entry_abandon_file(struct catalog *catalog, struct entry *entry)
+{
+    entry->unsaved = false;
+    entry->meta = entry_fresh_meta(catalog, ENTRY_FILE);
+    entry_changed(catalog, entry, NULL);
+}
+
+void entry_vacate(struct entry *entry)
+{
+    entry->unsaved = false;
+    if (entry->folder)
+        entry->folder->kept = false;
+    /* As anywhere, a directory outlives its last file. */
+    entry->parent->folder->kept = true;
+}
+
+void entry_move(struct entry *from, struct entry *to, bool is_top)
+{
+    to->unsaved = from->unsaved;
+    from->unsaved = false;
+    if (from->kind == ENTRY_DIRECTORY) {
+        to->folder->kept = true;
+        from->folder->kept = false;
+    }
+    /* The parent stays, unless it moves too. */
+    from->parent->folder->kept |= is_top;
+}
+
+void entry_set_meta(struct entry *entry, struct meta meta)
+{
+    entry->meta = meta;
+}
+
+struct lock *catalog_lock(struct catalog *catalog)
+{
+    return &catalog->lock;
+}
+
+struct entry *catalog_root(const struct catalog *catalog)
+{
+    return catalog->root;
+}
+
+void catalog_set_observer(struct catalog *catalog, entry_observer *observer, void *context)
+{
+    GUARD(&catalog->lock);
+    catalog->observer = observer;
+    catalog->observer_context = context;
 }
 
 struct arch *entry_arch(const struct entry *entry)

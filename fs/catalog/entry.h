@@ -1,18 +1,15 @@
 /*
- * The catalog's namespace: entries, one for each path, and the rows that stand at them.
+ * The catalog's namespace: an entry for each path. fs/tree and fs/image may read the fields here,
+ * in keys.h and in row.h, and change them only through functions.
+ *
  * Everything here needs the catalog's lock, except for reading the fields marked as fixed.
  */
 #pragma once
 
-#include "base/serial_list.h"
+#include "base/lock.h"
 #include "catalog/keys.h"
 #include "catalog/naming.h"
 
-#include <sys/queue.h>
-
-struct catalog;
-struct content;
-struct layer;
 struct node;
 
 /* What stat(2) shows. It holds while the file is unchanged. */
@@ -41,13 +38,17 @@ struct entry {
     struct args *args;           /* fixed; NULL unless this is a kernel's path */
     struct entry_folder *folder; /* NULL until it has been a directory */
     struct row *rows;            /* highest precedence first */
-    struct node *nodes;          /* the tree's */
+    union {
+        void *observer_data; /* the catalog never looks at it */
+        struct node *nodes;
+    };
     struct meta meta;
     uint32_t references;
-    uint16_t veils; /* the tree's */
-    uint8_t kind;   /* an entry_kind, as of entry_settle */
-    bool unsaved;   /* made by a writer that has not stored it yet */
-    char name[];    /* fixed */
+    uint16_t veils;
+    uint8_t kind;        /* an entry_kind, as of entry_changed */
+    bool unsaved : 1;    /* made by a writer that has not stored it yet */
+    bool holds_name : 1; /* see entry_hold_name */
+    char name[];         /* fixed */
 };
 
 enum entry_kind {
@@ -56,31 +57,21 @@ enum entry_kind {
     ENTRY_DIRECTORY
 };
 
-/* A row that is not under one of MIOpen's keys: rocFFT's, or see catalog/private_key.h. Fixed. */
-struct private_key {
-    struct key_hint hint;
-    struct span name, args; /* its key in the store */
-};
+/* Never held across I/O. It needs no lock to ask for these two. The root's children are archs. */
+struct lock *catalog_lock(struct catalog *catalog);
+struct entry *catalog_root(const struct catalog *catalog);
 
-/* One row of one store. Once unlisted it stays readable, through references, while it can. */
-struct row {
-    struct row *next;
-    struct entry *entry;             /* fixed */
-    struct layer *layer;             /* fixed */
-    struct private_key *private_key; /* fixed; NULL if MIOpen can load it */
-    int64_t id;                      /* fixed */
-    LIST_ENTRY(row) in_layer;
-    struct content *cached;
-    struct object_info info; /* fixed once measured */
-    uint32_t references;
-    uint32_t holds;
-    bool listed : 1;
-    bool measured : 1;
-    bool damaged : 1;  /* it has no usable size or md5 */
-    bool reported : 1; /* its damage is in the log */
-    bool loading : 1;
-    bool seen : 1; /* by the scan under way */
-};
+/*
+ * Runs under the lock, after an entry came, went, or had its rows changed. `actor` is what the
+ * caller that made the change passed, or NULL if another program made it.
+ */
+typedef void entry_observer(void *context, struct entry *entry, const void *actor);
+void catalog_set_observer(struct catalog *catalog, entry_observer *observer, void *context);
+typedef void catalog_observer(void *context, struct entry *entry);
+void catalog_observe(struct catalog *catalog, catalog_observer *observer, void *context);
+
+/* The arch of a valid name, made if it is new. Its entry may be absent. */
+struct arch *keys_arch(struct catalog *catalog, const char *name, struct error *err);
 
 /* The child, present or not, or NULL. */
 struct entry *entry_find(struct catalog *catalog, const struct entry *parent, const char *name);
@@ -94,7 +85,7 @@ struct entry *entry_find_kernel(struct catalog *catalog, const char *stem, const
 struct entry *entry_make_kernel(struct catalog *catalog, const char *stem, struct args *args,
                                 struct error *err);
 
-/* A place to stand for one set of args: an entry that is always absent, and has them as `args`. */
+/* The hidden, always absent entry that backs `.miopen/cache/<arch>/<md5>/`. */
 struct entry *entry_find_for_args(struct catalog *catalog, const struct args *args);
 struct entry *entry_make_for_args(struct catalog *catalog, struct args *args, struct error *err);
 
@@ -109,7 +100,26 @@ struct entry *entry_ref(struct entry *entry);
 void entry_unref(struct catalog *catalog, struct entry *entry);
 
 /* Works out the entry's kind after a change, and its parents' too, and tells the observer. */
-void entry_settle(struct catalog *catalog, struct entry *entry);
+void entry_changed(struct catalog *catalog, struct entry *entry, const void *actor);
+#define entry_settle(catalog, entry) entry_changed(catalog, entry, NULL)
+
+/* These make an unsaved file, or an empty directory at an entry that has its `folder`. */
+void entry_create_file(struct catalog *catalog, struct entry *entry, const void *actor);
+void entry_create_directory(struct catalog *catalog, struct entry *entry, mode_t mode,
+                            const void *actor);
+
+/* Gives up an unsaved file: the path shows its top row again, under a new inode number. */
+void entry_abandon_file(struct catalog *catalog, struct entry *entry);
+
+/*
+ * These remove or move an unsaved file or a kept directory, but no row. Follow them with
+ * entry_changed or edit_publish. The target of a directory has its `folder`. `is_top` is false for
+ * what moves along inside a directory.
+ */
+void entry_vacate(struct entry *entry);
+void entry_move(struct entry *from, struct entry *to, bool is_top);
+
+void entry_set_meta(struct entry *entry, struct meta meta);
 
 /* A new inode number, the time now, and the default mode. */
 struct meta entry_fresh_meta(struct catalog *catalog, enum entry_kind kind);
@@ -118,40 +128,8 @@ struct meta entry_fresh_meta(struct catalog *catalog, enum entry_kind kind);
 struct arch *entry_arch(const struct entry *entry);
 void entry_path(const struct entry *entry, struct buffer *path);
 
-enum row_state {
-    ROW_LIVE,
-    ROW_DRAFT,
-    ROW_PLAIN,
-    ROW_ROCFFT, /* "live" to users, as rocFFT would load it; read-only */
-};
-
-enum row_state row_state(const struct row *row);
-const char *row_state_name(enum row_state state);
-
-struct row *row_ref(struct row *row);
-void row_unref(struct catalog *catalog, struct row *row);
-
-/* Whether the row is in its arch's user database, which writes change. */
-bool row_is_user(const struct row *row);
-
-/* The row that MIOpen would load, or NULL. */
-struct row *entry_live_row(const struct entry *entry);
-
-/* Whether a file is there that no write may change or hide. */
-bool entry_is_read_only(const struct entry *entry);
-
-/* Whether programs replace the rows of its store in place. Fixed. */
-bool row_is_changeable(const struct row *row);
-
-/* Whether the two are known to have the same bytes. Either may be NULL. */
-bool row_same_content(const struct row *a, const struct row *b);
-
-/* The store's path as the user knows it. Fixed. */
-const char *row_store_path(const struct row *row);
-
 /* Appends the kernel_name that a kernel's path stands for. False if it is overlong and unknown. */
 bool entry_kernel_name(struct catalog *catalog, const struct entry *entry, struct buffer *name);
 
-/* What is known of a row's key, for a file that moves to another path. */
-bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hint *hint,
-                  struct error *err);
+/* If that name is overlong and known, keeps it known for as long as the entry lasts. */
+void entry_hold_name(struct catalog *catalog, struct entry *entry);

@@ -2,7 +2,86 @@
 
 #include "base/stem.h"
 
-#include <stdio.h>
+/*
+ * Unused keys are remembered up to this size, because `install`, `mv` and linkers unlink a kernel
+ * and then write its path again, and its args decide whether the new file goes live.
+ */
+#define UNUSED_MAX (4 * MIB)
+
+/* Precedes counted args or a counted name in memory, so that those from the arena pay nothing. */
+struct key_count {
+    TAILQ_ENTRY(key_count) in_unused;
+    struct catalog *catalog;
+    size_t references, bytes;
+    bool is_name;
+};
+
+static struct key_count *count_of(const void *key)
+{
+    return (struct key_count *)key - 1;
+}
+
+static void count_up(struct key_count *count)
+{
+    if (count->references++)
+        return;
+    TAILQ_REMOVE(&count->catalog->unused_keys, count, in_unused);
+    count->catalog->unused_key_bytes -= count->bytes;
+}
+
+static void count_down(struct catalog *catalog, struct key_count *count)
+{
+    if (--count->references)
+        return;
+    TAILQ_INSERT_TAIL(&catalog->unused_keys, count, in_unused);
+    catalog->unused_key_bytes += count->bytes;
+}
+
+struct args *args_ref(struct args *args)
+{
+    if (args && args->counted)
+        count_up(count_of(args));
+    return args;
+}
+
+void args_unref(struct catalog *catalog, struct args *args)
+{
+    if (args && args->counted)
+        count_down(catalog, count_of(args));
+}
+
+void name_ref(const struct kernel_name *name)
+{
+    if (name && name->counted)
+        count_up(count_of(name));
+}
+
+void name_unref(struct catalog *catalog, const struct kernel_name *name)
+{
+    if (name && name->counted)
+        count_down(catalog, count_of(name));
+}
+
+void args_keep(struct catalog *catalog, struct args *args, bool kept)
+{
+    args_ref(kept ? args : NULL);
+    args_unref(catalog, args->kept ? args : NULL);
+    args->kept = kept;
+}
+
+/* If it is counted, it starts among the unused. */
+static void *allocate_key(struct catalog *catalog, size_t size, bool is_name, struct error *err)
+{
+    if (catalog_is_opening(catalog))
+        return arena_take(&catalog->keys, size, err);
+    struct key_count *count = allocated(malloc(sizeof *count + size), err);
+    if (!count)
+        return NULL;
+    *count = (struct key_count){
+        .catalog = catalog, .references = 1, .bytes = sizeof *count + size, .is_name = is_name};
+    count_down(catalog, count);
+    return count + 1;
+}
 
 static struct span digest_bytes(const struct args *args)
 {
@@ -34,39 +113,56 @@ static bool equal_names(const void *a, const void *b)
 
 bool keys_init(struct catalog *catalog, struct error *err)
 {
+    TAILQ_INIT(&catalog->unused_keys);
     return table_init(&catalog->args, hash_args, equal_args, err) &&
            table_init(&catalog->names, hash_name, equal_names, err);
 }
 
 static void free_args(void *item)
 {
-    serial_list_free(&((struct args *)item)->entries);
+    struct args *args = item;
+    serial_list_free(&args->entries);
+    if (args->counted) {
+        free(args->text);
+        free(count_of(args));
+    }
+}
+
+static void free_name(void *item)
+{
+    if (((struct kernel_name *)item)->counted)
+        free(count_of(item));
+}
+
+/* It is in no table if memory ran out as it was made. */
+static void forget(struct catalog *catalog, struct key_count *count)
+{
+    void *key = count + 1;
+    struct table *table = count->is_name ? &catalog->names : &catalog->args;
+    count_up(count);
+    if (table_find(table, key) == key)
+        table_remove(table, key);
+    if (!count->is_name)
+        serial_list_remove(&((struct args *)key)->arch->args, key);
+    (count->is_name ? free_name : free_args)(key);
+}
+
+void keys_trim(struct catalog *catalog)
+{
+    while (catalog->unused_key_bytes > UNUSED_MAX)
+        forget(catalog, TAILQ_FIRST(&catalog->unused_keys));
 }
 
 void keys_free(struct catalog *catalog)
 {
+    while (catalog->unused_key_bytes)
+        forget(catalog, TAILQ_FIRST(&catalog->unused_keys));
     table_free(&catalog->args, free_args);
-    table_free(&catalog->names, NULL);
+    table_free(&catalog->names, free_name);
     arena_free(&catalog->keys);
     for (size_t i = 0; i < catalog->archs.count; i++)
         serial_list_free(&((struct arch *)catalog->archs.items[i])->args);
     vector_free_items(&catalog->archs);
-}
-
-struct arch *keys_arch(struct catalog *catalog, const char *name, struct error *err)
-{
-    struct entry *entry = entry_find(catalog, catalog->root, name);
-    if (entry)
-        return entry->folder->arch;
-    struct arch *arch = calloc(1, sizeof *arch);
-    if (!vector_adopt(&catalog->archs, arch, err))
-        return NULL;
-    snprintf(arch->name, sizeof arch->name, "%s", name);
-    arch->entry = entry_make_arch(catalog, arch, err);
-    if (arch->entry)
-        return arch;
-    free(catalog->archs.items[--catalog->archs.count]);
-    return NULL;
 }
 
 static struct args *find_args(struct catalog *catalog, struct arch *arch, struct md5 md5,
@@ -81,10 +177,11 @@ static struct args *make_args(struct catalog *catalog, struct arch *arch, struct
     struct args *found = find_args(catalog, arch, md5, digits);
     if (found)
         return found;
-    struct args *args = arena_take(&catalog->keys, sizeof *args, err);
+    struct args *args = allocate_key(catalog, sizeof *args, false, err);
     if (!args)
         return NULL;
-    *args = (struct args){catalog->next_serial++, arch, .md5 = md5, .digits = digits};
+    *args = (struct args){catalog->next_serial++, arch, .md5 = md5, .digits = digits,
+                          .counted = !catalog_is_opening(catalog)};
     if (!serial_list_add(&arch->args, args, err))
         return NULL;
     if (table_add(&catalog->args, args, err))
@@ -128,6 +225,11 @@ struct args *keys_learn_md5(struct catalog *catalog, struct arch *arch, struct m
 struct args *keys_learn_args(struct catalog *catalog, struct arch *arch, struct span text,
                              struct md5 md5, struct error *err)
 {
+    /* If an edit is open, its end does this. */
+    if (catalog->unused_key_bytes > UNUSED_MAX && lock_try(&catalog->write_lock)) {
+        keys_trim(catalog);
+        lock_release(&catalog->write_lock);
+    }
     struct args *args = keys_learn_md5(catalog, arch, md5, err);
     if (!args)
         return NULL;
@@ -135,11 +237,16 @@ struct args *keys_learn_args(struct catalog *catalog, struct arch *arch, struct 
         return fail_null(err, EINVAL, "two different args have the md5 %s", md5_format(md5).text);
     if (args->text)
         return args;
-    args->text = arena_take(&catalog->keys, text.size + 1, err);
+    args->text = args->counted ? allocated(malloc(text.size + 1), err)
+                               : arena_take(&catalog->keys, text.size + 1, err);
     if (!args->text)
         return NULL;
     *(char *)mempcpy(args->text, text.data, text.size) = '\0';
     args->size = (uint32_t)text.size;
+    if (args->counted) {
+        count_of(args_ref(args))->bytes += text.size;
+        args_unref(catalog, args);
+    }
     return args;
 }
 
@@ -159,10 +266,11 @@ const struct kernel_name *keys_learn_name(struct catalog *catalog, struct span n
         return found;
     size_t stem_size = strlen(stem.text) + 1;
     struct kernel_name *known =
-        arena_take(&catalog->keys, sizeof *known + stem_size + name.size, err);
+        allocate_key(catalog, sizeof *known + stem_size + name.size, true, err);
     if (!known)
         return NULL;
     char *strings = (char *)(known + 1);
+    known->counted = !catalog_is_opening(catalog);
     known->stem = memcpy(strings, stem.text, stem_size);
     known->text = (struct span){memcpy(strings + stem_size, name.data, name.size), name.size};
     return table_add(&catalog->names, known, err) ? known : NULL;

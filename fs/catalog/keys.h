@@ -1,7 +1,12 @@
 /*
  * What the catalog knows of keys, apart from any row: archs, sets of args, and names. A path holds
- * only a digest of its args, so this is what lets a written file find its key. All of it is kept
- * until the catalog closes. Everything here needs the catalog's lock.
+ * only a digest of its args, so this is what lets a written file find its key.
+ *
+ * Archs, and all that is learnt while the catalog opens, last until it closes. Later args and names
+ * have reference counts. One without a reference is valid until the catalog's lock is released or
+ * keys_learn_args is called, and in any case while the caller has an edit open.
+ *
+ * Everything here needs the catalog's lock.
  */
 #pragma once
 
@@ -18,7 +23,7 @@ struct arch {
     struct {
         int64_t since, until; /* when writers found its database locked; under the write lock */
     } locked;
-    uint64_t generation;  /* the tree's */
+    uint64_t generation;  /* grows when its kernels change, so that an image is out of date */
     unsigned reported_cu; /* by a program that runs on the GPU, or 0 */
     unsigned store_cu;    /* from a system store's name, or 0 */
 };
@@ -33,7 +38,8 @@ struct args {
     uint32_t size;
     uint8_t digits; /* fixed; all of the md5 if other args had this digest first */
     bool has_md5;
-    bool kept; /* the tree's */
+    bool kept;    /* see args_keep */
+    bool counted; /* fixed; it has a reference count */
 };
 
 static inline struct span args_text(const struct args *args)
@@ -45,6 +51,7 @@ static inline struct span args_text(const struct args *args)
 struct kernel_name {
     struct span text;
     const char *stem;
+    bool counted;
 };
 
 /* What a file carries with it from path to path. It owns nothing. */
@@ -55,8 +62,12 @@ struct key_hint {
     struct gpu_name gpu; /* what it was built for, with FLAW_OTHER_ARCH */
 };
 
-/* The arch of a valid name, made if it is new. Its entry may be absent. */
-struct arch *keys_arch(struct catalog *catalog, const char *name, struct error *err);
+/* NULL is allowed. */
+struct args *args_ref(struct args *args);
+void args_unref(struct catalog *catalog, struct args *args);
+
+/* Kept args have a directory in the cache view, and a reference, even without a file. */
+void args_keep(struct catalog *catalog, struct args *args, bool kept);
 
 /* `md5` is md5_of_args of the text, which the caller works out before it takes the lock. */
 struct args *keys_learn_args(struct catalog *catalog, struct arch *arch, struct span text,

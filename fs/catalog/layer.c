@@ -1,4 +1,4 @@
-/* Opening and dropping the store behind a layer. */
+/* Opening and closing the store behind a layer. */
 #include "catalog/internal.h"
 
 #include "base/log.h"
@@ -55,8 +55,8 @@ struct clue {
     bool has_rows;
 };
 
-static bool take_arch_from_note(void *context, const struct store_key *key,
-                                const struct object_info *info, struct error *err)
+static bool take_arch_from_private_key(void *context, const struct store_key *key,
+                                       const struct object_info *info, struct error *err)
 {
     (void)info;
     struct clue *clue = context;
@@ -70,14 +70,14 @@ static bool take_arch_from_note(void *context, const struct store_key *key,
 
 static bool find_target(struct layer *layer, struct error *err)
 {
-    if (!store_has_one_arch(layer->store) ||
+    if (!store_traits(layer->store)->one_arch ||
         target_of_store(layer->store, layer->path, &layer->target, err))
         return true;
     /* A user database under any name may hold only plain files, or nothing yet. */
     layer->target = (struct target){0};
     struct clue clue = {.target = &layer->target};
     struct error ignored;
-    bool scanned = store_scan(layer->store, take_arch_from_note, &clue, &ignored);
+    bool scanned = store_scan(layer->store, take_arch_from_private_key, &clue, &ignored);
     return layer->target.arch[0] || (layer->user && scanned && !clue.has_rows);
 }
 
@@ -85,9 +85,17 @@ static bool may_pass(const struct layer *layer, const struct error *err)
 {
     /* MIOpen makes its database empty, and the first commit may not change the file's stamp. */
     return err->code == EBUSY || err->code == ESTALE || err->code == ENOMEM ||
-           err->code == EMFILE || err->code == ENFILE ||
-           (layer->user &&
-            (err->cause == CAUSE_EMPTY || (err->cause == CAUSE_UNREADABLE && err->code != EACCES)));
+           err->code == EMFILE || err->code == ENFILE || layer->blank ||
+           (layer->user && err->cause == CAUSE_UNREADABLE && err->code != EACCES);
+}
+
+static void layer_free(struct layer *layer)
+{
+    store_close(layer->store);
+    free(layer->path);
+    free(layer->real);
+    free(layer->problem);
+    free(layer);
 }
 
 struct layer *layer_open(struct catalog *catalog, const struct source_file *file, bool user,
@@ -100,74 +108,40 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
     layer->user = user;
     layer->changeable = user || path_has_extension(file->path, ".ukdb");
     layer->stamp = file->stamp;
-    layer->size = file->stamp.size;
+    layer->replaceable = file->replaceable && !user;
     layer->path = allocated(strdup(file->path), err);
     layer->real = allocated(strdup(file->real), err);
     if (!layer->path || !layer->real) {
-        layer_unref(layer);
+        layer_free(layer);
         return NULL;
     }
     layer->store = user ? open_user_store(catalog, layer, file, err) : source_open_store(file, err);
     if (catalog->salvage)
         reopen_for_salvage(layer, err);
-    layer->changeable |= layer->store && store_format(layer->store) == STORE_ROCFFT;
+    layer->changeable |= layer->store && store_traits(layer->store)->edited_in_place;
     if (layer->store && find_target(layer, err))
         return layer;
     store_close(STEAL(layer->store));
     layer_set_problem(layer, err);
+    layer->blank = err->cause == CAUSE_EMPTY && (user || (layer->changeable && catalog->no_wait));
     layer->retry = may_pass(layer, err);
-    layer->blank = user && err->cause == CAUSE_EMPTY;
     return layer;
 }
 
-void layer_unref(struct layer *layer)
+void layer_unref(struct catalog *catalog, struct layer *layer)
 {
-    if (--layer->references)
-        return;
-    store_close(layer->store);
-    free(layer->path);
-    free(layer->real);
-    free(layer->problem);
-    free(layer);
+    if (--layer->references == 0)
+        SLIST_INSERT_HEAD(&catalog->dead_layers, layer, in_dead);
 }
 
-void layer_choose(struct catalog *catalog, struct layer *layer, bool chosen)
+void layers_close_dead(struct catalog *catalog)
 {
-    GUARD(&catalog->lock);
-    if (layer->chosen == chosen)
-        return;
-    layer->chosen = chosen;
-    /* Listing a row again puts it at the head of the layer's list, behind this walk. */
-    for (struct row *row = LIST_FIRST(&layer->rows), *next; row; row = next) {
-        next = LIST_NEXT(row, in_layer);
-        struct row *before = row_ref(row->entry->rows);
-        row_unlist(catalog, row_ref(row));
-        row_list(row);
-        rows_changed(catalog, row->entry, before, true);
-        row_unref(catalog, row);
+    lock_take(&catalog->lock);
+    struct layer *layer = SLIST_FIRST(&catalog->dead_layers);
+    SLIST_INIT(&catalog->dead_layers);
+    lock_release(&catalog->lock);
+    for (struct layer *next; layer; layer = next) {
+        next = SLIST_NEXT(layer, in_dead);
+        layer_free(layer);
     }
-}
-
-static bool drop_one_row(struct catalog *catalog, struct layer *layer)
-{
-    GUARD(&catalog->lock);
-    struct row *row = LIST_FIRST(&layer->rows);
-    if (row)
-        row_remove(catalog, row);
-    return row != NULL;
-}
-
-void layer_drop(struct catalog *catalog, struct layer *layer)
-{
-    if (layer->store)
-        store_retire(layer->store);
-    while (drop_one_row(catalog, layer))
-        continue;
-    GUARD(&catalog->lock);
-    layer->chosen = false;
-    if (layer->shown_arch) {
-        layer->shown_arch->entry->folder->occupants--;
-        entry_settle(catalog, layer->shown_arch->entry);
-    }
-    layer_unref(layer);
 }

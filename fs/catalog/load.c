@@ -12,7 +12,7 @@ struct load {
     struct catalog *catalog;
     struct layer *layer;
     struct arch *arch; /* of the last row */
-    struct args *args; /* likewise: neighbours often share them, and md5 is the main cost */
+    struct args *args; /* likewise, with a reference: neighbours share them, and md5 is slow */
     struct span args_text;
     size_t skipped;
     struct error why_skipped;
@@ -34,7 +34,7 @@ static bool find_arch(struct load *load, const struct store_key *key, struct err
     char text[ARCH_SIZE] = {0};
     memcpy(text, name.data, name.size);
     GUARD(&load->catalog->lock);
-    load->args = NULL;
+    args_unref(load->catalog, STEAL(load->args));
     load->arch = keys_arch(load->catalog, text, err);
     if (load->arch && !load->layer->user && load->layer->target.cu)
         load->arch->store_cu = load->layer->target.cu;
@@ -50,7 +50,8 @@ static bool place_kernel(struct load *load, const struct store_key *key, struct 
     struct md5 md5 = same_args ? (struct md5){0} : md5_of_args(load->arch->name, key->args);
     GUARD(&catalog->lock);
     if (!same_args) {
-        load->args = keys_learn_args(catalog, load->arch, key->args, md5, err);
+        args_unref(catalog, load->args);
+        load->args = args_ref(keys_learn_args(catalog, load->arch, key->args, md5, err));
         load->args_text = args_text(load->args);
     }
     if (!load->args ||
@@ -60,27 +61,25 @@ static bool place_kernel(struct load *load, const struct store_key *key, struct 
     return place->entry != NULL;
 }
 
-static bool place_note(struct load *load, const struct store_key *key, struct place *place,
-                       struct error *err)
+static bool place_private(struct load *load, const struct store_key *key, struct place *place,
+                          struct error *err)
 {
     struct catalog *catalog = load->catalog;
     AUTO(private_key_fields_free) struct private_key_fields fields = {0};
     if (!private_key_parse(key, &fields, err))
         return false;
     GUARD(&catalog->lock);
-    AUTO_FREE struct private_key *private_key =
-        private_key_restore(catalog, load->arch, key, &fields, err);
-    if (!private_key)
+    place->private_key = private_key_restore(catalog, load->arch, key, &fields, err);
+    if (!place->private_key)
         return false;
     place->entry = entry_make_path(catalog, load->arch->entry, buffer_span(&fields.path), err);
     if (!place->entry && err->code != ENOMEM)
         return fail(err, EINVAL, "a %s row whose path is not valid", PRIVATE_KEY_PREFIX);
-    place->private_key = place->entry ? STEAL(private_key) : NULL;
     return place->entry != NULL;
 }
 
-static bool place_rocfft(struct load *load, const struct store_key *key, struct place *place,
-                         struct error *err)
+static bool place_foreign(struct load *load, const struct store_key *key, struct place *place,
+                          struct error *err)
 {
     /* These names have no ".o", and are not to be marked for it. */
     AUTO_BUFFER struct buffer name = {0};
@@ -88,14 +87,13 @@ static bool place_rocfft(struct load *load, const struct store_key *key, struct 
     buffer_add_text(&name, ".o");
     struct file_name file = naming_file(stem_of(buffer_span(&name)).text,
                                         md5_of_args(load->arch->name, key->args), DIGEST_DIGITS);
-    AUTO_FREE struct private_key *private_key =
-        buffer_ok(&name, err) ? private_key_of(key, err) : NULL;
+    place->private_key = buffer_ok(&name, err) ? private_key_of(key, err) : NULL;
     GUARD(&load->catalog->lock);
+    const char *folder = store_traits(load->layer->store)->directory;
     struct entry *directory =
-        private_key ? entry_make(load->catalog, load->arch->entry, "rocFFT", err) : NULL;
+        place->private_key ? entry_make(load->catalog, load->arch->entry, folder, err) : NULL;
     place->entry = directory ? entry_make(load->catalog, directory, file.text, err) : NULL;
     entry_unref(load->catalog, directory);
-    place->private_key = place->entry ? STEAL(private_key) : NULL;
     return place->entry != NULL;
 }
 
@@ -104,10 +102,10 @@ static bool find_place(struct load *load, const struct store_key *key, struct pl
 {
     if (!find_arch(load, key, err))
         return false;
-    if (store_format(load->layer->store) == STORE_ROCFFT)
-        return place_rocfft(load, key, place, err);
-    return (span_starts(key->args, PRIVATE_KEY_PREFIX) ? place_note : place_kernel)(load, key,
-                                                                                    place, err);
+    if (store_traits(load->layer->store)->directory)
+        return place_foreign(load, key, place, err);
+    return (span_starts(key->args, PRIVATE_KEY_PREFIX) ? place_private : place_kernel)(load, key,
+                                                                                       place, err);
 }
 
 static struct row *find_row(const struct load *load, const struct place *place, int64_t id)
@@ -141,7 +139,7 @@ static bool has_info(const struct row *row, const struct object_info *info)
     return row->info.size == info->size && md5_equal(row->info.md5, info->md5);
 }
 
-/* NULL `info` with `measured` mean damage. */
+/* A NULL `info` with `measured` means damage. */
 static bool record(struct load *load, struct place *place, int64_t id, bool measured,
                    const struct object_info *info, struct error *err)
 {
@@ -152,7 +150,8 @@ static bool record(struct load *load, struct place *place, int64_t id, bool meas
         old->seen = true;
         return true;
     }
-    struct row *row = row_new(place->entry, load->layer, id, STEAL(place->private_key), err);
+    struct row *row =
+        row_new(catalog, place->entry, load->layer, id, STEAL(place->private_key), err);
     if (!row)
         return false;
     if (measured)
@@ -162,7 +161,7 @@ static bool record(struct load *load, struct place *place, int64_t id, bool meas
     if (old)
         row_unlist(catalog, old);
     row_list(row);
-    rows_changed(catalog, place->entry, before, true);
+    rows_changed(catalog, place->entry, before, true, NULL);
     row_unref(catalog, row);
     return true;
 }
@@ -177,7 +176,8 @@ static bool measure_and_record(struct load *load, const struct store_key *key,
     if (store_measure(load->layer->store, key, &found, err))
         return record(load, place, key->id, true, &found, err);
     /* Within one snapshot, a row can be missing only through damage. */
-    return (is_damage(err) || err->code == ESTALE) && record(load, place, key->id, true, NULL, err);
+    return (store_error_is_damage(err) || err->code == ESTALE) &&
+           record(load, place, key->id, true, NULL, err);
 }
 
 static bool visit(void *context, const struct store_key *key, const struct object_info *info,
@@ -185,22 +185,22 @@ static bool visit(void *context, const struct store_key *key, const struct objec
 {
     struct load *load = context;
     struct place place = {0};
-    if (!find_place(load, key, &place, err)) {
-        if (load->skipped++ == 0)
-            load->why_skipped = *err;
-        return err->code != ENOMEM;
-    }
-    bool recorded = measure_and_record(load, key, info, &place, err);
-    free(place.private_key);
+    bool placed = find_place(load, key, &place, err);
+    if (!placed && load->skipped++ == 0)
+        load->why_skipped = *err;
+    bool go_on = placed ? measure_and_record(load, key, info, &place, err) : err->code != ENOMEM;
     GUARD(&load->catalog->lock);
+    private_key_free(load->catalog, place.private_key);
     entry_unref(load->catalog, place.entry);
-    return recorded;
+    return go_on;
 }
 
-static void finish_rows(struct catalog *catalog, struct layer *layer, bool drop_unseen)
+static void finish_rows(struct load *load, bool drop_unseen)
 {
+    struct catalog *catalog = load->catalog;
     GUARD(&catalog->lock);
-    for (struct row *row = LIST_FIRST(&layer->rows), *next; row; row = next) {
+    args_unref(catalog, load->args);
+    for (struct row *row = LIST_FIRST(&load->layer->rows), *next; row; row = next) {
         next = LIST_NEXT(row, in_layer);
         if (row->seen || !drop_unseen)
             row->seen = false;
@@ -219,7 +219,7 @@ static bool show_arch(struct load *load, struct error *err)
     GUARD(&load->catalog->lock);
     load->layer->shown_arch = load->arch;
     load->arch->entry->folder->occupants++;
-    entry_settle(load->catalog, load->arch->entry);
+    entry_changed(load->catalog, load->arch->entry, NULL);
     return true;
 }
 
@@ -228,8 +228,9 @@ bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
     struct load load = {.catalog = catalog, .layer = layer};
     bool whole = show_arch(&load, err) && store_scan(layer->store, visit, &load, err);
     bool damaged = !whole && err->code == EIO && err->cause == CAUSE_DAMAGED;
-    finish_rows(catalog, layer, whole || damaged);
+    finish_rows(&load, whole || damaged);
     layer->needs_scan = !whole && !damaged;
+    layer->locked = !whole && err->code == EBUSY;
     layer->edited_at = clock_steady();
     if (damaged && !layer->problem) {
         error_remedy(err, "the kernels that can be reached are served; restore it from a copy");
@@ -241,4 +242,45 @@ bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
                     error_message(&load.why_skipped).text);
     layer->skipped = load.skipped;
     return !layer->needs_scan;
+}
+
+void layer_choose(struct catalog *catalog, struct layer *layer, bool chosen)
+{
+    GUARD(&catalog->lock);
+    if (layer->chosen == chosen)
+        return;
+    layer->chosen = chosen;
+    /* Listing a row again puts it at the head of the layer's list, behind this walk. */
+    for (struct row *row = LIST_FIRST(&layer->rows), *next; row; row = next) {
+        next = LIST_NEXT(row, in_layer);
+        struct row *before = row_ref(row->entry->rows);
+        row_unlist(catalog, row_ref(row));
+        row_list(row);
+        rows_changed(catalog, row->entry, before, true, NULL);
+        row_unref(catalog, row);
+    }
+}
+
+static bool drop_one_row(struct catalog *catalog, struct layer *layer)
+{
+    GUARD(&catalog->lock);
+    struct row *row = LIST_FIRST(&layer->rows);
+    if (row)
+        row_remove(catalog, row);
+    return row != NULL;
+}
+
+void layer_drop(struct catalog *catalog, struct layer *layer)
+{
+    if (layer->store)
+        store_retire(layer->store);
+    while (drop_one_row(catalog, layer))
+        continue;
+    GUARD(&catalog->lock);
+    layer->chosen = false;
+    if (layer->shown_arch) {
+        layer->shown_arch->entry->folder->occupants--;
+        entry_changed(catalog, layer->shown_arch->entry, NULL);
+    }
+    layer_unref(catalog, layer);
 }

@@ -2,6 +2,7 @@
 
 #include "base/bounds.h"
 #include "base/text.h"
+#include "catalog/internal.h"
 
 static const char *const flaw_names[] = {
     [FLAW_CUT] = "cut", [FLAW_NOT_CODE] = "not-code", [FLAW_OTHER_ARCH] = "other-arch"};
@@ -82,9 +83,20 @@ static struct private_key *allocate(struct span name, struct span args, const st
         return NULL;
     char *strings = (char *)(private_key + 1);
     private_key->hint = *hint;
+    args_ref(hint->args);
+    name_ref(hint->name);
     private_key->name = (struct span){memcpy(strings, name.data, name.size), name.size};
     private_key->args = (struct span){memcpy(strings + name.size, args.data, args.size), args.size};
     return private_key;
+}
+
+void private_key_free(struct catalog *catalog, struct private_key *private_key)
+{
+    if (!private_key)
+        return;
+    args_unref(catalog, private_key->hint.args);
+    name_unref(catalog, private_key->hint.name);
+    free(private_key);
 }
 
 struct private_key *private_key_of(const struct store_key *key, struct error *err)
@@ -131,11 +143,6 @@ struct private_key *private_key_restore(struct catalog *catalog, struct arch *ar
                                         const struct private_key_fields *fields, struct error *err)
 {
     struct key_hint hint = {.flaw = fields->flaw, .gpu = fields->gpu};
-    if (fields->name.data) {
-        hint.name = keys_learn_name(catalog, buffer_span(&fields->name), err);
-        if (!hint.name)
-            return NULL;
-    }
     struct span text = buffer_span(&fields->args);
     if (fields->args.data)
         hint.args = keys_learn_args(catalog, arch, text, md5_of_args(arch->name, text), err);
@@ -143,5 +150,10 @@ struct private_key *private_key_restore(struct catalog *catalog, struct arch *ar
         hint.args = keys_learn_md5(catalog, arch, fields->md5, err);
     if (!hint.args && (fields->args.data || fields->has_md5))
         return NULL;
+    if (fields->name.data) {
+        hint.name = keys_learn_name(catalog, buffer_span(&fields->name), err);
+        if (!hint.name)
+            return NULL;
+    }
     return allocate(key->name, key->args, &hint, err);
 }

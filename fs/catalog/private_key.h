@@ -9,9 +9,8 @@
  */
 #pragma once
 
-#include "catalog/entry.h"
+#include "catalog/row.h"
 
-#define PRIVATE_KEY_PREFIX "kdbfs:"
 #define PRIVATE_KEY_VERSION_PREFIX PRIVATE_KEY_PREFIX "1:"
 
 /* A decoded kernel_args. A field that was absent has no data. */
@@ -29,13 +28,15 @@ void private_key_fields_free(struct private_key_fields *fields);
 bool private_key_parse(const struct store_key *key, struct private_key_fields *fields,
                        struct error *err);
 
-/* Appends the kernel_name of the notes at `entry`. Needs no lock. */
+/* Appends the kernel_name of the private rows at `entry`. Needs no lock. */
 void private_key_name(const struct entry *entry, struct buffer *name);
 
 /* Just a stored key, with an empty hint: for rows of other formats. Needs no lock. */
 struct private_key *private_key_of(const struct store_key *key, struct error *err);
 
-/* The rest need the catalog's lock. A note is one allocation, for free. */
+/* The rest need the catalog's lock. A private key has references to what its hint names. */
+
+void private_key_free(struct catalog *catalog, struct private_key *private_key);
 
 /* For a file that is about to be stored. */
 struct private_key *private_key_compose(const struct entry *entry, const struct key_hint *hint,

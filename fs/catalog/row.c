@@ -1,12 +1,13 @@
 /* Rows: their order at an entry, and their lifetime. */
 #include "catalog/internal.h"
+#include "catalog/private_key.h"
 
-struct row *row_new(struct entry *entry, struct layer *layer, int64_t id,
+struct row *row_new(struct catalog *catalog, struct entry *entry, struct layer *layer, int64_t id,
                     struct private_key *private_key, struct error *err)
 {
     struct row *row = allocated(malloc(sizeof *row), err);
     if (!row) {
-        free(private_key);
+        private_key_free(catalog, private_key);
         return NULL;
     }
     *row = (struct row){.entry = entry_ref(entry),
@@ -32,9 +33,21 @@ void row_unref(struct catalog *catalog, struct row *row)
     if (row->cached)
         cache_evict(&catalog->cache, row->cached);
     entry_unref(catalog, row->entry);
-    layer_unref(row->layer);
-    free(row->private_key);
+    layer_unref(catalog, row->layer);
+    private_key_free(catalog, row->private_key);
     free(row);
+}
+
+void row_hold(struct catalog *catalog, struct row *row)
+{
+    if (row->holds++ == 0 && row->cached)
+        cache_put(&catalog->cache, row, row->cached, false);
+}
+
+void row_release(struct catalog *catalog, struct row *row)
+{
+    if (--row->holds == 0 && row->cached)
+        cache_put(&catalog->cache, row, row->cached, true);
 }
 
 bool row_outranks(const struct row *row, const struct row *other)
@@ -73,7 +86,8 @@ void row_unlist(struct catalog *catalog, struct row *row)
     row_unref(catalog, row);
 }
 
-void rows_changed(struct catalog *catalog, struct entry *entry, struct row *before, bool replaced)
+void rows_changed(struct catalog *catalog, struct entry *entry, struct row *before, bool replaced,
+                  const void *actor)
 {
     catalog->stats.kernels += (uint64_t)((entry->rows != NULL) - (before != NULL));
     if (replaced && entry->kind == ENTRY_FILE && entry->rows &&
@@ -81,7 +95,7 @@ void rows_changed(struct catalog *catalog, struct entry *entry, struct row *befo
         entry->meta = entry_fresh_meta(catalog, ENTRY_FILE);
         entry->parent->meta.mtime = entry->meta.mtime;
     }
-    entry_settle(catalog, entry);
+    entry_changed(catalog, entry, actor);
     row_unref(catalog, before);
 }
 
@@ -90,7 +104,7 @@ void row_remove(struct catalog *catalog, struct row *row)
     struct entry *entry = entry_ref(row->entry);
     struct row *before = row_ref(entry->rows);
     row_unlist(catalog, row);
-    rows_changed(catalog, entry, before, true);
+    rows_changed(catalog, entry, before, true, NULL);
     entry_unref(catalog, entry);
 }
 
@@ -112,7 +126,7 @@ bool row_same_content(const struct row *a, const struct row *b)
 
 enum row_state row_state(const struct row *row)
 {
-    if (store_format(row->layer->store) == STORE_ROCFFT)
+    if (store_traits(row->layer->store)->directory)
         return ROW_ROCFFT;
     return !row->private_key ? ROW_LIVE : row->entry->args ? ROW_DRAFT : ROW_PLAIN;
 }
@@ -148,6 +162,11 @@ bool row_is_changeable(const struct row *row)
 const char *row_store_path(const struct row *row)
 {
     return row->layer->path;
+}
+
+const struct stamp *row_store_stamp(const struct row *row)
+{
+    return &row->layer->stamp;
 }
 
 bool row_key(struct catalog *catalog, const struct row *row, struct store_key *key,

@@ -1,15 +1,13 @@
-/* Keeps a list of layers in step with a list of files. */
 #include "catalog/internal.h"
 
 #include "base/log.h"
-#include "base/path.h"
 
 /* One file of the new list. */
 struct slot {
     const struct source_file *file;
     struct layer *old; /* at the same path, or NULL */
     bool reused;
-    bool vanished; /* a pack that went before it could be read */
+    bool vanished; /* a replaceable file that went before it could be read */
 };
 
 /* Both lists are in the same order, so the search starts after the last match. */
@@ -26,13 +24,17 @@ static struct layer *find_layer(const struct stack *stack, const char *path, siz
     return NULL;
 }
 
+struct layer *stack_find(const struct stack *stack, const char *path)
+{
+    return find_layer(stack, path, &(size_t){0});
+}
+
 static bool is_current(struct layer *layer, const struct source_file *file)
 {
     if (layer->retry || layer->absences || strcmp(layer->real, file->real) != 0)
         return false;
     if (!layer->store || !store_is_shared(layer->store))
         return stamp_equal(&layer->stamp, &file->stamp);
-    layer->stamp = file->stamp;
     enum store_change change = store_check(layer->store);
     layer->needs_scan |= change == STORE_EDITED;
     /* The first rows of a database with no arch in its name tell which it is. */
@@ -60,7 +62,7 @@ static void rank_layers(struct catalog *catalog, struct stack *stack, const stru
     for (size_t i = 0; i < stack->layers.count; i++) {
         struct layer *layer = stack->layers.items[i];
         layer->leaving = true;
-        layer->absences += !stack->user && layer->store && store_format(layer->store) == STORE_PACK;
+        layer->absences += layer->replaceable && layer->store;
     }
     for (size_t i = 0; i < count; i++) {
         if (slots[i].old) {
@@ -75,7 +77,7 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
 {
     if (!layer->store)
         return false;
-    if (catalog->loading_mtime) {
+    if (catalog_is_opening(catalog)) {
         int64_t mtime = stamp_mtime(&layer->stamp);
         catalog->loading_mtime = mtime ? mtime : 1;
     }
@@ -94,7 +96,7 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
 static void warn_of(const struct layer *layer, const struct layer *old, const struct error *err)
 {
     bool said = old && old->problem && strcmp(old->problem, error_message(err).text) == 0;
-    if (!said && !layer->blank && err->code != ESTALE && err->code != ENOENT)
+    if (!said && !layer->blank)
         log_warning("%s", error_message(err).text);
 }
 
@@ -109,13 +111,17 @@ static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
         if (fill_layer(catalog, layer, err))
             return layer;
     }
-    slot->vanished = layer && (err->code == ENOENT || err->code == ESTALE) &&
-                     path_has_extension(slot->file->path, ".kdbz");
-    if (slot->vanished)
-        layer->retry = true;
-    *fatal = catalog->loading_mtime &&
-             ((slot->file->named && !stack->user && !catalog->salvage) || err->code == ENOMEM);
-    if (layer && !*fatal)
+    bool gone = err->code == ENOENT || err->code == ESTALE;
+    slot->vanished = layer && gone && layer->replaceable;
+    bool awaited = layer && layer->changeable && catalog->no_wait &&
+                   (gone || layer->blank || err->code == EBUSY);
+    if (layer) {
+        layer->awaited = awaited;
+        layer->retry |= slot->vanished || awaited;
+    }
+    bool required = slot->file->named && !stack->user && !catalog->salvage && !awaited;
+    *fatal = catalog_is_opening(catalog) && (required || err->code == ENOMEM || err->code == EINTR);
+    if (layer && !*fatal && !gone && !awaited)
         warn_of(layer, slot->old, err);
     bool keep_old = slot->old && slot->old->store && (!layer || (layer->retry && !layer->blank));
     stack->unsettled |= !layer || keep_old;
@@ -127,6 +133,7 @@ static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
     GUARD(&catalog->lock);
     slot->old->leaving = false;
     slot->old->retry = true;
+    slot->old->locked = err->code == EBUSY;
     return slot->old;
 }
 
@@ -137,7 +144,7 @@ static void count_layers(struct catalog *catalog, const struct vector *layers, i
         if (!layer->store)
             continue;
         catalog->stats.stores += (uint64_t)sign;
-        catalog->stats.store_bytes += (uint64_t)(sign * layer->size);
+        catalog->stats.store_bytes += (uint64_t)(sign * layer->stamp.size);
     }
 }
 
@@ -160,10 +167,10 @@ static void install(struct catalog *catalog, struct stack *stack, struct vector 
 }
 
 /*
- * A listing taken during a compaction can lack both an old pack and the one that took its kernels.
- * So a pack's rows stay until a second listing lacks it too, and all of that one could be opened.
+ * A listing can lack both a replaceable file and the one that took its kernels: see SOURCE_PACKS.
+ * So its rows stay until a second listing lacks it too, and all of that one could be opened.
  */
-static void keep_absent_packs(struct stack *stack, bool vanished, struct vector *layers)
+static void keep_absent_layers(struct stack *stack, bool vanished, struct vector *layers)
 {
     stack->doubtful = vanished;
     for (size_t i = 0; i < stack->layers.count; i++) {
@@ -208,7 +215,7 @@ bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vecto
         if (layers.items[i])
             layers.items[layers.count++] = layers.items[i];
     }
-    keep_absent_packs(stack, vanished, &layers);
+    keep_absent_layers(stack, vanished, &layers);
     install(catalog, stack, &layers);
     return !fatal;
 }
@@ -218,8 +225,13 @@ void stack_scan(struct catalog *catalog, struct stack *stack)
     for (size_t i = 0; i < stack->layers.count; i++) {
         struct layer *layer = stack->layers.items[i];
         struct error err; /* The layer still needs a scan then, and gets it next time. */
-        if (layer->needs_scan && layer->store)
-            layer_scan(catalog, layer, &err);
+        if (!layer->store || !(layer->needs_scan || layer->missed) ||
+            !layer_scan(catalog, layer, &err) || !atomic_exchange(&layer->missed, false))
+            continue;
+        /* It can be read again, so images that lack its rows are out of date. */
+        GUARD(&catalog->lock);
+        if (layer->shown_arch)
+            layer->shown_arch->generation++;
     }
 }
 

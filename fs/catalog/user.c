@@ -1,8 +1,8 @@
-/* Which file in userdb takes each arch's writes, and making it at the first of them. */
-#include "catalog/internal.h"
+#include "catalog/user.h"
 
 #include "base/log.h"
 #include "base/path.h"
+#include "catalog/internal.h"
 #include "store/sqlite/writer.h"
 
 #include <stdio.h>
@@ -37,16 +37,6 @@ static bool choose(struct catalog *catalog, const char *name, struct choice *cho
     return choice->path != NULL;
 }
 
-static struct layer *layer_at(const struct catalog *catalog, const char *path)
-{
-    for (size_t i = 0; i < catalog->user.layers.count; i++) {
-        struct layer *layer = catalog->user.layers.items[i];
-        if (strcmp(layer->path, path) == 0)
-            return layer;
-    }
-    return NULL;
-}
-
 struct layer *user_layer_of_file(const struct catalog *catalog, const struct source_file *file)
 {
     for (size_t i = 0; i < catalog->user.layers.count; i++) {
@@ -58,7 +48,7 @@ struct layer *user_layer_of_file(const struct catalog *catalog, const struct sou
 }
 
 /* `<arch>.ukdb`, which took the writes while no CU count was known. */
-static struct layer *countless_layer(const struct catalog *catalog, const char *arch)
+static struct layer *layer_without_cu(const struct catalog *catalog, const char *arch)
 {
     char name[ARCH_SIZE + sizeof ".ukdb"];
     snprintf(name, sizeof name, "%s.ukdb", arch);
@@ -102,28 +92,28 @@ static bool choose_layers(struct catalog *catalog, struct error *err)
         AUTO(choice_free) struct choice choice = {0};
         if (!choose(catalog, layer->target.arch, &choice, err))
             return false;
-        const struct layer *best = layer_at(catalog, choice.path);
+        const struct layer *best = stack_find(&catalog->user, choice.path);
         if (!best || best->blank)
-            best = countless_layer(catalog, layer->target.arch);
+            best = layer_without_cu(catalog, layer->target.arch);
         layer_choose(catalog, layer, layer == best);
     }
     return true;
 }
 
 /* Returns whether a file went. A failure is tried again later, and loses nothing. */
-static bool adopt_countless_files(struct catalog *catalog)
+static bool adopt_files_without_cu(struct catalog *catalog)
 {
     bool adopted = false;
     for (size_t i = 0; i < catalog->user.layers.count && !catalog->read_only; i++) {
         struct layer *layer = catalog->user.layers.items[i];
-        struct layer *old = layer->chosen ? countless_layer(catalog, layer->target.arch) : NULL;
+        struct layer *old = layer->chosen ? layer_without_cu(catalog, layer->target.arch) : NULL;
         if (!old || old == layer || old->problem || layer->problem)
             continue;
         struct error err;
         if (adopt_rows(old, layer, &err)) {
             log_info("moved the rows of %s into %s, which MIOpen opens", old->path, layer->path);
             adopted = true;
-        } else if (is_damage(&err)) {
+        } else if (store_error_is_damage(&err)) {
             log_warning("cannot move its rows into %s: %s", layer->path, error_message(&err).text);
             layer_set_problem(old, &err);
         }
@@ -131,7 +121,7 @@ static bool adopt_countless_files(struct catalog *catalog)
     return adopted;
 }
 
-static void note_directory(struct catalog *catalog)
+static void record_directory(struct catalog *catalog)
 {
     const char *directory = userdb_directory(catalog->userdb);
     GUARD(&catalog->lock);
@@ -145,10 +135,11 @@ static bool sync_files(struct catalog *catalog, struct error *err)
 {
     bool reshaped = false;
     userdb_refresh(catalog->userdb);
-    note_directory(catalog);
+    record_directory(catalog);
     if (!stack_sync(catalog, &catalog->user, userdb_files(catalog->userdb), &reshaped, err))
         return false;
-    catalog->user_reshaped |= reshaped;
+    if (reshaped)
+        catalog->user_reshaped = true;
     if (reshaped && !same_names(catalog, err))
         catalog->must_choose = true;
     if (catalog->must_choose && !choose_layers(catalog, err))
@@ -163,7 +154,7 @@ bool user_sync(struct catalog *catalog, struct error *err)
         return true;
     if (!sync_files(catalog, err))
         return false;
-    if (!adopt_countless_files(catalog))
+    if (!adopt_files_without_cu(catalog))
         return true;
     stack_scan(catalog, &catalog->user);
     return sync_files(catalog, err);
@@ -181,9 +172,9 @@ static void warn_of_name(const struct catalog *catalog, const struct choice *cho
                     "MIOpen reads the file only if the GPU has as many; set it with -o cu=N",
                     choice->path, choice->target.cu);
     } else if (choice->origin == CU_NONE) {
-        log_warning("writing %s, which MIOpen does not read, because the GPU's CU count is "
-                    "unknown; its rows move when MIOpen's own file appears, or with -o cu=N",
-                    choice->path);
+        log_layout_warning("writing %s, which MIOpen does not read, because the GPU's CU count is "
+                           "unknown; its rows move when MIOpen's own file appears, or with -o cu=N",
+                           choice->path);
     }
 }
 
@@ -208,7 +199,7 @@ bool user_may_write(struct catalog *catalog, const struct arch *arch, struct err
         return true;
     AUTO(choice_free) struct choice choice = {0};
     return choose(catalog, arch->name, &choice, err) &&
-           check_arch(catalog, layer_at(catalog, choice.path), &choice, err);
+           check_arch(catalog, stack_find(&catalog->user, choice.path), &choice, err);
 }
 
 static struct layer *create_layer(struct catalog *catalog, const struct choice *choice,
@@ -217,12 +208,12 @@ static struct layer *create_layer(struct catalog *catalog, const struct choice *
     if (!userdb_create(choice->path, err) || !user_sync(catalog, err))
         return NULL;
     /* Only a file that the listing accepts is written: it leaves out links that others planted. */
-    struct layer *layer = layer_at(catalog, choice->path);
+    struct layer *layer = stack_find(&catalog->user, choice->path);
     if (layer && layer->blank) {
         if (!store_prepare(layer->real, err) || !user_sync(catalog, err))
             return NULL;
         warn_of_name(catalog, choice);
-        layer = layer_at(catalog, choice->path);
+        layer = stack_find(&catalog->user, choice->path);
     }
     if (layer)
         return layer;
@@ -240,11 +231,11 @@ struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struc
     if (!user_sync(catalog, err))
         return NULL;
     struct layer *layer = user_chosen_layer(catalog, arch->name);
-    if (!layer || layer == countless_layer(catalog, arch->name)) {
+    if (!layer || layer == layer_without_cu(catalog, arch->name)) {
         AUTO(choice_free) struct choice choice = {0};
         if (!choose(catalog, arch->name, &choice, err))
             return NULL;
-        layer = layer_at(catalog, choice.path);
+        layer = stack_find(&catalog->user, choice.path);
         if (!check_arch(catalog, layer, &choice, err))
             return NULL;
         if (!layer || layer->blank)
@@ -256,9 +247,9 @@ struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struc
         return fail_null(err, layer->problem_code == ESTALE ? EBUSY : layer->problem_code,
                          "not written: %s", layer->problem ? layer->problem : layer->path);
     /* Rows that are still to be moved here would replace whatever is written now. */
-    const struct layer *countless = countless_layer(catalog, arch->name);
-    if (countless && countless != layer && !countless->problem && layer->chosen)
-        return fail_null_at(err, EBUSY, countless->path, "its rows cannot be moved into %s yet",
+    const struct layer *without_cu = layer_without_cu(catalog, arch->name);
+    if (without_cu && without_cu != layer && !without_cu->problem && layer->chosen)
+        return fail_null_at(err, EBUSY, without_cu->path, "its rows cannot be moved into %s yet",
                             layer->path);
     if (!layer->target.arch[0])
         snprintf(layer->target.arch, ARCH_SIZE, "%s", arch->name);

@@ -1,0 +1,327 @@
+#include "catalog/transaction.h"
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "catalog/internal.h"
+#include "catalog/private_key.h"
+#include "catalog/user.h"
+#include "store/sqlite/writer.h"
+
+#include <stdio.h>
+
+#define PAUSE_MAX (10 * MILLISECOND)
+#define FAILURES_MAX 8
+
+/* What happens at one entry. Everything is allocated before the commit. */
+struct step {
+    struct entry *entry;
+    struct row *row;         /* the new one, or NULL to remove the user's rows */
+    struct content *content; /* its blob, if at hand */
+    struct key_hint hint;
+    bool saves; /* the row has the bytes of the file that is being written there */
+};
+
+struct edit edit_open(struct catalog *catalog)
+{
+    lock_take(&catalog->write_lock);
+    return (struct edit){.catalog = catalog};
+}
+
+void edit_close(struct edit *edit)
+{
+    struct catalog *catalog = edit->catalog;
+    if (edit->layer)
+        store_rollback(edit->layer->store);
+    lock_take(&catalog->lock);
+    for (size_t i = 0; i < edit->steps.count; i++) {
+        struct step *step = edit->steps.items[i];
+        content_unref(step->content);
+        row_unref(catalog, step->row);
+        entry_unref(catalog, step->entry);
+    }
+    keys_trim(catalog);
+    lock_release(&catalog->lock);
+    vector_free_items(&edit->steps);
+    lock_release(&catalog->write_lock);
+}
+
+void edit_catch_up(struct edit *edit)
+{
+    STORE_NO_WAIT;
+    if (edit->layer)
+        stack_scan(edit->catalog, &edit->catalog->user);
+    else
+        refresh_user(edit->catalog);
+}
+
+bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err)
+{
+    if (!catalog_is_writable(catalog))
+        return refuse(err, EROFS);
+    GUARD(&catalog->write_lock);
+    return user_may_write(catalog, arch, err);
+}
+
+void edit_report_cu(struct catalog *catalog, struct arch *arch, unsigned cu)
+{
+    GUARD(&catalog->write_lock);
+    if (arch->reported_cu)
+        return;
+    arch->reported_cu = cu;
+    catalog->must_choose = true;
+}
+
+int64_t edit_deadline(void)
+{
+    return clock_steady() + LOCK_WAIT_SECONDS * SECOND;
+}
+
+static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durable,
+                         struct error *err)
+{
+    STORE_NO_WAIT; /* The caller waits, without the write lock. */
+    struct layer *layer = user_layer(edit->catalog, arch, err);
+    if (!layer)
+        return false;
+    if (!store_begin(layer->store, durable, err)) {
+        layer->retry |= err->code == EIO;
+        return false;
+    }
+    /* Commits to a file that was deleted or replaced meanwhile would succeed, and be lost. */
+    enum store_change change = store_check(layer->store);
+    layer->needs_scan |= change == STORE_EDITED;
+    if (change != STORE_REPLACED) {
+        edit->layer = layer;
+        return true;
+    }
+    store_rollback(layer->store);
+    layer->retry = true;
+    return fail_at(err, EBUSY, layer->path, "it keeps being replaced");
+}
+
+/*
+ * The wait counts from when any writer first met the lock. A program makes several requests, and
+ * the kernel queues some behind others, so each of them must not wait its own full time.
+ */
+static bool has_waited_enough(struct arch *arch, int64_t deadline)
+{
+    int64_t now = clock_steady();
+    if (now - arch->locked.until > SECOND)
+        arch->locked.since = now;
+    arch->locked.until = now;
+    int64_t shared = arch->locked.since + LOCK_WAIT_SECONDS * SECOND;
+    return now + 2 * PAUSE_MAX >= (shared < deadline ? shared : deadline);
+}
+
+bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t deadline,
+                struct error *err)
+{
+    if (!catalog_is_writable(edit->catalog))
+        return refuse(err, EROFS);
+    unsigned failures = 0;
+    for (int64_t pause = MILLISECOND / 8; !try_to_begin(edit, arch, durable, err);) {
+        if (err->code != EBUSY && err->code != ESTALE) {
+            /* An `rm -rf` under way can show as any of these, until it is done. */
+            bool may_pass = err->code == ENOENT || err->code == EIO || err->code == EROFS ||
+                            err->code == ENOMEM;
+            if (!may_pass || ++failures == FAILURES_MAX)
+                return false;
+        } else if (has_waited_enough(arch, deadline)) {
+            error_remedy(err, "gave up after %d s, and nothing was stored", LOCK_WAIT_SECONDS);
+            err->code = EBUSY;
+            return false;
+        }
+        lock_release(&edit->catalog->write_lock);
+        bool slept = interrupt_sleep(pause, err);
+        lock_take(&edit->catalog->write_lock);
+        if (!slept)
+            return false;
+        pause = pause < PAUSE_MAX ? 2 * pause : pause;
+    }
+    arch->locked.until = 0;
+    return true;
+}
+
+/* Under the catalog's lock. */
+static struct step *add_step(struct edit *edit, struct entry *entry, struct error *err)
+{
+    struct step *step = calloc(1, sizeof *step);
+    if (!vector_adopt(&edit->steps, step, err))
+        return NULL;
+    step->entry = entry_ref(entry);
+    return step;
+}
+
+/* Decides the file's state. `private_key` stays NULL if it goes live. Under the catalog's lock. */
+static bool choose_key(struct catalog *catalog, struct entry *entry, struct key_hint hint,
+                       struct private_key **private_key, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    entry_hold_name(catalog, entry);
+    bool named = entry_kernel_name(catalog, entry, &name);
+    if (!buffer_ok(&name, err))
+        return false;
+    if (named && entry->args->text && hint.flaw != FLAW_CUT)
+        return true;
+    /* A path that says more about the key than the hint does has the last word. */
+    if (entry->args && (entry->args->has_md5 || !hint.args)) {
+        hint.args = entry->args;
+        hint.name = named ? keys_learn_name(catalog, buffer_span(&name), err) : NULL;
+        if (named && !hint.name)
+            return false;
+    }
+    *private_key = private_key_compose(entry, &hint, err);
+    return *private_key != NULL;
+}
+
+static struct step *add_row_step(struct edit *edit, struct entry *entry,
+                                 const struct key_hint *hint, struct store_key *key,
+                                 struct buffer *scratch, struct error *err)
+{
+    GUARD(&edit->catalog->lock);
+    struct step *step = add_step(edit, entry, err);
+    struct private_key *private_key = NULL;
+    if (!step || !choose_key(edit->catalog, entry, *hint, &private_key, err))
+        return NULL;
+    step->hint = *hint;
+    step->row = row_new(edit->catalog, entry, edit->layer, 0, private_key, err);
+    return step->row && row_key(edit->catalog, step->row, key, scratch, err) ? step : NULL;
+}
+
+/* By name and not from the catalog, which may not have seen another mount's last draft. */
+static bool delete_private_rows(struct edit *edit, const struct entry *entry,
+                                const struct store_key *keep, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    private_key_name(entry, &name);
+    return buffer_ok(&name, err) && store_delete_prefixed(edit->layer->store, buffer_span(&name),
+                                                          PRIVATE_KEY_VERSION_PREFIX, keep, err);
+}
+
+struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
+                     const struct key_hint *hint, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    struct step *step = add_row_step(edit, to, hint, &key, &scratch, err);
+    if (!step || !store_insert(edit->layer->store, &key, blob, err) ||
+        !delete_private_rows(edit, to, &key, err))
+        return NULL;
+    step->row->id = key.id;
+    step->saves = true;
+    row_set_info(step->row, &blob->info);
+    step->content = content_new(blob, false, err);
+    return step->content ? step->row : NULL;
+}
+
+struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
+                      const struct key_hint *hint, struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    struct step *step = add_row_step(edit, to, hint, &key, &scratch, err);
+    if (!step)
+        return NULL;
+    key.id = from->id;
+    bool same_key =
+        from->entry == to && from->private_key && span_equal(from->private_key->args, key.args);
+    if ((!same_key &&
+         !store_copy(edit->layer->store, &(struct store_key){.id = from->id}, &key, err)) ||
+        !delete_private_rows(edit, to, &key, err) ||
+        (from->entry != to && !edit_remove(edit, from->entry, err)))
+        return NULL;
+    GUARD(&edit->catalog->lock);
+    step->row->id = key.id;
+    if (from->measured)
+        row_set_info(step->row, from->damaged ? NULL : &from->info);
+    if (from->cached) {
+        step->content = from->cached;
+        step->content->references++;
+    }
+    return step->row;
+}
+
+bool edit_remove(struct edit *edit, struct entry *entry, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    struct span args = {NULL, 0};
+    {
+        GUARD(&edit->catalog->lock);
+        if (!add_step(edit, entry, err))
+            return false;
+        if (entry_kernel_name(edit->catalog, entry, &name))
+            args = args_text(entry->args);
+    }
+    return buffer_ok(&name, err) && delete_private_rows(edit, entry, NULL, err) &&
+           (!args.data || store_delete(edit->layer->store, buffer_span(&name), args, err));
+}
+
+static void warn_of_flaw(const struct step *step)
+{
+    if (!step->row || step->row->private_key || step->hint.flaw == FLAW_NONE)
+        return;
+    const char *arch = entry_arch(step->entry)->name;
+    const char *gpu = step->hint.gpu.text[0] ? step->hint.gpu.text : "another GPU";
+    char flaw[2 * ARCH_SIZE + 32] = "not a code object";
+    if (step->hint.flaw == FLAW_OTHER_ARCH)
+        snprintf(flaw, sizeof flaw, "built for %s, not %s", gpu, arch);
+    log_warning("%s/%s/%s: %s; it is live as asked, and MIOpen will fail to load it", arch,
+                step->entry->parent->name, step->entry->name, flaw);
+}
+
+bool edit_db_was_replaced(struct edit *edit)
+{
+    if (!edit->layer)
+        return false;
+    store_rollback(edit->layer->store);
+    enum store_change change = store_check(edit->layer->store);
+    edit->layer->needs_scan |= change == STORE_EDITED;
+    edit->layer->retry |= change == STORE_REPLACED;
+    return change == STORE_REPLACED;
+}
+
+bool edit_commit(struct edit *edit, struct error *err)
+{
+    if (!store_commit(edit->layer->store, err))
+        return false;
+    edit->layer->edited_at = clock_steady();
+    for (size_t i = 0; i < edit->steps.count; i++)
+        warn_of_flaw(edit->steps.items[i]);
+    return true;
+}
+
+static void apply_step(struct catalog *catalog, const struct layer *layer, struct step *step,
+                       const void *actor)
+{
+    struct entry *entry = step->entry;
+    struct row *before = row_ref(entry->rows);
+    bool live_row_stays = step->row && step->row->private_key;
+    for (struct row *row = entry->rows, *next; row; row = next) {
+        next = row->next;
+        if (row->layer == layer && (row->private_key || !live_row_stays))
+            row_unlist(catalog, row);
+    }
+    if (step->content && step->content->row)
+        cache_evict(&catalog->cache, step->content);
+    if (step->content)
+        cache_put(&catalog->cache, step->row, step->content, true);
+    if (step->row)
+        row_list(step->row);
+    entry->unsaved &= !step->saves;
+    rows_changed(catalog, entry, before, !step->row, actor);
+}
+
+void edit_publish(struct edit *edit, const void *actor)
+{
+    watch_schedule_checkpoint(edit->catalog);
+    edit->catalog->stats.commits++;
+    for (size_t i = 0; i < edit->steps.count; i++)
+        apply_step(edit->catalog, edit->layer, edit->steps.items[i], actor);
+}
+
+bool edit_sync(struct edit *edit, const struct arch *arch, struct error *err)
+{
+    const struct layer *layer = user_chosen_layer(edit->catalog, arch->name);
+    return !layer || layer->problem || store_sync(layer->store, err);
+}

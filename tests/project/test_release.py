@@ -29,8 +29,8 @@ RANDOM = re.compile(r"(?<=/tmp/kdb-run\.)\w+|(?<=shared/t/)[^/\s]+(?=\.kdbz)")
 
 
 def read_calls():
-    text = re.sub(r"^#.*", "", Path(__file__).with_name("release_calls.txt").read_text(), flags=re.M)
-    _, *parts = re.split(r"^\[([\w-]+)\]$", text, flags=re.M)
+    text = Path(__file__).with_name("release_calls.txt").read_text()
+    _heading, *parts = re.split(r"^\[([\w-]+)\]$", text, flags=re.M)
     return {name: body.strip().splitlines() for name, body in zip(parts[::2], parts[1::2])}
 
 

@@ -45,36 +45,25 @@ static const struct command *command_named(const char *name, struct error *err)
     return NULL;
 }
 
-static int call_command(const struct command *command, char **words, struct error *err)
+/* `argv` follows the program's name. Sets `*command` once it is known. */
+static int dispatch(int argc, char **argv, const struct command **command, struct error *err)
 {
-    struct call call;
-    if (!call_parse(&call, command, words, err))
-        return EXIT_WRONG_CALL;
-    if (call.help) {
-        command_print_help(command);
-        return EXIT_SUCCESS;
-    }
-    return call.version ? print_version() : command->function(&call, err);
-}
-
-/* Sets `*command` once it is known. */
-static int dispatch(char **words, const struct command **command, struct error *err)
-{
-    if (!words[0]) {
+    if (argc < 1) {
         error_set(err, EINVAL, NULL, "missing COMMAND");
         return EXIT_WRONG_CALL;
     }
-    struct span first = span_of(words[0]);
+    struct span first = span_of(argv[0]);
     if (span_is(first, "--version") || span_is(first, "-V"))
         return print_version();
     bool help = span_is(first, "help") || span_is(first, "--help") || span_is(first, "-h");
-    if (help && !words[1])
+    if (help && argc == 1)
         return print_help();
-    *command = command_named(words[help], err);
-    if (!*command)
+    struct call call = {.help = help};
+    *command = command_named(argv[help], err);
+    if (!*command || (!help && !call_parse(&call, *command, argc, argv, err)))
         return EXIT_WRONG_CALL;
-    if (!help)
-        return call_command(*command, words + 1, err);
+    if (!call.help)
+        return call.version ? print_version() : (*command)->function(&call, err);
     command_print_help(*command);
     return EXIT_SUCCESS;
 }
@@ -83,7 +72,7 @@ int main(int argc, char **argv)
 {
     struct error err = {0};
     const struct command *command = NULL;
-    int status = dispatch(argv + (argc > 0), &command, &err);
+    int status = dispatch(argc - 1, argv + 1, &command, &err);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&err, NULL, "standard output");
         status = EXIT_FAILURE;

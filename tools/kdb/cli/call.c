@@ -3,7 +3,17 @@
 
 #include "base/nearest.h"
 
+#include <getopt.h>
 #include <stdio.h>
+
+/* What getopt_long returns for an operand, and for the first option that has no letter. */
+#define CODE_OPERAND 1
+#define CODE_LONG_ONLY 256
+
+struct getopt_tables {
+    struct option longs[COMMAND_OPTIONS_MAX + 3]; /* the command's, --help, --version, the end */
+    char letters[2 * COMMAND_OPTIONS_MAX + sizeof "-:hV"];
+};
 
 static size_t option_count(const struct command *command)
 {
@@ -13,99 +23,75 @@ static size_t option_count(const struct command *command)
     return count;
 }
 
-static const struct command_option *find_option(const struct command *command, struct span name)
+static struct getopt_tables make_tables(const struct command *command)
 {
-    for (size_t i = 0; i < option_count(command); i++) {
-        if (span_is(name, command->options[i].name))
-            return &command->options[i];
+    /* The "-" yields operands in place, whatever POSIXLY_CORRECT says. The ":" stops messages. */
+    struct getopt_tables tables = {.letters = "-:hV"};
+    size_t count = option_count(command), used = strlen(tables.letters);
+    for (size_t i = 0; i < count; i++) {
+        const struct command_option *option = &command->options[i];
+        int code = option->letter ? option->letter : CODE_LONG_ONLY + (int)i;
+        tables.longs[i] = (struct option){option->name, option->value != NULL, NULL, code};
+        if (option->letter)
+            tables.letters[used++] = option->letter;
+        if (option->letter && option->value)
+            tables.letters[used++] = ':';
     }
-    return NULL;
+    tables.longs[count] = (struct option){"help", optional_argument, NULL, 'h'};
+    tables.longs[count + 1] = (struct option){"version", optional_argument, NULL, 'V'};
+    return tables;
 }
 
-static const struct command_option *find_letter(const struct command *command, char letter)
-{
-    for (size_t i = 0; i < option_count(command); i++) {
-        if (command->options[i].letter == letter)
-            return &command->options[i];
-    }
-    return NULL;
-}
-
-static bool fail_unknown(const struct command *command, const char *word, struct error *err)
+/* `code` is what getopt_long returned for `word`. */
+static bool take_option(struct call *call, const struct option *longs, int code, const char *word,
+                        const char *value, struct error *err)
 {
     struct span typed = {word, strcspn(word, "=")};
     struct nearest nearest = nearest_begin(span_skip(typed, strspn(word, "-")));
-    for (size_t i = 0; i < option_count(command); i++)
-        nearest_offer(&nearest, command->options[i].name);
-    nearest_offer(&nearest, "help");
-    nearest_offer(&nearest, "version");
-    error_set(err, EINVAL, NULL, "unknown option '%.*s'", SPAN_BRIEF(typed));
-    return nearest_suggest(&nearest, "--", err);
-}
-
-/* `attached` is a value in the option's own word, or NULL. Otherwise it takes one from `*rest`. */
-static bool set_option(struct call *call, const struct command_option *option, const char *attached,
-                       char ***rest, struct error *err)
-{
-    const char **slot = &call->values[option - call->command->options];
-    if (!option->value) {
-        *slot = "";
-        return !attached || fail(err, EINVAL, "option '--%s' takes no value", option->name);
+    size_t index = 0;
+    while (longs[index].name && longs[index].val != (code == '?' || code == ':' ? optopt : code))
+        index++;
+    /* No abbreviations: a later option could make one in a script ambiguous. */
+    if (!longs[index].name ||
+        (word[1] == '-' && !span_is(span_skip(typed, 2), longs[index].name))) {
+        for (; longs->name; longs++)
+            nearest_offer(&nearest, longs->name);
+        error_set(err, EINVAL, NULL, "unknown option '%.*s'", SPAN_BRIEF(typed));
+        return nearest_suggest(&nearest, "--", err);
     }
-    *slot = attached;
-    if (!attached && **rest && strcmp(**rest, "--") != 0)
-        *slot = *(*rest)++;
-    return (*slot && **slot) || fail(err, EINVAL, "option '--%s' needs a value: --%s %s",
-                                     option->name, option->name, option->value);
+    call->help |= code == 'h';
+    call->version |= code == 'V';
+    if (index >= option_count(call->command))
+        return true;
+    const struct command_option *option = &call->command->options[index];
+    call->values[index] = option->value ? value : "";
+    if (code == '?')
+        return fail(err, EINVAL, "option '--%s' takes no value", option->name);
+    return !option->value || (code != ':' && value && *value) ||
+           fail(err, EINVAL, "option '--%s' needs a value: --%s %s", option->name, option->name,
+                option->value);
 }
 
-static bool parse_long(struct call *call, const char *word, char ***rest, struct error *err)
+bool call_parse(struct call *call, const struct command *command, int argc, char **argv,
+                struct error *err)
 {
-    struct span value = span_of(word + 2);
-    struct span name = span_split(&value, '=');
-    const struct command_option *option = find_option(call->command, name);
-    if (option)
-        return set_option(call, option, value.data, rest, err);
-    call->help = span_is(name, "help");
-    call->version = span_is(name, "version");
-    return call->help || call->version || fail_unknown(call->command, word, err);
-}
-
-static bool parse_letters(struct call *call, const char *word, char ***rest, struct error *err)
-{
-    for (const char *letter = word + 1; *letter; letter++) {
-        const struct command_option *option = find_letter(call->command, *letter);
-        if (option && option->value)
-            return set_option(call, option, letter[1] ? letter + 1 : NULL, rest, err);
-        if (option)
-            call->values[option - call->command->options] = "";
-        else if (*letter == 'h')
-            call->help = true;
-        else if (*letter == 'V')
-            call->version = true;
-        else
-            return fail_unknown(call->command, word, err);
-    }
-    return true;
-}
-
-bool call_parse(struct call *call, const struct command *command, char **words, struct error *err)
-{
-    *call = (struct call){.command = command, .operands = words};
-    bool options_ended = false;
-    for (char **rest = words; *rest;) {
-        char *word = *rest++;
-        if (options_ended || word[0] != '-' || word[1] == '\0') {
-            call->operands[call->count++] = word;
-            options_ended |= command->takes_command;
-        } else if (strcmp(word, "--") == 0) {
-            options_ended = true;
-        } else if (!(word[1] == '-' ? parse_long : parse_letters)(call, word, &rest, err)) {
+    *call = (struct call){.command = command, .operands = argv + 1};
+    struct getopt_tables tables = make_tables(command);
+    while (!(command->takes_command && call->count)) {
+        int at = optind, code = getopt_long(argc, argv, tables.letters, tables.longs, NULL);
+        if (code == -1)
+            break;
+        /* A "--" by itself ends the options, so it is no option's value. */
+        bool ends = optind == at + 2 && strcmp(argv[at + 1], "--") == 0;
+        if (code == CODE_OPERAND)
+            call->operands[call->count++] = optarg;
+        else if (!take_option(call, tables.longs, code, argv[at], ends ? NULL : optarg, err))
             return false;
-        }
-        if (call->help || call->version)
+        if ((call->help || call->version) && optind > at)
             return true;
     }
+    while (optind < argc)
+        call->operands[call->count++] = argv[optind++];
     call->operands[call->count] = NULL;
     if (call->count > command->max_operands)
         return fail(err, EINVAL, "one argument too many: '%s'",
@@ -116,8 +102,10 @@ bool call_parse(struct call *call, const struct command *command, char **words, 
 
 const char *call_option(const struct call *call, const char *name)
 {
-    const struct command_option *option = find_option(call->command, span_of(name));
-    return option ? call->values[option - call->command->options] : NULL;
+    for (size_t i = 0; i < option_count(call->command); i++)
+        if (strcmp(name, call->command->options[i].name) == 0)
+            return call->values[i];
+    return NULL;
 }
 
 static void print_option(const struct command_option *option)

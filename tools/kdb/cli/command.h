@@ -34,7 +34,7 @@ struct command {
     size_t min_operands, max_operands;
     bool takes_command; /* the first operand ends the options: the rest are that program's */
 
-    /* Returns the exit status. If that is not 0, the text in `err` is printed. */
+    /* Returns the exit status. If that is not 0, `err` is printed if it has a reason. */
     int (*function)(const struct call *call, struct error *err);
 };
 
@@ -42,8 +42,9 @@ struct command {
 #include "kdb/commands/commands.def"
 #undef COMMAND
 
-/* `words` follow the command's name and end with NULL; the operands are moved to their front. */
-bool call_parse(struct call *call, const struct command *command, char **words, struct error *err);
+/* Once in a process. `argv` starts with the command's name; the operands move up behind it. */
+bool call_parse(struct call *call, const struct command *command, int argc, char **argv,
+                struct error *err);
 
 /* The last value given for the option, "" for one that takes none, or NULL if it was not given. */
 const char *call_option(const struct call *call, const char *name);

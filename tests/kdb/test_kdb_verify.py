@@ -19,7 +19,7 @@ def brief(findings):
     return [(finding["path"], finding["effect"]) for finding in findings]
 
 
-def test_sound_stores_pass_and_stay_untouched(kdb, store, samples):
+def test_valid_stores_pass_and_stay_untouched(kdb, store, samples):
     bundles = [samples.conv.but(args=f" -D{name}", code=samples.code(name))
                for name in ("bundle", "bundle_compressed")]
     make_store(store.parent / "gfx942130.ukdb", bundles, "raw")

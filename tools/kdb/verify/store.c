@@ -1,13 +1,12 @@
-/* One store: its database, then every row that can be reached, on all cores. */
-#include "kdb/verify/verify.h"
+#include "kdb/verify/store.h"
 
 #include "base/arena.h"
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/progress.h"
-#include "catalog/private_key.h"
+#include "catalog/query.h"
+#include "kdb/verify/row.h"
 #include "source/folder.h"
-#include "source/unpack.h"
 #include "store/sqlite/check.h"
 
 struct inspection {
@@ -28,27 +27,33 @@ static void inspection_free(struct inspection *inspection)
     arena_free(&inspection->arena);
 }
 
-static bool add(const struct inspection *inspection, struct finding finding, struct error why,
-                struct error *err)
+static const char *arch_of(const struct inspection *inspection, const struct store_key *key)
 {
-    if (why.code == ENOMEM)
+    return !key->arch.data             ? inspection->target.arch
+           : target_is_arch(key->arch) ? key->arch.data
+                                       : "";
+}
+
+/* `key` is NULL for a fault of the whole store. */
+static bool add(const struct inspection *inspection, const struct store_key *key,
+                enum effect effect, struct error why, struct error *err)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    if (key)
+        key_path(inspection->store, key, arch_of(inspection, key), false, &path);
+    if (why.code == ENOMEM || path.failed)
         return fail_memory(err);
-    finding.store = inspection->file->path;
-    if (inspection->store)
-        unpack_rename_error(&why, store_path(inspection->store), finding.store);
-    struct message message = error_message(&why);
-    finding.cause =
-        error_has_reason(&why) ? message.text : "it changed while it was being read; try again";
-    return report_add(inspection->report, &finding, err);
+    if (!error_has_reason(&why))
+        error_set(&why, why.code, NULL, "it changed while it was being read" REMEDY "try again");
+    /* The first file that an error names is the store, which the finding names itself. */
+    *(why.context[0] ? why.context : why.path) = '\0';
+    struct message cause = error_message(&why);
+    report_add(inspection->report, (struct finding){effect, inspection->file->path, cause.text,
+                                                    path.data, key ? key->id : 0});
+    return true;
 }
 
-static bool add_for_store(const struct inspection *inspection, enum effect effect,
-                          const struct error *why, struct error *err)
-{
-    return add(inspection, (struct finding){.effect = effect}, *why, err);
-}
-
-static bool keep_span(struct arena *arena, struct span *span, struct error *err)
+static bool copy_span(struct arena *arena, struct span *span, struct error *err)
 {
     if (!span->data)
         return true;
@@ -61,8 +66,8 @@ static bool keep_span(struct arena *arena, struct span *span, struct error *err)
     return true;
 }
 
-static bool keep_key(void *context, const struct store_key *key, const struct object_info *info,
-                     struct error *err)
+static bool collect_key(void *context, const struct store_key *key, const struct object_info *info,
+                        struct error *err)
 {
     (void)info;
     struct inspection *inspection = context;
@@ -71,9 +76,9 @@ static bool keep_key(void *context, const struct store_key *key, const struct ob
     if (!copy)
         return false;
     *copy = *key;
-    inspection->has_kernels |= !span_starts(key->args, PRIVATE_KEY_PREFIX);
-    return keep_span(arena, &copy->name, err) && keep_span(arena, &copy->args, err) &&
-           keep_span(arena, &copy->arch, err) && vector_add(&inspection->keys, copy, err);
+    inspection->has_kernels |= !key_is_private(key->args);
+    return copy_span(arena, &copy->name, err) && copy_span(arena, &copy->args, err) &&
+           copy_span(arena, &copy->arch, err) && vector_add(&inspection->keys, copy, err);
 }
 
 static int by_id(const void *left, const void *right)
@@ -101,14 +106,7 @@ static bool add_damage(void *context, struct span line, struct error *err)
     struct error why;
     error_set(&why, EIO, NULL, "%.*s", SPAN_BRIEF(line));
     inspection->damaged = true;
-    return add_for_store(inspection, EFFECT_DAMAGED, &why, err);
-}
-
-static const char *arch_of(const struct inspection *inspection, const struct store_key *key)
-{
-    return !key->arch.data             ? inspection->target.arch
-           : target_is_arch(key->arch) ? key->arch.data
-                                       : "";
+    return add(inspection, NULL, EFFECT_DAMAGED, why, err);
 }
 
 static bool check_row(void *context, struct parallel_item *item, struct error *err)
@@ -126,12 +124,7 @@ static bool collect_row(void *context, struct parallel_item *item, struct error 
     progress_advance(&inspection->progress, 1);
     inspection->report->rows++;
     inspection->lacks_hashes |= fault->lacks_hash;
-    if (fault->effect == EFFECT_NONE)
-        return true;
-    AUTO_BUFFER struct buffer path = {0};
-    verify_row_path(inspection->store, key, arch_of(inspection, key), &path);
-    struct finding finding = {.effect = fault->effect, .path = path.data, .id = key->id};
-    return buffer_ok(&path, err) && add(inspection, finding, fault->why, err);
+    return fault->effect == EFFECT_NONE || add(inspection, key, fault->effect, fault->why, err);
 }
 
 static bool check_contents(struct inspection *inspection, struct error *err)
@@ -147,11 +140,11 @@ static bool check_contents(struct inspection *inspection, struct error *err)
                    parallel_map(&job, &why);
     progress_end(&inspection->progress);
     if (!checked)
-        return add_for_store(inspection, EFFECT_UNUSABLE, &why, err);
+        return add(inspection, NULL, EFFECT_UNUSABLE, why, err);
     error_set(&why, EINVAL, NULL,
               "its kern_db table is from early 2020, and has no kernel_hash" REMEDY
               "'kdb merge' writes it in today's schema");
-    return !inspection->lacks_hashes || add_for_store(inspection, EFFECT_THROWS, &why, err);
+    return !inspection->lacks_hashes || add(inspection, NULL, EFFECT_THROWS, why, err);
 }
 
 bool verify_store(const struct source_file *file, struct report *report, struct error *err)
@@ -163,19 +156,19 @@ bool verify_store(const struct source_file *file, struct report *report, struct 
     /* MIOpen fills an empty user database. */
     if (!store)
         return (why.cause == CAUSE_EMPTY && folder_is_user_database(file->path)) ||
-               add_for_store(&inspection, EFFECT_UNUSABLE, &why, err);
+               add(&inspection, NULL, EFFECT_UNUSABLE, why, err);
 
-    bool whole = store_scan(store, keep_key, &inspection, &why_partial);
+    bool whole = store_scan(store, collect_key, &inspection, &why_partial);
     if (!whole && why_partial.cause != CAUSE_DAMAGED)
-        return add_for_store(&inspection, EFFECT_UNUSABLE, &why_partial, err);
+        return add(&inspection, NULL, EFFECT_UNUSABLE, why_partial, err);
     order_keys(&inspection.keys);
-    if (store_has_one_arch(store) &&
+    if (store_traits(store)->one_arch &&
         !target_of_store(store, file->path, &inspection.target, &why)) {
         inspection.target = (struct target){0};
-        if (inspection.has_kernels && !add_for_store(&inspection, EFFECT_UNUSABLE, &why, err))
+        if (inspection.has_kernels && !add(&inspection, NULL, EFFECT_UNUSABLE, why, err))
             return false;
     }
     return check_contents(&inspection, err) &&
            (whole || inspection.damaged ||
-            add_for_store(&inspection, EFFECT_DAMAGED, &why_partial, err));
+            add(&inspection, NULL, EFFECT_DAMAGED, why_partial, err));
 }

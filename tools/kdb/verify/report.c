@@ -1,0 +1,75 @@
+#include "kdb/verify/report.h"
+
+#include "base/text.h"
+#include "kdb/cli/output.h"
+
+#include <inttypes.h>
+
+static const struct {
+    const char *name, *outcome;
+    enum colour colour;
+} effects[] = {
+    [EFFECT_THROWS] = {"throws", "MIOpen would throw", COLOUR_RED},
+    [EFFECT_LOADS] = {"loads", "it would be loaded as it is", COLOUR_YELLOW},
+    [EFFECT_MISSES] = {"misses", "it would be compiled again", COLOUR_YELLOW},
+    [EFFECT_UNREADABLE] = {"unreadable", "unreadable row", COLOUR_RED},
+    [EFFECT_UNUSABLE] = {"unusable", "unusable file", COLOUR_RED},
+    [EFFECT_DAMAGED] = {"damaged", "database damage", COLOUR_RED},
+};
+
+void report_free(struct report *report)
+{
+    json_decref(report->array);
+    buffer_free(&report->text);
+}
+
+static json_t *to_json(const struct finding *finding)
+{
+    json_t *object = json_object();
+    json_put_string(&object, "store", finding->store);
+    json_put_string(&object, "path", finding->path);
+    json_put(&object, "row", finding->path ? json_integer(finding->id) : json_null());
+    json_put_string(&object, "effect", effects[finding->effect].name);
+    json_put_string(&object, "cause", finding->cause);
+    return object;
+}
+
+static void add_line(struct buffer *text, const struct finding *finding)
+{
+    output_add(text, COLOUR_BOLD, span_of(finding->store));
+    buffer_add_text(text, ": ");
+    if (finding->path) {
+        output_add(text, COLOUR_NONE, span_of(finding->path));
+        buffer_printf(text, " (row %" PRId64 "): ", finding->id);
+    }
+    output_add(text, effects[finding->effect].colour, span_of(effects[finding->effect].outcome));
+    buffer_add_text(text, ": ");
+    output_add(text, COLOUR_NONE, span_of(finding->cause));
+    buffer_add_text(text, "\n");
+}
+
+void report_add(struct report *report, struct finding finding)
+{
+    if (report->faults++ == 0)
+        report->array = json_array();
+    report->salvageable |= finding.effect == EFFECT_DAMAGED || finding.effect == EFFECT_THROWS;
+    if (report->as_json)
+        json_push(&report->array, to_json(&finding));
+    else
+        add_line(&report->text, &finding);
+}
+
+bool report_print(struct report *report, struct error *err)
+{
+    if (!report->as_json) {
+        buffer_printf(&report->text, "%zu fault%s in %zu row%s of %zu store%s", report->faults,
+                      plural(report->faults), report->rows, plural(report->rows), report->stores,
+                      plural(report->stores));
+        return output_line(&report->text, err) && output_flush(err);
+    }
+    json_t *top = json_object();
+    json_put_number(&top, "stores", report->stores);
+    json_put_number(&top, "rows", report->rows);
+    json_put(&top, "findings", report->faults ? STEAL(report->array) : json_array());
+    return json_print(top, err);
+}

@@ -1,9 +1,12 @@
 #include "kdb/cli/objdump.h"
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "kdb/cli/output.h"
+#include "miopen/program.h"
+#include "object/metadata.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -89,29 +92,30 @@ static bool finish(pid_t child, int complaints_fd, struct buffer *complaints)
 /* Some go on with another processor after a warning, and print nonsense. */
 static bool knows(const char *program, const char *gpu, int elf_fd)
 {
-    AUTO_CLOSE int said = memfd_create("complaints", MFD_CLOEXEC);
+    AUTO_CLOSE int errors = memfd_create("complaints", MFD_CLOEXEC);
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     AUTO_BUFFER struct buffer complaints = {0};
     struct error ignored;
     pid_t child;
-    return start(program, gpu, "--stop-address=1", (int[]){elf_fd, nowhere, said}, &child,
+    return start(program, gpu, "--stop-address=1", (int[]){elf_fd, nowhere, errors}, &child,
                  &ignored) &&
-           finish(child, said, &complaints) &&
+           finish(child, errors, &complaints) &&
            !strstr(buffer_span(&complaints).data, "not a recognized processor");
 }
 
-char *objdump_find(const char *gpu, int elf_fd, struct error *err)
+/* The first that knows `gpu`. The caller frees it. */
+static char *find_objdump(const char *gpu, int elf_fd, struct error *err)
 {
     AUTO(vector_free_items) struct vector candidates = {0};
     AUTO_BUFFER struct buffer tried = {0};
     if (!list_candidates(&candidates, err))
         return NULL;
     for (size_t i = 0; i < candidates.count; i++) {
-        const char *program = candidates.items[i];
-        if (access(program, X_OK) != 0)
+        AUTO_FREE char *program = program_find(candidates.items[i]);
+        if (!program)
             continue;
         if (knows(program, gpu, elf_fd))
-            return allocated(strdup(program), err);
+            return STEAL(program);
         buffer_printf(&tried, "%s%s", tried.size ? ", " : "", program);
     }
     if (tried.size)
@@ -150,14 +154,14 @@ static bool copy_lines(int fd, struct error *err)
     return written && output_flush(err);
 }
 
-bool objdump_run(const char *program, const char *gpu, int elf_fd, struct error *err)
+static bool run_objdump(const char *program, const char *gpu, int elf_fd, struct error *err)
 {
-    AUTO_CLOSE int said = memfd_create("complaints", MFD_CLOEXEC);
+    AUTO_CLOSE int errors = memfd_create("complaints", MFD_CLOEXEC);
     int ends[2];
-    if (said < 0 || pipe2(ends, O_CLOEXEC) != 0)
+    if (errors < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return fail_errno(err, "%s", program);
     pid_t child;
-    bool started = start(program, gpu, NULL, (int[]){elf_fd, ends[1], said}, &child, err);
+    bool started = start(program, gpu, NULL, (int[]){elf_fd, ends[1], errors}, &child, err);
     close(ends[1]);
     if (!started) {
         close(ends[0]);
@@ -165,10 +169,40 @@ bool objdump_run(const char *program, const char *gpu, int elf_fd, struct error 
     }
     bool copied = copy_lines(ends[0], err);
     AUTO_BUFFER struct buffer complaints = {0};
-    bool succeeded = finish(child, said, &complaints);
+    bool succeeded = finish(child, errors, &complaints);
     for (struct span rest = buffer_span(&complaints); copied && rest.size;) {
         struct span line = span_split(&rest, '\n');
         log_info("%.*s", SPAN_BRIEF(line));
     }
     return copied && (succeeded || fail(err, EIO, "%s failed", program));
+}
+
+/* The ELF flags say it best, but a processor newer than our table is only in the metadata. */
+static bool choose_gpu(struct span elf, const char *arch, struct gpu_name *gpu, struct error *err)
+{
+    AUTO_METADATA struct metadata metadata = {0};
+    if (!metadata_read(elf, arch, &metadata, err) && object_shape(elf) != OBJECT_ELF)
+        return false;
+    *gpu = object_gpu(elf);
+    const char *id = metadata.target[0] ? metadata.target : arch;
+    if (!gpu->text[0])
+        snprintf(gpu->text, sizeof gpu->text, "%.*s", (int)strcspn(id, ":_"), id);
+    return true;
+}
+
+bool objdump_disassemble(struct span bytes, const char *arch, struct error *err)
+{
+    AUTO_BUFFER struct buffer unwrapped = {0};
+    if (object_is_bundle(bytes) && !object_unwrap(bytes, arch, &unwrapped, err))
+        return false;
+    struct span elf = unwrapped.data ? buffer_span(&unwrapped) : bytes;
+    struct gpu_name gpu;
+    if (!choose_gpu(elf, arch, &gpu, err))
+        return false;
+    /* A file with no name, so nothing is left behind however this ends. */
+    AUTO_CLOSE int fd = memfd_create("code object", MFD_CLOEXEC);
+    if (fd < 0 || !io_write(fd, elf))
+        return fail_errno(err, "cannot pass it to llvm-objdump");
+    AUTO_FREE char *program = find_objdump(gpu.text, fd, err);
+    return program && run_objdump(program, gpu.text, fd, err);
 }

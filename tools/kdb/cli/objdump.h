@@ -2,12 +2,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/span.h"
 
 /*
- * The first that knows `gpu`, tried on the ELF file `elf_fd`: ROCM_PATH's, those of /opt/rocm*,
- * then those on PATH, newest first. The caller frees it. The error names what to install.
+ * Prints the disassembly of a code object or bundle, escaped for the terminal. It uses the first
+ * program that knows the GPU: ROCM_PATH's, those of /opt/rocm*, then those on PATH, newest first.
  */
-char *objdump_find(const char *gpu, int elf_fd, struct error *err);
-
-/* Prints the disassembly, escaped for the terminal. */
-bool objdump_run(const char *program, const char *gpu, int elf_fd, struct error *err);
+bool objdump_disassemble(struct span bytes, const char *arch, struct error *err);

@@ -6,16 +6,16 @@
  *   binary for: <md5>.o size=123; args: ARGS    4.2 to 5.4, for a source that was given as text
  *   binary for: "conv.s.o"; args: ARGS          from 6.2
  */
-#include "kdb/find/find.h"
+#include "kdb/find/log.h"
 
 #include "base/text.h"
 
 #include <stdio.h>
 
-#define MARK " binary for: "
+#define KEY_START " binary for: "
 #define SEPARATOR "; args:"
 #define OLD_SEPARATOR " ;args:"
-#define SIZE_NOTE " size="
+#define SIZE_SUFFIX " size="
 #define COLOUR_OFF "\033[0m"
 
 static unsigned long hash_key(const void *item, unsigned long seed)
@@ -76,7 +76,8 @@ static void add_name(struct buffer *name, struct span text)
             i += text.data[i] == '\\';
             buffer_add(name, (struct span){text.data + i, 1});
         }
-    } else if (cut(text, SIZE_NOTE, &before, &after) && text_number(after, 10, UINT64_MAX, &size)) {
+    } else if (cut(text, SIZE_SUFFIX, &before, &after) &&
+               text_number(after, 10, UINT64_MAX, &size)) {
         buffer_add(name, before);
     } else {
         buffer_add(name, text);
@@ -93,7 +94,7 @@ static struct span trim_end(struct span line)
 static bool read_line(struct logged_keys *log, struct span line, struct error *err)
 {
     struct span prefix, rest, text, args;
-    if (!cut(trim_end(line), MARK, &prefix, &rest))
+    if (!cut(trim_end(line), KEY_START, &prefix, &rest))
         return true;
     bool old = !cut(rest, SEPARATOR, &text, &args);
     if (old && !cut(rest, OLD_SEPARATOR, &text, &args))

@@ -1,20 +1,6 @@
-/* Tells the compiler options that several kernels share from those that set them apart. */
-#include "kdb/find/find.h"
+#include "kdb/find/options.h"
 
-struct counted {
-    struct span option;
-    size_t sets, last_set;
-};
-
-static unsigned long hash_option(const void *item, unsigned long seed)
-{
-    return table_hash(((const struct counted *)item)->option, seed);
-}
-
-static bool same_option(const void *a, const void *b)
-{
-    return span_equal(((const struct counted *)a)->option, ((const struct counted *)b)->option);
-}
+#include "base/digest.h"
 
 static struct span next_word(struct span *rest)
 {
@@ -41,47 +27,23 @@ static bool next_option(struct span *rest, struct span *option)
     return option->size > 0;
 }
 
-static struct counted *find(struct option_tally *tally, struct span option)
+bool options_intersect(struct digest_set *shared, struct span args, bool first, struct error *err)
 {
-    return table_find(&tally->table, &(struct counted){.option = option});
-}
-
-bool option_tally_add(struct option_tally *tally, struct span args, struct error *err)
-{
-    if (tally->sets == 0 && !table_init(&tally->table, hash_option, same_option, err))
-        return false;
-    tally->sets++;
+    struct digest_set both = {0};
     for (struct span option; next_option(&args, &option);) {
-        struct counted *counted = find(tally, option);
-        /* Only an option of the first set can be in all of them. */
-        if (!counted && tally->sets == 1) {
-            AUTO_FREE struct counted *fresh = allocated(malloc(sizeof *fresh), err);
-            if (!fresh)
-                return false;
-            *fresh = (struct counted){.option = option};
-            if (!table_add(&tally->table, fresh, err))
-                return false;
-            counted = STEAL(fresh);
-        }
-        if (counted && counted->last_set != tally->sets) {
-            counted->last_set = tally->sets;
-            counted->sets++;
-        }
+        uint64_t digest = digest_of(option, 0);
+        if (first || digest_set_has(shared, digest))
+            digest_set_add(&both, digest);
     }
-    return true;
+    digest_set_free(shared);
+    *shared = both;
+    return buffer_ok(&both.values, err);
 }
 
-bool option_tally_next_distinct(struct option_tally *tally, struct span *args, struct span *option)
+bool options_next_distinct(struct digest_set *shared, struct span *args, struct span *option)
 {
-    while (next_option(args, option)) {
-        const struct counted *counted = find(tally, *option);
-        if (!counted || counted->sets < tally->sets)
+    while (next_option(args, option))
+        if (!digest_set_has(shared, digest_of(*option, 0)))
             return true;
-    }
     return false;
-}
-
-void option_tally_free(struct option_tally *tally)
-{
-    table_free(&tally->table, free);
 }

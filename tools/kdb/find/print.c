@@ -1,35 +1,28 @@
-/* Prints what was found, with the options that set each file apart from its fellows. */
-#include "kdb/find/find.h"
+#include "kdb/find/print.h"
 
+#include "base/bounds.h"
 #include "base/log.h"
+#include "kdb/cli/files.h"
+#include "kdb/cli/grid.h"
 #include "kdb/cli/json.h"
-#include "kdb/cli/table.h"
+#include "kdb/find/options.h"
 
 /* The files that were built from one source for one arch. */
 struct group {
     size_t first, end;
-    struct option_tally tally;
+    struct digest_set shared;
     bool has_distinct_options;
 };
 
 static void group_free(struct group *group)
 {
-    option_tally_free(&group->tally);
-}
-
-/* A path ends in ".<digest>.co", and what comes before that is the same throughout a group. */
-static struct span group_name(const struct tree_file *file)
-{
-    struct span stem, digest, path = span_of(file->path);
-    const char *base = strrchr(file->path, '/') + 1;
-    return naming_split(base, &stem, &digest) ? span_head(path, (size_t)(digest.data - path.data))
-                                              : path;
+    digest_set_free(&group->shared);
 }
 
 static int by_group(const void *left, const void *right)
 {
     const struct tree_file *a = left, *b = right;
-    int order = span_compare(group_name(a), group_name(b));
+    int order = span_compare(key_path_head(a->path), key_path_head(b->path));
     return order ? order : strcmp(a->path, b->path);
 }
 
@@ -38,17 +31,18 @@ static bool group_next(struct group *group, const struct vector *found, struct e
 {
     group_free(group);
     *group = (struct group){.first = group->end, .end = group->end};
-    struct span name = group_name(found->items[group->first]);
+    const struct tree_file *first = found->items[group->first];
+    struct span name = key_path_head(first->path);
     for (; group->end < found->count; group->end++) {
         const struct tree_file *file = found->items[group->end];
-        if (!span_equal(group_name(file), name))
+        if (!span_equal(key_path_head(file->path), name))
             break;
-        if (!option_tally_add(&group->tally, file->args, err))
+        if (!options_intersect(&group->shared, file->args, file == first, err))
             return false;
     }
     for (size_t i = group->first; i < group->end && !group->has_distinct_options; i++) {
         struct span args = ((const struct tree_file *)found->items[i])->args, option;
-        group->has_distinct_options = option_tally_next_distinct(&group->tally, &args, &option);
+        group->has_distinct_options = options_next_distinct(&group->shared, &args, &option);
     }
     return true;
 }
@@ -64,7 +58,7 @@ static void describe(struct group *group, struct span args, struct buffer *text)
         buffer_add_text(text, "'");
         return;
     }
-    for (struct span option; option_tally_next_distinct(&group->tally, &args, &option);) {
+    for (struct span option; options_next_distinct(&group->shared, &args, &option);) {
         buffer_add_text(text, text->size ? " " : "");
         buffer_add(text, option);
     }
@@ -103,13 +97,13 @@ static json_t *file_to_json(struct group *group, const struct tree_file *file)
 {
     json_t *object = json_object(), *options = json_array();
     struct span args = file->args;
-    for (struct span option; option_tally_next_distinct(&group->tally, &args, &option);)
+    for (struct span option; options_next_distinct(&group->shared, &args, &option);)
         json_push(&options, json_text(option));
     json_put_string(&object, "path", file->path);
     json_put_string(&object, "arch", file->arch);
     json_put_text(&object, "name", file->name);
     json_put_text(&object, "args", file->args);
-    json_put_string(&object, "store", row_store_path(file->row));
+    json_put_string(&object, "store", kernel_origin(file->kernel).path);
     json_put(&object, "distinct_options", options);
     return object;
 }

@@ -1,5 +1,4 @@
-/* Matches a profiler's spelling of a kernel against an entry point, with no demangler. */
-#include "kdb/find/find.h"
+#include "kdb/find/symbol.h"
 
 #include <ctype.h>
 

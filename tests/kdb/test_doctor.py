@@ -1,6 +1,8 @@
 """kdb doctor: each fault is named, its printed cure is run, and MIOpen then has its kernel."""
 
 import bz2
+import json
+import os
 import shutil
 import subprocess
 
@@ -30,7 +32,7 @@ def clinic(sandbox, kdbfs, samples):
 
 @pytest.fixture
 def good(clinic, samples):
-    """A sound store that lies where no MIOpen looks."""
+    """A valid store that lies where no MIOpen looks."""
     return make_store(clinic.box.top / "good.kdb", samples.system)
 
 
@@ -47,7 +49,7 @@ def allow_preloading(clinic):
     clinic.env["ASAN_OPTIONS"] = f"verify_asan_link_order=0:log_path={clinic.box.top}/reports/r"
 
 
-def test_a_sound_installation_has_no_finding(clinic, samples):
+def test_a_healthy_installation_has_no_finding(clinic, samples):
     make_store(clinic.db / "gfx942130.kdb", samples.system)
     make_store(clinic.cache / "gfx942130.ukdb", [samples.novel])
     report = clinic.doctor()
@@ -285,7 +287,7 @@ def test_a_printed_cure_can_be_pasted_whatever_the_name(clinic, samples, name):
 
 @pytest.fixture
 def cached(clinic, samples):
-    """A user database that alone has the job's kernel, beside a sound system store."""
+    """A user database that alone has the job's kernel, beside a valid system store."""
     make_store(clinic.db / "gfx942130.kdb", [samples.transpose])
     return make_store(clinic.cache / "gfx942130.ukdb", [samples.conv])
 
@@ -424,6 +426,31 @@ def test_source_may_be_a_list_of_files_and_directories(clinic, samples, good, ca
     assert report["findings"] == []
     assert notes(report)["user-database"]["subject"] == str(cached)
     assert (clinic.home / "a:b.kdb").read_bytes() == good.read_bytes()
+
+
+def test_source_may_have_a_directory_of_packs(clinic, good, cached):
+    packs = clinic.home / "shared:1"
+    source = "packs={}:{}".format(str(packs).replace(":", "\\:"), clinic.db)
+    assert "missing" in notes(clinic.doctor(source))["pack-directory"]["text"]
+    clinic.run("mkdir", packs)
+    clinic.run("kdb", "pack", good, "-o", packs / "a.kdbz")
+    clinic.run("sh", "-c", 'head -c 1000 a.kdbz > cut.kdbz; echo x > withdrawn', cwd=packs)
+    finding = clinic.finding("pack-unusable", source)
+    assert finding["subject"] == str(packs / "cut.kdbz") and "truncated" in finding["cause"]
+    clinic.paste(finding["cure"])
+    report = clinic.doctor(source)
+    assert report["findings"] == [] and "system-store" in notes(report)
+    assert notes(report)["pack-directory"]["text"] == "a shared directory with 1 pack"
+
+
+@pytest.mark.parametrize("name", ["gfx942.kdb", "gfx942130.ukdb"])
+def test_a_failed_read_is_not_called_damage(kdbfs, environment, samples, tmp_path, name):
+    path = make_store(tmp_path / name, samples.system)
+    result = run("strace", "-o", os.devnull, "-P", path, "-e", "inject=pread64:error=EIO",
+                 kdbfs.with_name("kdb"), "doctor", "--json", path, check=False,
+                 env={**environment, "LSAN_OPTIONS": "detect_leaks=0"})  # It needs ptrace too.
+    (finding,) = json.loads(result.stdout)["findings"]
+    assert (finding["kind"], finding["cure"]) == ("unreadable", None)
 
 
 def test_a_database_in_use_is_read_with_its_log(clinic, samples, cached):

@@ -1,26 +1,19 @@
-/* Spells the doctor's cures as shell commands that can be pasted, and that delete no kernel. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/cure.h"
 
 #include "base/digest.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "kdb/run/run.h"
+#include "kdb/doctor/probe.h"
 
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+:"
 
 static const char *const sidecars[] = {"-wal", "-shm", "-journal"};
-
-static const char *keep_buffer(struct exam *exam, struct buffer *buffer)
-{
-    return keep(exam, buffer->failed ? NULL : strdup(buffer_span(buffer).data));
-}
 
 /* A terminal would show such text as something else, so it could not be pasted as it is. */
 static bool needs_escapes(struct exam *exam, const char *text)
 {
     size_t room = 4 * strlen(text) + 1;
     AUTO_FREE char *shown = malloc(room);
-    exam->starved |= !shown;
+    exam->out_of_memory |= !shown;
     if (shown)
         text_printable(shown, room, span_of(text));
     return shown && strcmp(shown, text) != 0;
@@ -42,40 +35,34 @@ const char *quoted(struct exam *exam, const char *text)
             buffer_add(&word, (struct span){at, 1});
     }
     buffer_add_text(&word, "'");
-    return keep_buffer(exam, &word);
-}
-
-const char *as_source(struct exam *exam, const char *path)
-{
-    AUTO_BUFFER struct buffer part = {0};
-    plan_add_source(&part, path);
-    return keep_buffer(exam, &part);
+    return exam_buffer(exam, &word);
 }
 
 static const char *free_name(struct exam *exam, const char *path, const char *word, const char *end)
 {
-    const char *name = say(exam, "%s.%s%s", path, word, end);
+    const char *name = exam_text(exam, "%s.%s%s", path, word, end);
     for (unsigned n = 2; is_present(name); n++)
-        name = say(exam, "%s.%s%u%s", path, word, n, end);
+        name = exam_text(exam, "%s.%s%u%s", path, word, n, end);
     return name;
 }
 
 const char *cure_set_aside(struct exam *exam, const char *path)
 {
     const char *aside = free_name(exam, path, "old", "");
-    const char *cure = say(exam, "mv %s %s", quoted(exam, path), quoted(exam, aside));
+    const char *cure = exam_text(exam, "mv %s %s", quoted(exam, path), quoted(exam, aside));
     for (size_t i = 0; i < COUNT_OF(sidecars); i++) {
-        const char *sidecar = say(exam, "%s%s", path, sidecars[i]);
+        const char *sidecar = exam_text(exam, "%s%s", path, sidecars[i]);
         if (is_present(sidecar))
-            cure = say(exam, "%s && mv %s %s%s", cure, quoted(exam, sidecar), quoted(exam, aside),
-                       sidecars[i]);
+            cure = exam_text(exam, "%s && mv %s %s%s", cure, quoted(exam, sidecar),
+                             quoted(exam, aside), sidecars[i]);
     }
     return cure;
 }
 
-struct maker maker_merge(struct exam *exam, const char *options, const char *source)
+struct maker maker_merge(struct exam *exam, const char *options, const struct source_spec *source)
 {
-    return (struct maker){say(exam, "kdb merge %s%s -o", options, quoted(exam, source)),
+    const char *word = quoted(exam, exam_own(exam, source_spec_print(source)));
+    return (struct maker){exam_text(exam, "kdb merge %s%s -o", options, word),
                           strstr(options, "--salvage") ? MAKES_AND_FAILS : MAKES_WHOLE};
 }
 
@@ -84,48 +71,58 @@ static const char *make_at(struct exam *exam, struct maker maker, const char *pa
                            const char *clear)
 {
     if (!clear && maker.manner == MAKES_WHOLE)
-        return say(exam, "%s %s", maker.command, quoted(exam, path));
+        return exam_text(exam, "%s %s", maker.command, quoted(exam, path));
     const char *fresh = quoted(exam, free_name(exam, path, "new", ".kdb"));
     const char *made = maker.manner == MAKES_AND_FAILS
-                           ? say(exam, "%s %s; test -s %s", maker.command, fresh, fresh)
-                           : say(exam, "%s %s", maker.command, fresh);
+                           ? exam_text(exam, "%s %s; test -s %s", maker.command, fresh, fresh)
+                           : exam_text(exam, "%s %s", maker.command, fresh);
     if (clear)
-        made = say(exam, "%s && %s", made, clear);
-    return say(exam, "%s && mv %s %s", made, fresh, quoted(exam, path));
+        made = exam_text(exam, "%s && %s", made, clear);
+    return exam_text(exam, "%s && mv %s %s", made, fresh, quoted(exam, path));
 }
 
 /* The variable moves the tuning and model files too, so each of them gets a link. */
 static const char *install_privately(struct exam *exam, struct maker maker, const char *path,
                                      const char *directory)
 {
-    const char *top = may(exam->home, W_OK | X_OK) ? say(exam, "%s/.local/share", exam->home)
-                                                   : say(exam, "/var/tmp/kdbfs-%u", geteuid());
+    const char *top = can_access(exam->home, W_OK | X_OK)
+                          ? exam_text(exam, "%s/.local/share", exam->home)
+                          : exam_text(exam, "/var/tmp/kdbfs-%u", geteuid());
     const char *links =
-        say(exam, "%s/miopen-db-%08x", top, (unsigned)digest_of(span_of(directory), 0));
+        exam_text(exam, "%s/miopen-db-%08x", top, (unsigned)digest_of(span_of(directory), 0));
     const char *word = quoted(exam, links);
-    const char *begin = say(exam, "mkdir -p %s", word);
-    if (may(directory, R_OK | X_OK))
-        begin =
-            say(exam, "%s && { test -d %s || cp -rs --no-preserve=mode %s/. %s; }",
-                say(exam, "mkdir -p %s", quoted(exam, top)), word, quoted(exam, directory), word);
-    const char *place = say(exam, "%s/%s", links, path_base(path));
+    const char *begin = exam_text(exam, "mkdir -p %s", word);
+    if (can_access(directory, R_OK | X_OK))
+        begin = exam_text(exam, "%s && { test -d %s || cp -rs --no-preserve=mode %s/. %s; }",
+                          exam_text(exam, "mkdir -p %s", quoted(exam, top)), word,
+                          quoted(exam, directory), word);
+    const char *place = exam_text(exam, "%s/%s", links, path_base(path));
     const char *clear = NULL;
     if (is_present(path) || is_present(place))
-        clear = say(exam, "rm -f %s", quoted(exam, place));
+        clear = exam_text(exam, "rm -f %s", quoted(exam, place));
     for (size_t i = 0; clear && i < COUNT_OF(sidecars); i++)
-        if (is_present(say(exam, "%s%s", path, sidecars[i])))
-            clear = say(exam, "%s %s%s", clear, quoted(exam, place), sidecars[i]);
-    return say(exam, "%s && %s && export MIOPEN_SYSTEM_DB_PATH=%s", begin,
-               make_at(exam, maker, place, clear), word);
+        if (is_present(exam_text(exam, "%s%s", path, sidecars[i])))
+            clear = exam_text(exam, "%s %s%s", clear, quoted(exam, place), sidecars[i]);
+    return exam_text(exam, "%s && %s && export MIOPEN_SYSTEM_DB_PATH=%s", begin,
+                     make_at(exam, maker, place, clear), word);
 }
 
 const char *cure_install(struct exam *exam, struct maker maker, const char *path)
 {
-    const char *directory = keep(exam, path_directory(path));
-    if (!may(nearest_present(exam, directory), W_OK | X_OK))
+    const char *directory = exam_parent(exam, path);
+    if (!can_access(nearest_present(exam, directory), W_OK | X_OK))
         return install_privately(exam, maker, path, directory);
     const char *cure =
         make_at(exam, maker, path, is_present(path) ? cure_set_aside(exam, path) : NULL);
-    return is_present(directory) ? cure
-                                 : say(exam, "mkdir -p %s && %s", quoted(exam, directory), cure);
+    return is_present(directory)
+               ? cure
+               : exam_text(exam, "mkdir -p %s && %s", quoted(exam, directory), cure);
+}
+
+const char *cure_rewrite(struct exam *exam, const char *options, const char *from, const char *path)
+{
+    struct error ignored;
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
+    exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, from, &ignored);
+    return cure_install(exam, maker_merge(exam, options, &source), path);
 }

@@ -1,8 +1,8 @@
-/* Which GPU's files MIOpen wants: by its own warning, by sysfs, or by the names that are there. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/expect.h"
 
 #include "base/path.h"
-#include "base/text.h"
+#include "kdb/doctor/probe.h"
+#include "kdb/doctor/report.h"
 #include "miopen/kfd.h"
 #include "object/gpu.h"
 
@@ -10,18 +10,14 @@
 #define BEFORE_NAME "database file:"
 #define AFTER_NAME " Performance may degrade"
 
-void targets_add(struct exam *exam, struct vector *targets, const struct target *target)
+static void targets_add(struct exam *exam, struct vector *targets, const struct target *target)
 {
     for (size_t i = 0; i < targets->count; i++) {
         const struct target *old = targets->items[i];
         if (strcmp(old->arch, target->arch) == 0 && old->cu == target->cu)
             return;
     }
-    struct error ignored;
-    struct target *copy = malloc(sizeof *copy);
-    if (copy)
-        *copy = *target;
-    exam->starved |= !vector_adopt(targets, copy, &ignored);
+    exam_add(exam, targets, target, sizeof *target);
 }
 
 static bool parse_exactly(const char *path, struct target *target)
@@ -53,32 +49,32 @@ void targets_infer(struct exam *exam, struct vector *targets, const struct vecto
 const char *target_in_words(struct exam *exam, const struct target *target)
 {
     if (target->cu == 0)
-        return say(exam, "%s", target->arch);
+        return exam_text(exam, "%s", target->arch);
     if (span_starts(span_of(target->arch), "gfx1"))
-        return say(exam, "%s, %u workgroup processors (%u CUs)", target->arch, target->cu,
-                   2 * target->cu);
-    return say(exam, "%s, %u CUs", target->arch, target->cu);
+        return exam_text(exam, "%s, %u workgroup processors (%u CUs)", target->arch, target->cu,
+                         2 * target->cu);
+    return exam_text(exam, "%s, %u CUs", target->arch, target->cu);
 }
 
 /* Newer versions print a path as std::quoted does. */
 static const char *name_in(struct exam *exam, const char *text)
 {
-    const char *mark = strstr(text, BEFORE_NAME);
-    const char *at = mark ? mark + strlen(BEFORE_NAME) : text;
+    const char *lead = strstr(text, BEFORE_NAME);
+    const char *at = lead ? lead + strlen(BEFORE_NAME) : text;
     at += strspn(at, " \t\r\n");
     const char *end = strstr(at, AFTER_NAME);
     struct span name = {at, end ? (size_t)(end - at) : strlen(at)};
     while (name.size && strchr(" \t\r\n", name.data[name.size - 1]))
         name.size--;
-    exam->warned = mark != NULL;
+    exam->warned = lead != NULL;
     if (name.size < 2 || !span_starts(name, "\"") || !span_ends(name, "\""))
-        return keep(exam, strndup(name.data, name.size));
+        return exam_own(exam, strndup(name.data, name.size));
     AUTO_BUFFER struct buffer plain = {0};
     for (size_t i = 1; i < name.size - 1; i++) {
         i += name.data[i] == '\\';
         buffer_add(&plain, (struct span){name.data + i, 1});
     }
-    return keep(exam, plain.failed ? NULL : strdup(buffer_span(&plain).data));
+    return exam_buffer(exam, &plain);
 }
 
 bool expect_parse(struct exam *exam, const char *text, struct error *err)
@@ -94,18 +90,17 @@ bool expect_parse(struct exam *exam, const char *text, struct error *err)
     if (target.cu == 0)
         target.cu = kfd_cu_count(KFD_TOPOLOGY, target.arch);
     targets_add(exam, &exam->targets, &target);
-    report_note(exam, "expected", base, say(exam, "is for %s", target_in_words(exam, &target)),
-                NULL);
+    report_note(exam, "expected", base, NULL, "is for %s", target_in_words(exam, &target));
+    exam->expects = true;
     exam->expected_in_cache = path_has_extension(base, ".ukdb");
     bool other_file = path_has_extension(base, ".db") || path_has_extension(base, ".txt");
     if (other_file)
-        report_note(exam, "not-kernels", base,
+        report_note(exam, "not-kernels", base, NULL,
                     "holds tuning or find results, not kernels; this report is about the same "
-                    "GPU's kernel stores",
-                    NULL);
+                    "GPU's kernel stores");
     exam->warned &= path_has_extension(base, ".kdb");
     if (base != name && (name[0] == '/' || !strchr(name, ' ') || is_present(name)))
-        exam->expected_place = keep(exam, path_directory(keep(exam, path_absolute(name))));
+        exam->expected_place = exam_parent(exam, exam_own(exam, path_absolute(name)));
     return true;
 }
 
@@ -120,9 +115,8 @@ void expect_from_sysfs(struct exam *exam)
         if (target.cu == 0)
             continue;
         targets_add(exam, &exam->targets, &target);
-        report_note(exam, "gpu", target_in_words(exam, &target),
-                    say(exam, "is in this machine, so MIOpen looks for %s.kdb and then %s.kdb",
-                        target_format(&target).text, target.arch),
-                    NULL);
+        report_note(exam, "gpu", target_in_words(exam, &target), NULL,
+                    "is in this machine, so MIOpen looks for %s.kdb and then %s.kdb",
+                    target_format(&target).text, target.arch);
     }
 }

@@ -1,33 +1,31 @@
-/* What a libMIOpen.so does with stores, and whether the preloaded library can attach to it. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/library.h"
 
 #include "base/path.h"
-#include "base/text.h"
+#include "kdb/doctor/cure.h"
+#include "kdb/doctor/probe.h"
+#include "kdb/doctor/report.h"
 #include "miopen/places.h"
 #include "object/library.h"
 
 static bool is_served(void)
 {
     const char *preload = places_variable("LD_PRELOAD"), *mount = places_variable("KDBFS_MOUNT");
-    return preload && strstr(preload, "libkdbfs-preload") && mount && may(mount, X_OK);
+    return preload && strstr(preload, "libkdbfs-preload") && mount && can_access(mount, X_OK);
 }
 
 static void report_attachment(struct exam *exam, const char *path, const struct library *library)
 {
     if (library_is_hookable(library)) {
-        report_note(exam, "can-attach", path,
+        report_note(exam, "can-attach", path, NULL,
                     "the preloaded library can attach, because it exports miopen::LoadBinary and "
-                    "miopen::SaveBinary",
-                    NULL);
+                    "miopen::SaveBinary");
         return;
     }
     const char *hidden = library->exports_load   ? "miopen::SaveBinary"
                          : library->exports_save ? "miopen::LoadBinary"
                                                  : "miopen::LoadBinary or miopen::SaveBinary";
-    report_note(
-        exam, "cannot-attach", path,
-        say(exam, "the preloaded library cannot attach, because it does not export %s", hidden),
-        NULL);
+    report_note(exam, "cannot-attach", path, NULL,
+                "the preloaded library cannot attach, because it does not export %s", hidden);
 }
 
 static void report_embedded(struct exam *exam, const char *path, const struct library *library)
@@ -35,27 +33,25 @@ static void report_embedded(struct exam *exam, const char *path, const struct li
     const char *cause = "an embedded build: it opens no .kdb file, whatever is installed, and "
                         "keeps new kernels in memory, so every run compiles them again";
     if (!library_is_hookable(library))
-        report_finding(exam, "embedded-hidden", path,
-                       say(exam,
-                           "%s. Nothing can serve this one: install a PyTorch or MIOpen that "
-                           "was built without MIOPEN_EMBED_DB",
-                           cause),
-                       NULL);
+        report_finding(exam, "embedded-hidden", path, NULL,
+                       "%s. Nothing can serve this one: install a PyTorch or MIOpen that "
+                       "was built without MIOPEN_EMBED_DB",
+                       cause);
     else if (is_served())
-        report_note(exam, "embedded-served", path,
-                    "an embedded build, which the preloaded library serves here", NULL);
+        report_note(exam, "embedded-served", path, NULL,
+                    "an embedded build, which the preloaded library serves here");
     else
-        report_finding(exam, "embedded", path,
-                       say(exam,
-                           "%s. Start your jobs in the shell that the cure opens, or put a "
-                           "job's command in its place",
-                           cause),
-                       say(exam, "kdb run --miopen %s -- \"${SHELL:-sh}\"", quoted(exam, path)));
+        report_finding(
+            exam, "embedded", path,
+            exam_text(exam, "kdb run --miopen %s -- \"${SHELL:-sh}\"", quoted(exam, path)),
+            "%s. Start your jobs in the shell that the cure opens, or put a "
+            "job's command in its place",
+            cause);
     if (places_variable("MIOPEN_SYSTEM_DB_PATH"))
         report_finding(exam, "embedded-system-path", "MIOPEN_SYSTEM_DB_PATH",
+                       "unset MIOPEN_SYSTEM_DB_PATH",
                        "an embedded build gains nothing by it, and that of ROCm 4.2 throws when it "
-                       "finds a .kdb file there",
-                       "unset MIOPEN_SYSTEM_DB_PATH");
+                       "finds a .kdb file there");
 }
 
 bool library_examine(struct exam *exam, const char *path, bool *embedded, struct error *err)
@@ -71,9 +67,9 @@ bool library_examine(struct exam *exam, const char *path, bool *embedded, struct
     if (library.embedded)
         report_embedded(exam, path, &library);
     else
-        report_note(exam, "library", path,
-                    "not an embedded build: it reads its kernels from disk and needs no preloading",
-                    NULL);
+        report_note(
+            exam, "library", path, NULL,
+            "not an embedded build: it reads its kernels from disk and needs no preloading");
     report_attachment(exam, path, &library);
     return true;
 }

@@ -1,10 +1,9 @@
-/* Finds out what a file is and what its rows hold, without judging it. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/probe.h"
 
 #include "base/digest.h"
 #include "base/path.h"
 #include "base/progress.h"
-#include "base/text.h"
+#include "catalog/query.h"
 #include "store/sqlite/journal.h"
 
 #include <dirent.h>
@@ -18,7 +17,7 @@ bool is_present(const char *path)
     return lstat(path, &status) == 0;
 }
 
-bool may(const char *path, int rights)
+bool can_access(const char *path, int rights)
 {
     return faccessat(AT_FDCWD, path, rights, AT_EACCESS) == 0;
 }
@@ -32,49 +31,46 @@ bool is_mine(const char *path)
 const char *nearest_present(struct exam *exam, const char *path)
 {
     while (strlen(path) > 1 && !is_present(path))
-        path = keep(exam, path_directory(path));
+        path = exam_parent(exam, path);
     return path;
 }
 
-void list_directory(struct exam *exam, const char *directory, const char *part,
+void list_directory(struct exam *exam, const char *directory, bool (*wanted)(const char *name),
                     struct vector *paths)
 {
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(directory, &entries, NULL, versionsort);
     for (int i = 0; i < count; i++) {
-        struct error ignored;
         const char *name = entries[i]->d_name;
-        if (name[0] != '.' && strcasestr(name, part)) {
-            char *path = path_join(directory, name);
-            exam->starved |= !keep(exam, path)[0] || !vector_add(paths, path, &ignored);
+        if (name[0] != '.' && wanted(name)) {
+            const char *path = exam_own(exam, path_join(directory, name));
+            exam_add(exam, paths, path, strlen(path) + 1);
         }
         free(entries[i]);
     }
 }
 
-static enum state state_of(const struct error *err)
+/* `otherwise` is the state for a cause that has none of its own. */
+static void take_error(struct exam *exam, struct probe *probe, const struct error *err,
+                       enum state otherwise)
 {
     static const enum state states[] = {
-        [CAUSE_EMPTY] = STATE_EMPTY,           [CAUSE_LFS_POINTER] = STATE_POINTER,
-        [CAUSE_DVC_POINTER] = STATE_POINTER,   [CAUSE_TUNING] = STATE_TUNING,
-        [CAUSE_COMPRESSED] = STATE_COMPRESSED, [CAUSE_DAMAGED] = STATE_DAMAGED,
+        [CAUSE_UNREADABLE] = STATE_UNREAD,   [CAUSE_EMPTY] = STATE_EMPTY,
+        [CAUSE_LFS_POINTER] = STATE_POINTER, [CAUSE_DVC_POINTER] = STATE_POINTER,
+        [CAUSE_TUNING] = STATE_TUNING,       [CAUSE_COMPRESSED] = STATE_COMPRESSED,
+        [CAUSE_DAMAGED] = STATE_DAMAGED,
     };
+    exam->out_of_memory |= err->code == ENOMEM;
+    probe->cause = err->cause;
+    probe->problem = exam_text(exam, "%s", err->reason);
+    probe->tool = err->cause == CAUSE_COMPRESSED ? err->detail : NULL;
     if (err->code == EACCES)
-        return STATE_FORBIDDEN;
-    if (err->code == ESTALE || err->code == EBUSY)
-        return STATE_BUSY;
-    return err->cause < COUNT_OF(states) && states[err->cause] ? states[err->cause] : STATE_JUNK;
-}
-
-static void take_error(struct exam *exam, struct probe *probe, const struct error *err)
-{
-    exam->starved |= err->code == ENOMEM;
-    probe->state = state_of(err);
-    probe->problem = say(exam, "%s", err->reason);
-    if (probe->state == STATE_POINTER)
-        probe->tool = err->cause == CAUSE_DVC_POINTER ? "dvc" : "git";
-    if (probe->state == STATE_COMPRESSED)
-        probe->tool = strstr(probe->problem, "zstd") ? "zstd" : "bzip2";
+        probe->state = STATE_FORBIDDEN;
+    else if (err->code == ESTALE || err->code == EBUSY)
+        probe->state = STATE_BUSY;
+    else
+        probe->state =
+            err->cause < COUNT_OF(states) && states[err->cause] ? states[err->cause] : otherwise;
 }
 
 static struct store *open_store(struct exam *exam, struct probe *probe)
@@ -82,22 +78,20 @@ static struct store *open_store(struct exam *exam, struct probe *probe)
     struct stat status;
     if (stat(probe->path, &status) != 0) {
         probe->state = errno == EACCES ? STATE_FORBIDDEN : STATE_MISSING;
-        probe->problem = say(exam, "cannot reach it: %s", strerror(errno));
+        probe->problem = exam_text(exam, "cannot reach it: %s", strerror(errno));
         return NULL;
     }
     struct error err;
-    probe->real = keep(exam, realpath(probe->path, NULL));
+    probe->real = exam_own(exam, realpath(probe->path, NULL));
     probe->size = status.st_size;
     probe->wal = S_ISREG(status.st_mode) && journal_is_wal(probe->real);
     struct store *store = store_open(probe->real, STORE_FROZEN, &err);
     if (!store) {
-        take_error(exam, probe, &err);
-    } else if (store_format(store) == STORE_ROCFFT) {
-        probe->state = STATE_JUNK;
-        probe->problem = "rocFFT's kernel cache, which has no kern_db table";
-    } else if (store_format(store) != STORE_MIOPEN) {
-        probe->state = STATE_PACK;
-        probe->problem = "a kdbfs pack, which has no kern_db table";
+        take_error(exam, probe, &err, STATE_JUNK);
+    } else if (!store_traits(store)->loadable) {
+        probe->state = store_traits(store)->directory ? STATE_JUNK : STATE_PACK;
+        probe->problem =
+            exam_text(exam, "%s, which has no kern_db table", store_traits(store)->description);
     }
     return store;
 }
@@ -128,10 +122,10 @@ static void count_target(const struct visit *visit, struct span args)
     struct span features = span_skip(last, strlen(MCPU));
     struct span gpu = span_split(&features, ':');
     if (features.data && probe->with_target_id++ == 0)
-        probe->target_id = say(visit->exam, "%.*s", SPAN_BRIEF(last));
+        probe->target_id = exam_text(visit->exam, "%.*s", SPAN_BRIEF(last));
     if (visit->arch && !span_equal(gpu, (struct span){visit->arch, strcspn(visit->arch, "_")}) &&
         probe->for_other_gpu++ == 0)
-        probe->other_gpu = say(visit->exam, "%.*s", SPAN_BRIEF(gpu));
+        probe->other_gpu = exam_text(visit->exam, "%.*s", SPAN_BRIEF(gpu));
 }
 
 static bool visit_row(void *context, const struct store_key *key, const struct object_info *known,
@@ -140,7 +134,7 @@ static bool visit_row(void *context, const struct store_key *key, const struct o
     (void)known;
     struct visit *visit = context;
     progress_advance(&visit->progress, 1);
-    if (span_starts(key->args, "kdbfs:"))
+    if (key_is_private(key->args))
         return true;
     visit->probe->rows++;
     count_target(visit, key->args);
@@ -159,16 +153,13 @@ struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
 {
     struct probe probe = {.path = path, .real = path};
     AUTO(cleanup_store) struct store *store = open_store(exam, &probe);
-    if (probe.state != STATE_SOUND)
+    if (probe.state != STATE_VALID)
         return probe;
     struct error err;
     struct visit visit = {exam, &probe, store, arch, .keys = keys};
     progress_begin(&visit.progress, path_base(path), store_estimate(store));
-    bool sound = store_scan(store, visit_row, &visit, &err);
+    if (!store_scan(store, visit_row, &visit, &err))
+        take_error(exam, &probe, &err, STATE_DAMAGED);
     progress_end(&visit.progress);
-    if (!sound) {
-        take_error(exam, &probe, &err);
-        probe.state = probe.state == STATE_BUSY ? STATE_BUSY : STATE_DAMAGED;
-    }
     return probe;
 }

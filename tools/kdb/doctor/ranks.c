@@ -1,9 +1,8 @@
-/* The caches that a cluster job's ranks leave in temporary directories, to be wiped unmerged. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/ranks.h"
 
 #include "base/path.h"
-#include "base/text.h"
-#include "kdb/run/run.h"
+#include "kdb/doctor/cure.h"
+#include "kdb/doctor/report.h"
 
 #include <fts.h>
 
@@ -29,14 +28,11 @@ static void search(struct exam *exam, const char *root, struct vector *paths)
     int options = FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_XDEV;
     FTS *walk = roots[0] ? fts_open(roots, options, NULL) : NULL;
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
-        struct error ignored;
         if (entry->fts_info == FTS_D && entry->fts_level > DEPTH_MAX)
             fts_set(walk, entry, FTS_SKIP);
-        if (entry->fts_info != FTS_F || entry->fts_statp->st_uid != geteuid() ||
-            !path_has_extension(entry->fts_path, ".ukdb") || !ranks_root(exam, entry->fts_path))
-            continue;
-        char *path = strdup(entry->fts_path);
-        exam->starved |= !keep(exam, path)[0] || !vector_add(paths, path, &ignored);
+        if (entry->fts_info == FTS_F && entry->fts_statp->st_uid == geteuid() &&
+            path_has_extension(entry->fts_path, ".ukdb") && ranks_root(exam, entry->fts_path))
+            exam_add(exam, paths, entry->fts_path, strlen(entry->fts_path) + 1);
     }
     if (walk)
         fts_close(walk);
@@ -57,8 +53,7 @@ void ranks_list(struct exam *exam, const char *cache, struct vector *paths)
     vector_sort(paths, by_name);
 }
 
-/* Whether `own` has a key that `known` lacks. */
-static bool has_news(const struct digest_set *own, struct digest_set *known)
+static bool has_new_key(const struct digest_set *own, struct digest_set *known)
 {
     for (size_t at = 0; at < own->values.size; at += sizeof(uint64_t)) {
         uint64_t key;
@@ -72,32 +67,29 @@ static bool has_news(const struct digest_set *own, struct digest_set *known)
 bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct target *target,
                    const char *place, struct digest_set *keys)
 {
-    AUTO_BUFFER struct buffer source = {0};
-    const char *first = NULL;
-    size_t count = 0;
+    struct error ignored;
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
     for (size_t i = 0; i < ranks->count; i++) {
         struct target named;
         const char *path = ranks->items[i];
         AUTO(digest_set_free) struct digest_set own = {0};
         if (!target_from_file_name(path, &named) || strcmp(named.arch, target->arch) != 0 ||
             (target->cu && named.cu != target->cu) ||
-            probe_rows(exam, path, NULL, &own).state != STATE_SOUND || !has_news(&own, keys))
+            probe_rows(exam, path, NULL, &own).state != STATE_VALID || !has_new_key(&own, keys))
             continue;
-        plan_add_source(&source, path);
-        first = count++ ? first : path;
+        exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, path, &ignored);
     }
+    size_t count = source.count;
     if (count == 0)
         return false;
     if (is_present(place))
-        plan_add_source(&source, place);
-    exam->starved |= source.failed;
-    report_finding(exam, "rank-caches", first,
-                   say(exam,
-                       "%zu user database%s in a temporary directory hold%s kernels for %s "
-                       "that the system store lacks. Once that is wiped, the next job "
-                       "compiles them all again; `kdb run --shared DIR` keeps them for every node. "
-                       "Merge only caches of one MIOpen version",
-                       count, plural(count), count == 1 ? "s" : "", target->arch),
-                   cure_install(exam, maker_merge(exam, "", buffer_span(&source).data), place));
+        exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, place, &ignored);
+    report_finding(exam, "rank-caches", exam_text(exam, "%s", source.parts[0].path),
+                   cure_install(exam, maker_merge(exam, "", &source), place),
+                   "%zu user database%s in a temporary directory hold%s kernels for %s "
+                   "that the system store lacks. Once that is wiped, the next job "
+                   "compiles them all again; `kdb run --shared DIR` keeps them for every node. "
+                   "Merge only caches of one MIOpen version",
+                   count, plural(count), count == 1 ? "s" : "", target->arch);
     return true;
 }

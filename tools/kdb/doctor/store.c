@@ -1,12 +1,14 @@
-/* Why MIOpen does not read, or gets nothing from, a system store that it finds. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/store.h"
 
 #include "base/path.h"
-#include "base/text.h"
+#include "kdb/doctor/cure.h"
+#include "kdb/doctor/report.h"
+#include "kdb/doctor/supply.h"
 
 /* MIOpen takes a smaller file for a missing one. */
 #define SMALLEST_READ 512
 
+/* A store under examination, and where a cure puts its replacement. */
 struct patient {
     struct probe probe;
     const char *place;
@@ -15,8 +17,7 @@ struct patient {
 
 static const char *rewrite(struct exam *exam, const struct patient *patient, const char *options)
 {
-    return cure_install(exam, maker_merge(exam, options, as_source(exam, patient->probe.path)),
-                        patient->place);
+    return cure_rewrite(exam, options, patient->probe.path, patient->place);
 }
 
 /* MIOpen misses a renamed tuning database under its own name too. Gives "" or a cure's start. */
@@ -24,10 +25,11 @@ static const char *restore_tuning(struct exam *exam, const struct probe *probe)
 {
     if (probe->state != STATE_TUNING || !path_has_extension(probe->path, ".kdb"))
         return "";
-    const char *own = say(exam, "%.*sdb", (int)(strlen(probe->path) - strlen("kdb")), probe->path);
-    return is_present(own) || !may(keep(exam, path_directory(own)), W_OK)
+    const char *own =
+        exam_text(exam, "%.*sdb", (int)(strlen(probe->path) - strlen("kdb")), probe->path);
+    return is_present(own) || !can_access(exam_parent(exam, own), W_OK)
                ? ""
-               : say(exam, "cp %s %s && ", quoted(exam, probe->path), quoted(exam, own));
+               : exam_text(exam, "cp %s %s && ", quoted(exam, probe->path), quoted(exam, own));
 }
 
 /* For a file that holds nothing of use. */
@@ -36,77 +38,74 @@ static void report_useless(struct exam *exam, const struct patient *patient, con
 {
     const char *path = patient->probe.path;
     if (!patient->target) {
-        report_finding(exam, kind, path,
-                       say(exam, "%s. Add --expect to learn where to get a store", cause), NULL);
+        report_finding(exam, kind, path, NULL, "%s. Add --expect to learn where to get a store",
+                       cause);
         return;
     }
     struct supply supply = supply_find(exam, patient->target, patient->place);
-    report_finding(exam, kind, path, say(exam, "%s. %s", cause, supply.cause),
-                   say(exam, "%s%s", restore_tuning(exam, &patient->probe), supply.cure));
+    report_finding(exam, kind, path,
+                   exam_text(exam, "%s%s", restore_tuning(exam, &patient->probe), supply.cure),
+                   "%s. %s", cause, supply.cause);
 }
 
-static const char *with_symptom(struct exam *exam, const struct probe *probe, const char *message)
+/* The problem, and what MIOpen says of it. */
+static const char *with_symptom(struct exam *exam, const struct probe *probe)
 {
     if (probe->size < SMALLEST_READ)
-        return say(exam,
-                   "%s. It has %lld bytes, and MIOpen says \"Missing system database file\" of any "
-                   "file under %d",
-                   probe->problem, (long long)probe->size, SMALLEST_READ);
-    return say(exam, "%s, so MIOpen throws \"%s\"", probe->problem, message);
+        return exam_text(
+            exam,
+            "%s. It has %lld bytes, and MIOpen says \"Missing system database file\" of any "
+            "file under %d",
+            probe->problem, (long long)probe->size, SMALLEST_READ);
+    const char *message = "no such table: kern_db";
+    if (probe->cause == CAUSE_TRUNCATED)
+        message = "database disk image is malformed";
+    else if (probe->cause == CAUSE_NOT_SQLITE || probe->state == STATE_POINTER ||
+             probe->state == STATE_COMPRESSED)
+        message = "file is not a database";
+    return exam_text(exam, "%s, so MIOpen throws \"%s\"", probe->problem, message);
 }
 
 static void report_forbidden(struct exam *exam, const struct probe *probe)
 {
     const char *blocked =
         is_present(probe->path) ? probe->real : nearest_present(exam, probe->path);
-    report_finding(
-        exam, "unreadable", probe->path,
-        say(exam, "%s; MIOpen reports a store that it cannot open as missing", probe->problem),
-        say(exam, "%s+rX %s", is_mine(blocked) ? "chmod u" : "sudo chmod a",
-            quoted(exam, blocked)));
+    report_finding(exam, "unreadable", probe->path,
+                   exam_text(exam, "%s+rX %s", is_mine(blocked) ? "chmod u" : "sudo chmod a",
+                             quoted(exam, blocked)),
+                   "%s; MIOpen reports a store that it cannot open as missing", probe->problem);
 }
 
 static void report_pointer(struct exam *exam, const struct patient *patient)
 {
     const struct probe *probe = &patient->probe;
-    const char *cause = with_symptom(exam, probe, "file is not a database");
+    const char *cause = with_symptom(exam, probe);
     const char *cure = supply_from(exam, probe, patient->target, patient->place);
     if (cure)
-        report_finding(exam, "pointer", probe->path, cause, cure);
+        report_finding(exam, "pointer", probe->path, cure, "%s", cause);
     else
         report_useless(exam, patient, "pointer",
-                       say(exam, "%s. It was copied out of its repository before `%s pull` had run",
-                           cause, strcmp(probe->tool, "git") == 0 ? "git lfs" : "dvc"));
-}
-
-static const char *junk_message(const struct probe *probe)
-{
-    if (strstr(probe->problem, "not an SQLite"))
-        return "file is not a database";
-    return strstr(probe->problem, "truncated") ? "database disk image is malformed"
-                                               : "no such table: kern_db";
+                       exam_text(exam,
+                                 "%s. It was copied out of its repository before `%s pull` had run",
+                                 cause, probe->cause == CAUSE_LFS_POINTER ? "git lfs" : "dvc"));
 }
 
 static void report_unopened(struct exam *exam, const struct patient *patient)
 {
     const struct probe *probe = &patient->probe;
     bool compressed = probe->state == STATE_COMPRESSED;
-    if (probe->state == STATE_FORBIDDEN)
-        report_forbidden(exam, probe);
-    else if (probe->state == STATE_POINTER)
+    if (probe->state == STATE_POINTER)
         report_pointer(exam, patient);
     else if (compressed || probe->state == STATE_PACK)
         report_finding(
             exam, compressed ? "compressed" : "pack", probe->path,
+            supply_from(exam, probe, patient->target, patient->place), "%s",
             strcmp(probe->path, patient->place) != 0
-                ? say(exam, "%s; MIOpen reads only plain .kdb files", probe->problem)
-                : with_symptom(exam, probe,
-                               compressed ? "file is not a database" : "no such table: kern_db"),
-            supply_from(exam, probe, patient->target, patient->place));
+                ? exam_text(exam, "%s; MIOpen reads only plain .kdb files", probe->problem)
+                : with_symptom(exam, probe));
     else if (probe->state == STATE_DAMAGED)
-        report_finding(exam, "damaged", probe->path,
-                       say(exam, "%s, so MIOpen throws when it gets there", probe->problem),
-                       rewrite(exam, patient, "--salvage "));
+        report_finding(exam, "damaged", probe->path, rewrite(exam, patient, "--salvage "),
+                       "%s, so MIOpen throws when it gets there", probe->problem);
     else if (probe->state == STATE_MISSING)
         report_useless(exam, patient, "broken-link", "a link that leads to no file");
     else
@@ -114,15 +113,15 @@ static void report_unopened(struct exam *exam, const struct patient *patient)
                        probe->state == STATE_TUNING  ? "tuning"
                        : probe->size < SMALLEST_READ ? "too-small"
                                                      : "not-a-store",
-                       with_symptom(exam, probe, junk_message(probe)));
+                       with_symptom(exam, probe));
 }
 
 /* A reader of a WAL database must find its -wal and -shm files, or be able to make them. */
 static bool wal_can_be_opened(struct exam *exam, const struct probe *probe)
 {
-    return may(keep(exam, path_directory(probe->real)), W_OK) ||
-           (may(say(exam, "%s-wal", probe->real), R_OK) &&
-            may(say(exam, "%s-shm", probe->real), R_OK));
+    return can_access(exam_parent(exam, probe->real), W_OK) ||
+           (can_access(exam_text(exam, "%s-wal", probe->real), R_OK) &&
+            can_access(exam_text(exam, "%s-shm", probe->real), R_OK));
 }
 
 /* Each cure rewrites the whole file, and so also cures what comes after it here. */
@@ -133,31 +132,43 @@ static bool check_rows(struct exam *exam, const struct patient *patient)
         report_useless(exam, patient, "no-kernels", "a store with no kernel in it");
     else if (probe->for_other_gpu == probe->rows)
         report_useless(exam, patient, "other-arch",
-                       say(exam,
-                           "its kernels are for %s, whatever its name says, so MIOpen asks "
-                           "for none of them",
-                           probe->other_gpu));
+                       exam_text(exam,
+                                 "its kernels are for %s, whatever its name says, so MIOpen asks "
+                                 "for none of them",
+                                 probe->other_gpu));
     else if (probe->with_target_id)
-        report_finding(exam, "target-id", probe->path,
-                       say(exam,
-                           "%zu of its %zu keys end in a target ID, as in %s. MIOpen asks for "
-                           "%.*s, finds none of those, and compiles them",
-                           probe->with_target_id, probe->rows, probe->target_id,
-                           (int)strcspn(probe->target_id, ":"), probe->target_id),
-                       rewrite(exam, patient, "--bare-mcpu "));
+        report_finding(exam, "target-id", probe->path, rewrite(exam, patient, "--bare-mcpu "),
+                       "%zu of its %zu keys end in a target ID, as in %s. MIOpen asks for "
+                       "%.*s, finds none of those, and compiles them",
+                       probe->with_target_id, probe->rows, probe->target_id,
+                       (int)strcspn(probe->target_id, ":"), probe->target_id);
     else if (probe->unhashed)
-        report_finding(exam, "old-schema", probe->path,
+        report_finding(exam, "old-schema", probe->path, rewrite(exam, patient, ""),
                        "its table is that of early 2020, with no hashes or sizes, so MIOpen says "
-                       "\"Invalid fields in table\" and does not use it",
-                       rewrite(exam, patient, ""));
+                       "\"Invalid fields in table\" and does not use it");
     else if (probe->wal && !wal_can_be_opened(exam, probe))
-        report_finding(exam, "wal", probe->path,
+        report_finding(exam, "wal", probe->path, rewrite(exam, patient, ""),
                        "it is in WAL mode, in a directory that you cannot write, so SQLite cannot "
-                       "make its -shm file and MIOpen throws \"unable to open database file\"",
-                       rewrite(exam, patient, ""));
+                       "make its -shm file and MIOpen throws \"unable to open database file\"");
     else
         return true;
     return false;
+}
+
+bool store_report_unread(struct exam *exam, const struct probe *probe)
+{
+    if (probe->state == STATE_FORBIDDEN)
+        report_forbidden(exam, probe);
+    else if (probe->state == STATE_BUSY)
+        report_note(exam, "busy", probe->path, NULL,
+                    "is being written; run kdb doctor again later");
+    else if (probe->state == STATE_UNREAD)
+        report_finding(exam, "unreadable", probe->path, NULL,
+                       "%s. The file itself may be whole: check its disk and filesystem",
+                       probe->problem);
+    else
+        return false;
+    return true;
 }
 
 bool store_examine(struct exam *exam, const char *path, const char *place,
@@ -166,19 +177,15 @@ bool store_examine(struct exam *exam, const char *path, const char *place,
     struct patient patient = {probe_rows(exam, path, target ? target->arch : NULL, keys), place,
                               target};
     const struct probe *probe = &patient.probe;
-    if (probe->state == STATE_BUSY)
-        report_note(exam, "busy", path, "is being written; run kdb doctor again later", NULL);
-    else if (probe->state != STATE_SOUND)
+    if (probe->state != STATE_VALID && !store_report_unread(exam, probe))
         report_unopened(exam, &patient);
-    if (probe->state != STATE_SOUND || !check_rows(exam, &patient))
+    if (probe->state != STATE_VALID || !check_rows(exam, &patient))
         return false;
-    report_note(exam, "system-store", path,
-                say(exam, "a system store that MIOpen can read, with %zu kernel%s", probe->rows,
-                    plural(probe->rows)),
-                NULL);
+    report_note(exam, "system-store", path, NULL,
+                "a system store that MIOpen can read, with %zu kernel%s", probe->rows,
+                plural(probe->rows));
     if (probe->wal)
-        report_note(exam, "wal-for-others", path,
-                    "is in WAL mode, which can fail for users who cannot write to its directory",
-                    rewrite(exam, &patient, ""));
+        report_note(exam, "wal-for-others", path, rewrite(exam, &patient, ""),
+                    "is in WAL mode, which can fail for users who cannot write to its directory");
     return true;
 }

@@ -1,33 +1,35 @@
-/* Where a missing system store can come from: another name, another form, ROCm, or a package. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/supply.h"
 
 #include "base/path.h"
-#include "base/text.h"
+#include "kdb/doctor/cure.h"
+#include "kdb/doctor/expect.h"
 #include "miopen/locate.h"
 #include "miopen/places.h"
 #include "miopen/program.h"
 
 static const char *supply_pull(struct exam *exam, const struct probe *pointer)
 {
-    bool git = strcmp(pointer->tool, "git") == 0;
-    const char *directory = keep(exam, path_directory(pointer->real));
+    bool git = pointer->cause == CAUSE_LFS_POINTER;
+    const char *directory = exam_parent(exam, pointer->real);
     const char *top = directory;
-    while (!is_present(say(exam, "%s/%s", top, git ? ".git" : ".dvc"))) {
+    while (!is_present(exam_text(exam, "%s/%s", top, git ? ".git" : ".dvc"))) {
         if (strlen(top) <= 1)
             return NULL;
-        top = keep(exam, path_directory(top));
+        top = exam_parent(exam, top);
     }
-    return say(exam, git ? "git -C %s lfs pull" : "(cd %s && dvc pull)", quoted(exam, directory));
+    return exam_text(exam, git ? "git -C %s lfs pull" : "(cd %s && dvc pull)",
+                     quoted(exam, directory));
 }
 
 static struct maker unpacker(struct exam *exam, const char *tool, const char *path)
 {
-    return (struct maker){say(exam, "%s -dc < %s >", tool, quoted(exam, path)), MAKES_IN_STEPS};
+    return (struct maker){exam_text(exam, "%s -dc < %s >", tool, quoted(exam, path)),
+                          MAKES_IN_STEPS};
 }
 
 static struct maker linker(struct exam *exam, const char *path)
 {
-    return (struct maker){say(exam, "ln -s %s", quoted(exam, path)), MAKES_WHOLE};
+    return (struct maker){exam_text(exam, "ln -s %s", quoted(exam, path)), MAKES_WHOLE};
 }
 
 /* Only its name tells what a pointer stands for. */
@@ -35,13 +37,13 @@ static const char *from_pointer(struct exam *exam, const struct probe *from, con
 {
     const char *pull = supply_pull(exam, from);
     size_t size = strlen(from->path) - (path_has_extension(from->path, ".dvc") ? 4 : 0);
-    const char *file = keep(exam, strndup(from->path, size));
+    const char *file = exam_own(exam, strndup(from->path, size));
     if (!pull || strcmp(file, place) == 0)
         return pull;
     struct maker maker = path_has_extension(file, ".bz2")   ? unpacker(exam, "bzip2", file)
                          : path_has_extension(file, ".zst") ? unpacker(exam, "zstd", file)
                                                             : linker(exam, file);
-    return say(exam, "%s && %s", pull, cure_install(exam, maker, place));
+    return exam_text(exam, "%s && %s", pull, cure_install(exam, maker, place));
 }
 
 const char *supply_from(struct exam *exam, const struct probe *from, const struct target *target,
@@ -52,24 +54,18 @@ const char *supply_from(struct exam *exam, const struct probe *from, const struc
     if (from->state == STATE_COMPRESSED)
         return cure_install(exam, unpacker(exam, from->tool, from->path), place);
     if (from->state == STATE_PACK)
-        return cure_install(exam,
-                            maker_merge(exam, target ? say(exam, "--arch %s ", target->arch) : "",
-                                        as_source(exam, from->path)),
-                            place);
-    return from->state == STATE_SOUND ? cure_install(exam, linker(exam, from->real), place) : NULL;
+        return cure_rewrite(exam, target ? exam_text(exam, "--arch %s ", target->arch) : "",
+                            from->path, place);
+    return from->state == STATE_VALID ? cure_install(exam, linker(exam, from->real), place) : NULL;
 }
 
-void supply_list(struct exam *exam, const char *directory, struct vector *paths)
+bool supply_is_store_name(const char *name)
 {
     static const char *const extensions[] = {".kdb", ".kdbz", ".bz2", ".zst", ".dvc"};
-    AUTO(vector_free) struct vector all = {0};
-    list_directory(exam, directory, ".kdb", &all);
-    for (size_t i = 0; i < all.count; i++) {
-        struct error ignored;
-        for (size_t j = 0; j < COUNT_OF(extensions); j++)
-            if (path_has_extension(all.items[i], extensions[j]))
-                exam->starved |= !vector_add(paths, all.items[i], &ignored);
-    }
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (path_has_extension(name, extensions[i]))
+            return strcasestr(name, ".kdb") != NULL;
+    return false;
 }
 
 void supply_list_installed(struct exam *exam, struct vector *paths)
@@ -83,13 +79,13 @@ void supply_list_installed(struct exam *exam, struct vector *paths)
     };
     for (size_t i = 0; i < COUNT_OF(directories); i++)
         if (directories[i])
-            supply_list(exam, keep(exam, directories[i]), paths);
+            list_directory(exam, exam_own(exam, directories[i]), supply_is_store_name, paths);
 }
 
 /* 0 for a file that is of no use. One that is ready comes before one that needs work. */
 static unsigned worth(struct exam *exam, const struct probe *probe)
 {
-    if (probe->state == STATE_SOUND)
+    if (probe->state == STATE_VALID)
         return probe->rows > probe->for_other_gpu ? 3 : 0;
     if (probe->state == STATE_POINTER)
         return supply_pull(exam, probe) != NULL;
@@ -130,49 +126,52 @@ static struct supply describe_neighbour(struct exam *exam, const struct probe *p
 {
     const char *name = path_base(probe->path);
     struct target named = {0};
-    if (probe->state != STATE_SOUND)
+    if (probe->state != STATE_VALID)
         return (struct supply){probe->state == STATE_POINTER ? "pointer" : "only-compressed",
-                               .cause = say(exam,
-                                            "There is only %s, which MIOpen does not open: "
-                                            "it is %s",
-                                            name, probe->problem)};
+                               .cause = exam_text(exam,
+                                                  "There is only %s, which MIOpen does not open: "
+                                                  "it is %s",
+                                                  name, probe->problem)};
     if (target_from_file_name(name, &named) && named.cu && named.cu != target->cu)
-        return (struct supply){"other-cu",
-                               .cause = say(exam,
-                                            "%s is named for %s. Its kernels run on any %s, "
-                                            "though fewer of them may be asked for",
-                                            name, target_in_words(exam, &named), target->arch)};
+        return (struct supply){
+            "other-cu", .cause = exam_text(exam,
+                                           "%s is named for %s. Its kernels run on any %s, "
+                                           "though fewer of them may be asked for",
+                                           name, target_in_words(exam, &named), target->arch)};
     return (struct supply){
-        "other-name", .cause = say(exam, "%s has this GPU's kernels, under another name", name)};
+        "other-name",
+        .cause = exam_text(exam, "%s has this GPU's kernels, under another name", name)};
 }
 
 static struct supply from_package(struct exam *exam, const struct target *target, const char *place)
 {
     const char *installer = "apt-get install --reinstall";
-    if (!keep_optional(exam, program_find("apt-get"))) {
-        if (keep_optional(exam, program_find("dnf")))
+    if (!exam_own_optional(exam, program_find("apt-get"))) {
+        if (exam_own_optional(exam, program_find("dnf")))
             installer = "dnf install";
-        else if (keep_optional(exam, program_find("zypper")))
+        else if (exam_own_optional(exam, program_find("zypper")))
             installer = "zypper install";
     }
-    const char *cure = say(exam, "sudo %s miopen-hip-%.*skdb", installer,
-                           (int)strcspn(target->arch, "_"), target->arch);
+    const char *cure = exam_text(exam, "sudo %s miopen-hip-%.*skdb", installer,
+                                 (int)strcspn(target->arch, "_"), target->arch);
     if (is_present(place))
-        cure = say(exam, "%s && %s",
-                   may(keep(exam, path_directory(place)), W_OK)
-                       ? cure_set_aside(exam, place)
-                       : say(exam, "sudo sh -c %s", quoted(exam, cure_set_aside(exam, place))),
-                   cure);
-    return (struct supply){"no-store",
-                           say(exam,
-                               "No store for %s was found to take its place. AMD packages one "
-                               "for some GPUs; for the others, run the job once and `kdb "
-                               "merge` the user cache to this name",
-                               target->arch),
-                           cure};
+        cure = exam_text(
+            exam, "%s && %s",
+            can_access(exam_parent(exam, place), W_OK)
+                ? cure_set_aside(exam, place)
+                : exam_text(exam, "sudo sh -c %s", quoted(exam, cure_set_aside(exam, place))),
+            cure);
+    return (struct supply){
+        "no-store",
+        exam_text(exam,
+                  "No store for %s was found to take its place. AMD packages one "
+                  "for some GPUs; for the others, run the job once and `kdb "
+                  "merge` the user cache to this name",
+                  target->arch),
+        cure, .from_package = true};
 }
 
-/* Such a file looks like the store, so its owner must hear why it is none. */
+/* A pointer file has a store's name, so say why it cannot be used. */
 static struct supply mention_pointer(struct exam *exam, struct supply supply,
                                      const struct vector *paths, const struct target *target,
                                      const char *place)
@@ -183,8 +182,9 @@ static struct supply mention_pointer(struct exam *exam, struct supply supply,
             continue;
         struct probe probe = probe_open(exam, path);
         if (probe.state == STATE_POINTER)
-            supply.cause = say(exam, "%s is %s, and lies in no repository to pull it from. %s",
-                               path_base(path), probe.problem, supply.cause);
+            supply.cause =
+                exam_text(exam, "%s is %s, and lies in no repository to pull it from. %s",
+                          path_base(path), probe.problem, supply.cause);
     }
     return supply;
 }
@@ -193,8 +193,8 @@ struct supply supply_find(struct exam *exam, const struct target *target, const 
 {
     AUTO(vector_free) struct vector beside = {0};
     AUTO(vector_free) struct vector installed = {0};
-    struct supply supply;
-    supply_list(exam, keep(exam, path_directory(place)), &beside);
+    struct supply supply = {0};
+    list_directory(exam, exam_parent(exam, place), supply_is_store_name, &beside);
     struct probe best = best_of(exam, &beside, target, place);
     if (best.path) {
         supply = describe_neighbour(exam, &best, target);
@@ -204,10 +204,10 @@ struct supply supply_find(struct exam *exam, const struct target *target, const 
         if (!best.path)
             return mention_pointer(exam, from_package(exam, target, place), &beside, target, place);
         supply.kind = "elsewhere";
-        supply.cause = say(exam,
-                           "There is %s, but this MIOpen does not look there: a wheel reads "
-                           "only its own tree. Use it only if both are of one ROCm release",
-                           best.path);
+        supply.cause = exam_text(exam,
+                                 "There is %s, but this MIOpen does not look there: a wheel reads "
+                                 "only its own tree. Use it only if both are of one ROCm release",
+                                 best.path);
     }
     supply.cure = supply_from(exam, &best, target, place);
     return supply;

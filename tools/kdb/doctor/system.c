@@ -1,12 +1,16 @@
-/* Looks for each GPU's system store by the names that MIOpen tries, in its order. */
-#include "kdb/doctor/doctor.h"
+#include "kdb/doctor/system.h"
 
 #include "base/path.h"
-#include "base/text.h"
+#include "kdb/doctor/expect.h"
+#include "kdb/doctor/ranks.h"
+#include "kdb/doctor/report.h"
+#include "kdb/doctor/store.h"
+#include "kdb/doctor/supply.h"
 
 static const char *name_for(struct exam *exam, const char *directory, const struct target *target)
 {
-    return keep(exam, path_join(directory, say(exam, "%s.kdb", target_format(target).text)));
+    return exam_own(exam,
+                    path_join(directory, exam_text(exam, "%s.kdb", target_format(target).text)));
 }
 
 /* Since ROCm 5.7 MIOpen warns only of a file that exists, so such a warning dates the library. */
@@ -14,22 +18,20 @@ static void report_fallback(struct exam *exam, const char *exact, const char *fa
                             const struct target *target)
 {
     struct probe probe = probe_open(exam, fallback);
-    (exam->warned ? report_finding : report_note)(
-        exam, "no-fallback", exact,
-        say(exam, "is missing, and MIOpen takes %s in its place only from ROCm 5.7 on",
-            path_base(fallback)),
-        supply_from(exam, &probe, target, exact));
+    report_remark(
+        exam, exam->warned, "no-fallback", exact, supply_from(exam, &probe, target, exact),
+        exam_text(exam, "is missing, and MIOpen takes %s in its place only from ROCm 5.7 on",
+                  path_base(fallback)));
 }
 
 static void report_missing(struct exam *exam, const char *exact, const char *fallback,
                            const struct target *target)
 {
     struct supply supply = supply_find(exam, target, exact);
-    report_finding(exam, supply.kind, exact,
-                   say(exam, "is missing%s, so MIOpen compiles each kernel for %s. %s",
-                       target->cu ? say(exam, ", as is %s", path_base(fallback)) : "",
-                       target_in_words(exam, target), supply.cause),
-                   supply.cure);
+    report_finding(exam, supply.kind, exact, supply.cure,
+                   "is missing%s, so MIOpen compiles each kernel for %s. %s",
+                   target->cu ? exam_text(exam, ", as is %s", path_base(fallback)) : "",
+                   target_in_words(exam, target), supply.cause);
 }
 
 static void examine_target(struct exam *exam, const char *directory, const struct target *target,
@@ -39,19 +41,19 @@ static void examine_target(struct exam *exam, const char *directory, const struc
     bare.cu = 0;
     const char *exact = name_for(exam, directory, target);
     const char *fallback = name_for(exam, directory, &bare);
-    const char *found = may(exact, F_OK) || errno == EACCES ? exact
-                        : may(fallback, F_OK)               ? fallback
-                        : is_present(exact)                 ? exact
-                        : is_present(fallback)              ? fallback
-                                                            : NULL;
+    const char *found = can_access(exact, F_OK) || errno == EACCES ? exact
+                        : can_access(fallback, F_OK)               ? fallback
+                        : is_present(exact)                        ? exact
+                        : is_present(fallback)                     ? fallback
+                                                                   : NULL;
     AUTO(digest_set_free) struct digest_set keys = {0};
     if (found && !store_examine(exam, found, found, target, &keys))
         return;
     if (found == fallback)
         report_fallback(exam, exact, fallback, target);
     /* With no store, the ranks' kernels make one, unless a ready one is to be had. */
-    bool ranks_first = ranks && ranks->count &&
-                       (found || strcmp(supply_find(exam, target, exact).kind, "no-store") == 0);
+    bool ranks_first =
+        ranks && ranks->count && (found || supply_find(exam, target, exact).from_package);
     bool gathered = ranks_first && ranks_examine(exam, ranks, target, found ? found : exact, &keys);
     if (!found && !gathered)
         report_missing(exam, exact, fallback, target);
@@ -62,7 +64,7 @@ static void guess_targets(struct exam *exam, const char *directory, const struct
                           struct vector *targets)
 {
     AUTO(vector_free) struct vector paths = {0};
-    supply_list(exam, directory, &paths);
+    list_directory(exam, directory, supply_is_store_name, &paths);
     if (paths.count == 0)
         supply_list_installed(exam, &paths);
     targets_infer(exam, targets, &paths);
@@ -72,11 +74,9 @@ static void guess_targets(struct exam *exam, const char *directory, const struct
 
 void system_examine(struct exam *exam, const char *directory, const struct vector *ranks)
 {
-    report_note(exam, "system-directory", directory,
-                is_present(directory) ? "the system directory"
-                                      : "the system directory, which does not exist",
-                NULL);
-    AUTO_TARGETS struct vector guessed = {0};
+    report_note(exam, "system-directory", directory, NULL, "the system directory%s",
+                is_present(directory) ? "" : ", which does not exist");
+    AUTO(vector_free) struct vector guessed = {0};
     if (exam->targets.count == 0)
         guess_targets(exam, directory, ranks, &guessed);
     const struct vector *targets = exam->targets.count ? &exam->targets : &guessed;
@@ -84,13 +84,12 @@ void system_examine(struct exam *exam, const char *directory, const struct vecto
         examine_target(exam, directory, targets->items[i], ranks);
     if (targets->count)
         return;
-    if (may(directory, R_OK | X_OK) || errno != EACCES)
-        report_finding(exam, "no-store", directory,
+    if (can_access(directory, R_OK | X_OK) || errno != EACCES)
+        report_finding(exam, "no-store", directory, NULL,
                        "has no store that is named for a GPU. To learn how to get one, run this on "
-                       "the GPU's machine, or add --expect with the name in MIOpen's warning",
-                       NULL);
+                       "the GPU's machine, or add --expect with the name in MIOpen's warning");
     else
-        store_examine(exam, say(exam, "%s/.", directory), directory, NULL, NULL);
+        store_examine(exam, exam_text(exam, "%s/.", directory), directory, NULL, NULL);
 }
 
 void system_examine_file(struct exam *exam, const char *path)
@@ -101,20 +100,19 @@ void system_examine_file(struct exam *exam, const char *path)
     struct target target;
     bool named = target_from_file_name(path, &target);
     /* A cure for "x.kdb.bz2" makes "x.kdb", and leaves the file itself alone. */
-    if (!path_has_extension(path, ".kdb") && probe_open(exam, path).state != STATE_SOUND) {
+    if (!path_has_extension(path, ".kdb") && probe_open(exam, path).state != STATE_VALID) {
         extension = extension ? extension : name + strcspn(name, ".");
-        place = say(exam, "%.*s.kdb", (int)(extension - path), path);
+        place = exam_text(exam, "%.*s.kdb", (int)(extension - path), path);
     }
     if (place != path && is_present(place)) {
-        report_note(exam, "passed-over", path,
-                    say(exam, "MIOpen passes it over, and opens %s", path_base(place)), NULL);
+        report_note(exam, "passed-over", path, NULL, "MIOpen passes it over, and opens %s",
+                    path_base(place));
         path = place;
     }
     const struct target *wanted = exam->targets.count == 1 ? exam->targets.items[0] : NULL;
     if (store_examine(exam, path, place, named ? &target : wanted, NULL) &&
         (!named || strcmp(path_base(path), path_base(name_for(exam, "/", &target))) != 0))
-        report_note(exam, "other-name", path,
+        report_note(exam, "other-name", path, NULL,
                     "MIOpen looks only for names such as gfx942130.kdb and gfx942.kdb, so it will "
-                    "not find this one by itself",
-                    NULL);
+                    "not find this one by itself");
 }

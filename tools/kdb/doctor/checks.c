@@ -1,0 +1,188 @@
+#include "kdb/doctor/checks.h"
+
+#include "base/path.h"
+#include "kdb/doctor/library.h"
+#include "kdb/doctor/packs.h"
+#include "kdb/doctor/probe.h"
+#include "kdb/doctor/ranks.h"
+#include "kdb/doctor/report.h"
+#include "kdb/doctor/supply.h"
+#include "kdb/doctor/system.h"
+#include "kdb/doctor/user.h"
+#include "miopen/locate.h"
+#include "miopen/places.h"
+#include "object/library.h"
+#include "source/folder.h"
+#include "source/spec.h"
+#include "source/suggest.h"
+
+#include <ctype.h>
+
+/* Where this user's MIOpen looks. */
+struct machine {
+    const char *system; /* NULL if no MIOpen was found */
+    const char *cache;
+};
+
+static void check_switch(struct exam *exam, const struct machine *machine)
+{
+    (void)machine;
+    static const char *const off[] = {"0", "no", "off", "false", "disable", "disabled"};
+    const char *value = places_variable("MIOPEN_DISABLE_CACHE");
+    for (size_t i = 0; value && i < COUNT_OF(off); i++)
+        value = strcasecmp(value, off[i]) == 0 ? NULL : value;
+    if (value)
+        report_finding(exam, "cache-disabled", "MIOPEN_DISABLE_CACHE", "unset MIOPEN_DISABLE_CACHE",
+                       "is set, so MIOpen neither loads nor saves any kernel");
+}
+
+static void check_system(struct exam *exam, const struct machine *machine)
+{
+    AUTO(vector_free) struct vector ranks = {0};
+    ranks_list(exam, machine->cache, &ranks);
+    if (machine->system)
+        system_examine(exam, machine->system, &ranks);
+    else
+        report_finding(exam, "no-miopen", "MIOpen", NULL,
+                       "was found neither in /opt/rocm nor in a PyTorch wheel. Activate the job's "
+                       "Python environment, set ROCM_PATH, or give --miopen or a SOURCE");
+}
+
+static void check_cache(struct exam *exam, const struct machine *machine)
+{
+    user_examine(exam, machine->cache, true);
+}
+
+/* What `kdb doctor` with no SOURCE checks, in the order of the report. */
+static void (*const machine_checks[])(struct exam *exam, const struct machine *machine) = {
+    check_switch,
+    check_system,
+    check_cache,
+};
+
+/* A library looks under its own prefix, even if nothing is installed there. */
+static const char *system_directory(struct exam *exam, const struct places *places)
+{
+    if (exam->expected_place && !exam->expected_in_cache)
+        return exam->expected_place;
+    if (places_variable("MIOPEN_SYSTEM_DB_PATH") || !exam->library)
+        return exam_own_optional(exam, places->system ? strdup(places->system) : NULL);
+    const char *found = exam_own_optional(exam, locate_db_directory(exam->library));
+    const char *lib = exam_parent(exam, exam->library);
+    return found ? found : exam_text(exam, "%s/share/miopen/db", exam_parent(exam, lib));
+}
+
+static const char *cache_directory(struct exam *exam, const struct places *places,
+                                   const char *system)
+{
+    if (exam->expected_place && exam->expected_in_cache)
+        return exam->expected_place;
+    /* The version in `places` is that of its own installation, which a wheel need not share. */
+    const char *parent = exam_parent(exam, places->user);
+    bool other_version = system && places->system && strcmp(system, places->system) != 0 &&
+                         !places_variable("MIOPEN_CUSTOM_CACHE_DIR") &&
+                         span_ends(span_of(parent), "/.cache/miopen");
+    return other_version ? parent : exam_own(exam, strdup(places->user));
+}
+
+static bool examine_machine(struct exam *exam, struct error *err)
+{
+    AUTO(places_free) struct places places = {0};
+    if (!places_find("", &places, err))
+        return false;
+    const char *system = system_directory(exam, &places);
+    struct machine machine = {system, cache_directory(exam, &places, system)};
+    for (size_t i = 0; i < COUNT_OF(machine_checks); i++)
+        machine_checks[i](exam, &machine);
+    return true;
+}
+
+/* A user database, or one of MIOpen's version directories. */
+static bool is_cache_name(const char *name)
+{
+    return folder_is_user_database(name) || (isdigit((unsigned char)name[0]) && strchr(name, '.'));
+}
+
+static void examine_directory(struct exam *exam, const char *path)
+{
+    AUTO(vector_free) struct vector stores = {0};
+    AUTO(vector_free) struct vector caches = {0};
+    list_directory(exam, path, supply_is_store_name, &stores);
+    list_directory(exam, path, is_cache_name, &caches);
+    bool is_cache = exam->expected_in_cache || caches.count;
+    if (stores.count || !is_cache)
+        system_examine(exam, path, NULL);
+    if (is_cache)
+        user_examine(exam, path, false);
+}
+
+static bool is_library(const char *path)
+{
+    struct error ignored;
+    AUTO(library_free) struct library library = {0};
+    return library_read(path, LIBRARY_LINKS, &library, &ignored) ||
+           span_starts(span_of(path_base(path)), "libMIOpen");
+}
+
+static bool examine_part(struct exam *exam, const char *part, struct error *err)
+{
+    const char *path = exam_own(exam, path_absolute(part));
+    struct stat status;
+    bool embedded = false;
+    if (lstat(path, &status) != 0 && errno != EACCES)
+        return fail_errno(err, "%s", path) || suggest_path(path, err);
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        examine_directory(exam, path);
+    } else if (is_library(path)) {
+        return library_examine(exam, path, &embedded, err) &&
+               (embedded || !exam->expects || examine_machine(exam, err));
+    } else if (path_has_extension(path, ".ukdb")) {
+        user_examine_file(exam, path);
+    } else {
+        system_examine_file(exam, path);
+        if (exam->expects)
+            system_examine(exam, exam_parent(exam, path), NULL);
+    }
+    return true;
+}
+
+static bool examine_source(struct exam *exam, const char *text, struct error *err)
+{
+    if (is_present(text))
+        return examine_part(exam, text, err);
+    if (!text[strspn(text, ":")])
+        return fail(err, EINVAL,
+                    "SOURCE is empty" REMEDY "give a store or a directory, or leave it out");
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
+    if (!source_spec_parse(&source, text, err))
+        return false;
+    for (const struct source_part *part = source.parts; part < source.parts + source.count;
+         part++) {
+        if (part->kind == SOURCE_PACKS)
+            packs_examine(exam, exam_own(exam, path_absolute(part->path)));
+        else if (!examine_part(exam, part->path, err))
+            return false;
+    }
+    return true;
+}
+
+bool checks_run(struct exam *exam, const char *source, const char *given, struct error *err)
+{
+    source = source && strcmp(source, "auto") != 0 ? source : NULL;
+    char *const no_command[] = {NULL};
+    const char *library = given    ? exam_own(exam, path_absolute(given))
+                          : source ? NULL
+                                   : exam_own_optional(exam, locate_miopen(no_command));
+    bool embedded = false;
+    if (library && !library_examine(exam, library, &embedded, err)) {
+        if (given)
+            return false;
+        report_note(exam, "library-unread", library, NULL, "not examined (%s)",
+                    error_message(err).text);
+        refuse(err, 0);
+    }
+    /* No file makes any difference to an embedded build, so to mend one would mislead. */
+    if (embedded)
+        return true;
+    return source ? examine_source(exam, source, err) : examine_machine(exam, err);
+}

@@ -1,0 +1,41 @@
+/*
+ * The state of one `kdb doctor`. It has one thread and writes to no file.
+ *
+ * The exam owns every string and list item. When memory runs out a string is "", an item is left
+ * out, and `out_of_memory` is set. Only report_show tests that, so checks need no error paths.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "base/vector.h"
+
+struct exam {
+    struct vector targets;      /* `struct target`: from --expect, else sysfs; may be empty */
+    bool expects;               /* --expect was given */
+    const char *expected_place; /* the directory in --expect, or NULL */
+    bool expected_in_cache;     /* --expect named a user database */
+    bool warned;                /* --expect is one of MIOpen's warnings */
+    const char *library;        /* or NULL */
+    const char *home, *temporary;
+
+    struct vector remarks, allocations;
+    size_t findings; /* among the remarks */
+    bool out_of_memory;
+};
+
+void exam_free(struct exam *exam);
+
+/* Takes a string from malloc. NULL counts as a failed allocation. */
+const char *exam_own(struct exam *exam, char *text);
+
+/* The same, where NULL means "none" and stays NULL. */
+const char *exam_own_optional(struct exam *exam, char *text);
+
+#define exam_text(exam, ...) exam_own(exam, text_format(__VA_ARGS__))
+const char *exam_buffer(struct exam *exam, const struct buffer *buffer);
+
+/* What comes before the last slash. */
+const char *exam_parent(struct exam *exam, const char *path);
+
+/* Adds a copy of `item` to `list`. */
+void exam_add(struct exam *exam, struct vector *list, const void *item, size_t size);

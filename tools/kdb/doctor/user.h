@@ -1,0 +1,8 @@
+/* Whether MIOpen can keep what it compiles: the user cache's place, rights and databases. */
+#pragma once
+
+#include "kdb/doctor/exam.h"
+
+/* `chosen` means that MIOpen would choose it, rather than that the user named it. */
+void user_examine(struct exam *exam, const char *directory, bool chosen);
+void user_examine_file(struct exam *exam, const char *path);

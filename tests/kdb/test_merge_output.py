@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from damage import update
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import Kernel, make_store
 from support import eventually, list_files, read_files, tree_of
@@ -124,3 +125,11 @@ def test_a_store_with_no_kernel_gives_no_file(kdb, verb, out, tmp_path):
 def test_progress_shows_only_on_a_terminal(kdb, verb, store, out):
     assert "%" in kdb.on_terminal(verb, store, "-o", out)
     assert kdb(verb, store, "-o", out).stderr == ""
+
+
+@pytest.mark.parametrize("directory", ["--salvage", "cannot write it"])
+def test_the_remedy_for_damage_is_given_whatever_the_path_says(kdb, verb, out, tmp_path, samples,
+                                                               directory):
+    store = make_store(tmp_path / directory / "gfx942.kdb", samples.system)
+    update(store, samples.conv, "kernel_blob = substr(kernel_blob, 1, 50)")
+    assert "add --salvage" in kdb(verb, store, "-o", out, status=1).stderr

@@ -67,7 +67,10 @@ bool export_input_open(struct export_input *input, const struct call *call, stru
 {
     const char *source = call->operands[0];
     bool salvage = call_option(call, "salvage") != NULL;
-    const struct catalog_config config = {.source = source, .read_only = true, .salvage = salvage};
+    AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    if (!source_spec_parse(&spec, source, err))
+        return false;
+    const struct catalog_config config = {.spec = &spec, .read_only = true, .salvage = salvage};
     input->exporter.policy = salvage ? EXPORT_SALVAGE : EXPORT_ALL;
     input->exporter.catalog = catalog_open(&config, err);
     if (input->exporter.catalog)

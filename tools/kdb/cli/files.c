@@ -36,12 +36,11 @@ static int by_path(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-static bool open_scope(struct files *files, const char *source, enum query_scope scope,
-                       struct error *err)
+bool files_open_spec(struct files *files, const struct source_spec *spec, const char *label,
+                     enum query_scope scope, struct error *err)
 {
-    const struct catalog_config config = {.source = source, .read_only = true};
-    files->source = source;
-    files->catalog = catalog_open(&config, err);
+    files->source = label;
+    files->catalog = catalog_open(&(struct catalog_config){.spec = spec, .read_only = true}, err);
     if (!files->catalog || !query_kernels(files->catalog, scope, NULL, &files->kernels, err))
         return false;
     for (size_t i = 0; i < files->kernels.list.count; i++)
@@ -49,6 +48,14 @@ static bool open_scope(struct files *files, const char *source, enum query_scope
             return false;
     vector_sort(&files->list, by_path);
     return true;
+}
+
+static bool open_scope(struct files *files, const char *source, enum query_scope scope,
+                       struct error *err)
+{
+    AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    return source_spec_parse(&spec, source, err) &&
+           files_open_spec(files, &spec, source, scope, err);
 }
 
 bool files_open(struct files *files, const char *source, struct error *err)

@@ -35,6 +35,10 @@ bool files_open(struct files *files, const char *source, struct error *err);
 
 /* The same without plain files, and with the kernel beneath in place of each draft. */
 bool files_open_loadable(struct files *files, const char *source, struct error *err);
+
+/* Either of those, for a parsed SOURCE that messages call `label`. */
+bool files_open_spec(struct files *files, const struct source_spec *spec, const char *label,
+                     enum query_scope scope, struct error *err);
 void files_close(struct files *files);
 
 /* By its exact path, or NULL. */

@@ -4,11 +4,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "catalog/edit.h"
-#include "catalog/private_key.h"
 #include "kdb/cli/command.h"
 #include "kdb/cli/output.h"
 #include "miopen/target.h"
-#include "store/sqlite/writer.h"
+#include "object/object.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,17 +17,13 @@
 struct request {
     const char *userdb, *file;
     bool only_file; /* USERDB names one database */
-    struct span name, args;
     struct target target;
-    struct buffer object;
-    struct key_hint hint;
-    struct blob blob;
+    struct new_kernel kernel;
 };
 
 static void request_free(struct request *request)
 {
-    buffer_free(&request->object);
-    blob_free(&request->blob);
+    new_kernel_free(&request->kernel);
 }
 
 static bool take_options(const struct call *call, struct request *request, struct error *err)
@@ -39,9 +34,9 @@ static bool take_options(const struct call *call, struct request *request, struc
     if (!name || !args)
         return fail(err, EINVAL, "missing --%s" REMEDY "'kdb info' shows a kernel's key",
                     name ? "args" : "name");
-    request->name = span_of(name);
-    request->args = span_of(args);
-    if (span_starts(request->args, PRIVATE_KEY_PREFIX))
+    request->kernel.name = span_of(name);
+    request->kernel.args = span_of(args);
+    if (span_starts(request->kernel.args, PRIVATE_KEY_PREFIX))
         return fail(err, EINVAL,
                     "args that start with '" PRIVATE_KEY_PREFIX "' are reserved for drafts");
     if (arch && !target_is_arch(span_of(arch)))
@@ -57,7 +52,7 @@ static bool take_options(const struct call *call, struct request *request, struc
 static bool read_object(struct request *request, struct error *err)
 {
     const char *path = request->file;
-    struct buffer *object = &request->object;
+    struct buffer *object = &request->kernel.object;
     AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
@@ -109,21 +104,14 @@ static bool choose_arch(struct request *request, struct error *err)
                            "give its directory instead");
         *target = named;
     }
-    if (!target->arch[0] && target_from_args(request->args, &named))
+    if (!target->arch[0] && target_from_args(request->kernel.args, &named))
         memcpy(target->arch, named.arch, ARCH_SIZE);
     if (!target->arch[0])
-        snprintf(target->arch, ARCH_SIZE, "%s", object_gpu(buffer_span(&request->object)).text);
+        snprintf(target->arch, ARCH_SIZE, "%s",
+                 object_gpu(buffer_span(&request->kernel.object)).text);
     return target_is_arch(span_of(target->arch)) ||
            fail_at(err, EINVAL, request->file,
                    "neither it nor its args tell which GPU it is for" REMEDY "give --arch");
-}
-
-/* edit_commit warns of the flaw. */
-static bool encode(struct request *request, struct error *err)
-{
-    request->hint.flaw =
-        object_flaw(buffer_span(&request->object), request->target.arch, &request->hint.gpu);
-    return blob_encode(&request->object, &request->blob, err);
 }
 
 /* USERDB is the SOURCE too. That must be usable, so its directory stands in for a new file. */
@@ -137,80 +125,49 @@ static struct catalog *open_catalog(const struct request *request, struct error 
     struct stat status;
     bool is_new = request->only_file && (stat(path, &status) != 0 || status.st_size == 0);
     AUTO_FREE char *top = allocated(is_new ? path_directory(path) : strdup(path), err);
-    if (!top || (access(top, F_OK) != 0 && !directory_make(top, err)))
+    AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    if (!top || (access(top, F_OK) != 0 && !directory_make(top, err)) ||
+        !source_spec_add(&spec, SOURCE_PATH, top, err))
         return NULL;
-    AUTO_BUFFER struct buffer source = {0};
-    for (struct span rest = span_of(top); rest.data;) {
-        buffer_add(&source, span_split(&rest, ':'));
-        buffer_add_text(&source, rest.data ? "\\:" : "");
-    }
-    const struct catalog_config config = {
-        .source = source.data, .userdb = path, .cu = request->target.cu};
-    return buffer_ok(&source, err) ? catalog_open(&config, err) : NULL;
-}
-
-/* With a reference. */
-static struct entry *place(struct catalog *catalog, struct request *request, struct error *err)
-{
-    struct key_hint *hint = &request->hint;
-    struct md5 md5 = md5_of_args(request->target.arch, request->args);
-    GUARD(catalog_lock(catalog));
-    struct arch *arch = keys_arch(catalog, request->target.arch, err);
-    if (!arch || !(hint->args = keys_learn_args(catalog, arch, request->args, md5, err)) ||
-        !(hint->name = keys_learn_name(catalog, request->name, err)))
-        return NULL;
-    return entry_make_kernel(catalog, hint->name->stem, hint->args, err);
-}
-
-static bool store_at(struct catalog *catalog, struct entry *entry, struct request *request,
-                     struct error *err)
-{
-    AUTO(edit_close) struct edit edit = edit_open(catalog);
-    if (!edit_begin(&edit, entry_arch(entry), true, edit_deadline(), err))
-        return false;
-    const struct row *row = edit_put(&edit, entry, &request->blob, &request->hint, err);
-    if (!row || !edit_commit(&edit, err))
-        return false;
-    GUARD(catalog_lock(catalog));
-    edit_apply(&edit);
-    struct target named;
-    bool counted = target_from_file_name(row_store_path(row), &named) && named.cu;
-    log_info("stored in %s%s", row_store_path(row),
-             counted || request->only_file ? "" : "; give --cu N for a name that MIOpen reads");
-    return true;
+    const struct catalog_config config = {.spec = &spec, .userdb = path, .cu = request->target.cu};
+    return catalog_open(&config, err);
 }
 
 static bool store(struct request *request, struct error *err)
 {
+    struct new_kernel *kernel = &request->kernel;
+    kernel->arch = request->target.arch;
     AUTO(cleanup_catalog) struct catalog *catalog = open_catalog(request, err);
-    struct entry *entry = catalog ? place(catalog, request, err) : NULL;
-    if (!entry)
+    if (!catalog || !catalog_put(catalog, kernel, err)) {
+        if (!error_has_reason(err))
+            error_at(err, request->userdb);
         return false;
-    AUTO_BUFFER struct buffer path = {0}, line = {0};
-    bool stored = store_at(catalog, entry, request, err);
-    entry_path(entry, &path);
-    output_add(&line, COLOUR_NONE, buffer_span(&path));
-    GUARD(catalog_lock(catalog));
-    entry_unref(catalog, entry);
-    if (!stored && !error_has_reason(err))
-        error_set(err, err->code, request->userdb, "%s", strerror(err->code));
-    return stored && buffer_ok(&path, err) && output_line(&line, err) && output_flush(err);
+    }
+    struct target named;
+    bool counted = target_from_file_name(kernel->store.data, &named) && named.cu;
+    log_info("stored in %s%s", kernel->store.data,
+             counted || request->only_file ? "" : "; give --cu N for a name that MIOpen reads");
+    AUTO_BUFFER struct buffer line = {0};
+    output_add(&line, COLOUR_NONE, buffer_span(&kernel->path));
+    return output_line(&line, err) && output_flush(err);
 }
 
 static int put(const struct call *call, struct error *err)
 {
     AUTO(request_free)
-    struct request request = {.userdb = call->operands[0], .file = call->operands[1]};
+    struct request request = {.userdb = call->operands[0],
+                              .file = call->operands[1],
+                              .kernel = {.durable = true, .check = true}};
     if (!request.userdb[0])
         error_set(err, EINVAL, NULL, "USERDB is empty");
     if (!request.userdb[0] || !take_options(call, &request, err))
         return EXIT_WRONG_CALL;
     if (!check_userdb(&request, err) || !read_object(&request, err) ||
-        !choose_arch(&request, err) || !encode(&request, err) || !store(&request, err))
+        !choose_arch(&request, err) || !store(&request, err))
         return EXIT_FAILURE;
-    if (!span_ends(request.name, ".o"))
+    if (!span_ends(request.kernel.name, ".o"))
         log_warning("MIOpen asks for names that end in .o, such as '%.*s.o'",
-                    SPAN_BRIEF(request.name));
+                    SPAN_BRIEF(request.kernel.name));
     return EXIT_SUCCESS;
 }
 

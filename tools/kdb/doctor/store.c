@@ -9,15 +9,15 @@
 #define SMALLEST_READ 512
 
 /* A store under examination, and where a cure puts its replacement. */
-struct patient {
+struct system_store {
     struct probe probe;
     const char *place;
     const struct target *target;
 };
 
-static const char *rewrite(struct exam *exam, const struct patient *patient, const char *options)
+static const char *rewrite(struct exam *exam, const struct system_store *store, const char *options)
 {
-    return cure_rewrite(exam, options, patient->probe.path, patient->place);
+    return cure_rewrite(exam, options, store->probe.path, store->place);
 }
 
 /* MIOpen misses a renamed tuning database under its own name too. Gives "" or a cure's start. */
@@ -33,18 +33,18 @@ static const char *restore_tuning(struct exam *exam, const struct probe *probe)
 }
 
 /* For a file that holds nothing of use. */
-static void report_useless(struct exam *exam, const struct patient *patient, const char *kind,
+static void report_useless(struct exam *exam, const struct system_store *store, const char *kind,
                            const char *cause)
 {
-    const char *path = patient->probe.path;
-    if (!patient->target) {
+    const char *path = store->probe.path;
+    if (!store->target) {
         report_finding(exam, kind, path, NULL, "%s. Add --expect to learn where to get a store",
                        cause);
         return;
     }
-    struct supply supply = supply_find(exam, patient->target, patient->place);
+    struct supply supply = supply_find(exam, store->target, store->place);
     report_finding(exam, kind, path,
-                   exam_text(exam, "%s%s", restore_tuning(exam, &patient->probe), supply.cure),
+                   exam_text(exam, "%s%s", restore_tuning(exam, &store->probe), supply.cure),
                    "%s. %s", cause, supply.cause);
 }
 
@@ -76,40 +76,40 @@ static void report_forbidden(struct exam *exam, const struct probe *probe)
                    "%s; MIOpen reports a store that it cannot open as missing", probe->problem);
 }
 
-static void report_pointer(struct exam *exam, const struct patient *patient)
+static void report_pointer(struct exam *exam, const struct system_store *store)
 {
-    const struct probe *probe = &patient->probe;
+    const struct probe *probe = &store->probe;
     const char *cause = with_symptom(exam, probe);
-    const char *cure = supply_from(exam, probe, patient->target, patient->place);
+    const char *cure = supply_from(exam, probe, store->target, store->place);
     if (cure)
         report_finding(exam, "pointer", probe->path, cure, "%s", cause);
     else
-        report_useless(exam, patient, "pointer",
+        report_useless(exam, store, "pointer",
                        exam_text(exam,
                                  "%s. It was copied out of its repository before `%s pull` had run",
                                  cause, probe->cause == CAUSE_LFS_POINTER ? "git lfs" : "dvc"));
 }
 
-static void report_unopened(struct exam *exam, const struct patient *patient)
+static void report_unopened(struct exam *exam, const struct system_store *store)
 {
-    const struct probe *probe = &patient->probe;
+    const struct probe *probe = &store->probe;
     bool compressed = probe->state == STATE_COMPRESSED;
     if (probe->state == STATE_POINTER)
-        report_pointer(exam, patient);
+        report_pointer(exam, store);
     else if (compressed || probe->state == STATE_PACK)
         report_finding(
             exam, compressed ? "compressed" : "pack", probe->path,
-            supply_from(exam, probe, patient->target, patient->place), "%s",
-            strcmp(probe->path, patient->place) != 0
+            supply_from(exam, probe, store->target, store->place), "%s",
+            strcmp(probe->path, store->place) != 0
                 ? exam_text(exam, "%s; MIOpen reads only plain .kdb files", probe->problem)
                 : with_symptom(exam, probe));
     else if (probe->state == STATE_DAMAGED)
-        report_finding(exam, "damaged", probe->path, rewrite(exam, patient, "--salvage "),
+        report_finding(exam, "damaged", probe->path, rewrite(exam, store, "--salvage "),
                        "%s, so MIOpen throws when it gets there", probe->problem);
     else if (probe->state == STATE_MISSING)
-        report_useless(exam, patient, "broken-link", "a link that leads to no file");
+        report_useless(exam, store, "broken-link", "a link that leads to no file");
     else
-        report_useless(exam, patient,
+        report_useless(exam, store,
                        probe->state == STATE_TUNING  ? "tuning"
                        : probe->size < SMALLEST_READ ? "too-small"
                                                      : "not-a-store",
@@ -125,29 +125,29 @@ static bool wal_can_be_opened(struct exam *exam, const struct probe *probe)
 }
 
 /* Each cure rewrites the whole file, and so also cures what comes after it here. */
-static bool check_rows(struct exam *exam, const struct patient *patient)
+static bool check_rows(struct exam *exam, const struct system_store *store)
 {
-    const struct probe *probe = &patient->probe;
+    const struct probe *probe = &store->probe;
     if (probe->rows == 0)
-        report_useless(exam, patient, "no-kernels", "a store with no kernel in it");
+        report_useless(exam, store, "no-kernels", "a store with no kernel in it");
     else if (probe->for_other_gpu == probe->rows)
-        report_useless(exam, patient, "other-arch",
+        report_useless(exam, store, "other-arch",
                        exam_text(exam,
                                  "its kernels are for %s, whatever its name says, so MIOpen asks "
                                  "for none of them",
                                  probe->other_gpu));
     else if (probe->with_target_id)
-        report_finding(exam, "target-id", probe->path, rewrite(exam, patient, "--bare-mcpu "),
+        report_finding(exam, "target-id", probe->path, rewrite(exam, store, "--bare-mcpu "),
                        "%zu of its %zu keys end in a target ID, as in %s. MIOpen asks for "
                        "%.*s, finds none of those, and compiles them",
                        probe->with_target_id, probe->rows, probe->target_id,
                        (int)strcspn(probe->target_id, ":"), probe->target_id);
     else if (probe->unhashed)
-        report_finding(exam, "old-schema", probe->path, rewrite(exam, patient, ""),
+        report_finding(exam, "old-schema", probe->path, rewrite(exam, store, ""),
                        "its table is that of early 2020, with no hashes or sizes, so MIOpen says "
                        "\"Invalid fields in table\" and does not use it");
     else if (probe->wal && !wal_can_be_opened(exam, probe))
-        report_finding(exam, "wal", probe->path, rewrite(exam, patient, ""),
+        report_finding(exam, "wal", probe->path, rewrite(exam, store, ""),
                        "it is in WAL mode, in a directory that you cannot write, so SQLite cannot "
                        "make its -shm file and MIOpen throws \"unable to open database file\"");
     else
@@ -174,18 +174,18 @@ bool store_report_unread(struct exam *exam, const struct probe *probe)
 bool store_examine(struct exam *exam, const char *path, const char *place,
                    const struct target *target, struct digest_set *keys)
 {
-    struct patient patient = {probe_rows(exam, path, target ? target->arch : NULL, keys), place,
-                              target};
-    const struct probe *probe = &patient.probe;
+    struct system_store store = {probe_rows(exam, path, target ? target->arch : NULL, keys), place,
+                                 target};
+    const struct probe *probe = &store.probe;
     if (probe->state != STATE_VALID && !store_report_unread(exam, probe))
-        report_unopened(exam, &patient);
-    if (probe->state != STATE_VALID || !check_rows(exam, &patient))
+        report_unopened(exam, &store);
+    if (probe->state != STATE_VALID || !check_rows(exam, &store))
         return false;
     report_note(exam, "system-store", path, NULL,
                 "a system store that MIOpen can read, with %zu kernel%s", probe->rows,
                 plural(probe->rows));
     if (probe->wal)
-        report_note(exam, "wal-for-others", path, rewrite(exam, &patient, ""),
+        report_note(exam, "wal-for-others", path, rewrite(exam, &store, ""),
                     "is in WAL mode, which can fail for users who cannot write to its directory");
     return true;
 }

@@ -453,6 +453,17 @@ def test_a_failed_read_is_not_called_damage(kdbfs, environment, samples, tmp_pat
     assert (finding["kind"], finding["cure"]) == ("unreadable", None)
 
 
+@pytest.mark.parametrize("name", ["gfx942.kdb", "gfx942130.ukdb"])
+def test_root_follows_no_link_to_what_its_owner_cannot_read(clinic, good, name):
+    good.chmod(0o600)
+    clinic.box.give(ROOT, good)
+    clinic.run("ln", "-s", good, clinic.home / name)
+    result = clinic.box.run("kdb", "doctor", "--json", clinic.home / name, check=False)
+    (finding,) = json.loads(result.stdout)["findings"]
+    assert (finding["kind"], finding["cure"]) == ("unreadable", None)
+    assert "link" in finding["cause"] and "3 kernels" not in result.stdout
+
+
 def test_a_database_in_use_is_read_with_its_log(clinic, samples, cached):
     with connect(cached) as db:
         db.execute("UPDATE kern_db SET kernel_args = 'kdbfs:x'")

@@ -101,6 +101,7 @@ def make_bad_files(directory, store, pack):
         with connect(directory / name, "rwc") as db:
             db.execute(f"CREATE TABLE {table}(x)")
     (directory / "gfx90c.kdb").symlink_to("nowhere")
+    (directory / "gfx1101.kdb").mkdir()
 
 
 def make_rocfft(path, code):

@@ -181,7 +181,7 @@ bool checks_run(struct exam *exam, const char *source, const char *given, struct
                     error_message(err).text);
         refuse(err, 0);
     }
-    /* No file makes any difference to an embedded build, so to mend one would mislead. */
+    /* An embedded build opens no store, so findings about stores would mislead. */
     if (embedded)
         return true;
     return source ? examine_source(exam, source, err) : examine_machine(exam, err);

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/resolve.h"
 #include "catalog/query.h"
 #include "store/sqlite/journal.h"
 
@@ -62,7 +63,6 @@ static void take_error(struct exam *exam, struct probe *probe, const struct erro
     };
     exam->out_of_memory |= err->code == ENOMEM;
     probe->cause = err->cause;
-    probe->problem = exam_text(exam, "%s", err->reason);
     probe->tool = err->cause == CAUSE_COMPRESSED ? err->detail : NULL;
     if (err->code == EACCES)
         probe->state = STATE_FORBIDDEN;
@@ -71,6 +71,9 @@ static void take_error(struct exam *exam, struct probe *probe, const struct erro
     else
         probe->state =
             err->cause < COUNT_OF(states) && states[err->cause] ? states[err->cause] : otherwise;
+    probe->problem =
+        exam_text(exam, "%s%s", err->reason,
+                  probe->state == STATE_UNREAD ? ". The file may be whole: check its disk" : "");
 }
 
 static struct store *open_store(struct exam *exam, struct probe *probe)
@@ -82,11 +85,19 @@ static struct store *open_store(struct exam *exam, struct probe *probe)
         return NULL;
     }
     struct error err;
-    probe->real = exam_own(exam, realpath(probe->path, NULL));
+    char *real = resolve_path(probe->path, FOR_READING, &status, &err);
+    if (!real) {
+        probe->state = STATE_UNREAD;
+        probe->problem = exam_text(exam, "%s", error_message(&err).text);
+        return NULL;
+    }
+    probe->real = exam_own(exam, real);
     probe->size = status.st_size;
     probe->wal = S_ISREG(status.st_mode) && journal_is_wal(probe->real);
     struct store *store = store_open(probe->real, STORE_FROZEN, &err);
     if (!store) {
+        /* MIOpen says "not a database" only of a file that it can read. */
+        err.cause = S_ISREG(status.st_mode) ? err.cause : CAUSE_OTHER;
         take_error(exam, probe, &err, STATE_JUNK);
     } else if (!store_traits(store)->loadable) {
         probe->state = store_traits(store)->directory ? STATE_JUNK : STATE_PACK;

@@ -22,7 +22,7 @@ enum state {
     STATE_VALID, /* a store that MIOpen opens */
     STATE_MISSING,
     STATE_FORBIDDEN,
-    STATE_UNREAD, /* reading failed, which says nothing of its bytes */
+    STATE_UNREAD, /* reading failed or was refused, which says nothing of its bytes */
     STATE_EMPTY,
     STATE_POINTER,
     STATE_COMPRESSED,

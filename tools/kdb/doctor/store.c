@@ -163,9 +163,7 @@ bool store_report_unread(struct exam *exam, const struct probe *probe)
         report_note(exam, "busy", probe->path, NULL,
                     "is being written; run kdb doctor again later");
     else if (probe->state == STATE_UNREAD)
-        report_finding(exam, "unreadable", probe->path, NULL,
-                       "%s. The file itself may be whole: check its disk and filesystem",
-                       probe->problem);
+        report_finding(exam, "unreadable", probe->path, NULL, "%s", probe->problem);
     else
         return false;
     return true;

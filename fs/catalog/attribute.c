@@ -81,20 +81,3 @@ bool attribute_get(struct catalog *catalog, const struct attributed *file, enum 
                                                             : row_state_name(file->state));
     return true;
 }
-
-bool kernel_attribute(struct catalog *catalog, struct kernel *kernel, const struct blob *blob,
-                      enum attribute attribute, struct buffer *value, struct error *err)
-{
-    if (attribute == ATTRIBUTE_MD5 || attribute == ATTRIBUTE_CODEC) {
-        const struct md5_text md5 = md5_format(blob->info.md5);
-        buffer_add_text(value, attribute == ATTRIBUTE_MD5 ? md5.text : codec_name(blob->codec));
-        return buffer_ok(value, err);
-    }
-    AUTO_BUFFER struct buffer name = {0};
-    struct store_key key;
-    if (!kernel_key(catalog, kernel, &key, &name, err))
-        return false;
-    const struct attributed file = {(struct row *)kernel, key.name, key.args, kernel_state(kernel)};
-    return (attribute_exists(catalog, &file, attribute) || refuse(err, ENODATA)) &&
-           attribute_get(catalog, &file, attribute, value, err) && buffer_ok(value, err);
-}

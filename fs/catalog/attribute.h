@@ -1,6 +1,6 @@
 /*
- * The `user.kdb.*` attributes of a file, for the mount and for copies made without one. The caller
- * has a reference to the row, and holds no lock.
+ * The `user.kdb.*` attributes of a file in the mount. The caller has a reference to the row, and
+ * holds no lock.
  */
 #pragma once
 

@@ -131,11 +131,6 @@ enum attribute {
 
 const char *attribute_name(enum attribute attribute);
 
-/* Appends what a mount shows for a kernel whose hashed `blob` was loaded, or refuses with ENODATA.
- */
-bool kernel_attribute(struct catalog *catalog, struct kernel *kernel, const struct blob *blob,
-                      enum attribute attribute, struct buffer *value, struct error *err);
-
 /* The rest is for programs that read a store themselves. */
 
 /* Whether a row with these kernel_args is a draft or a plain file. */

@@ -21,7 +21,8 @@ struct exporter {
     enum export_policy policy;
     bool quiet;               /* logs nothing */
     struct progress progress; /* shown if the caller begins it */
-    size_t written, left_out;
+    size_t written;           /* kernels that were handed to the format */
+    size_t left_out;
 };
 
 /* For formats. */

@@ -7,6 +7,7 @@
 #include "base/path.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/xattr.h>
 
 static bool descend(int *directory, struct span part, struct error *err)
@@ -47,27 +48,31 @@ struct tree_export {
 };
 
 /* Many filesystems keep no attributes, or only short ones. The bytes are still worth having. */
-static bool set_attributes(struct tree_export *tree, int fd, const struct export_item *item,
-                           struct error *err)
+static void set_attributes(struct tree_export *tree, int fd, const struct export_item *item,
+                           const struct store_key *key)
 {
+    const struct md5_text md5 = md5_format(item->loaded.blob.info.md5);
+    const struct span values[ATTRIBUTES] = {
+        [ATTRIBUTE_NAME] = key->name,
+        [ATTRIBUTE_ARGS] = key->args,
+        [ATTRIBUTE_MD5] = span_of(md5.text),
+        [ATTRIBUTE_STORE] = span_of(kernel_origin(item->kernel).path),
+        [ATTRIBUTE_CODEC] = span_of(codec_name(item->loaded.blob.codec)),
+        [ATTRIBUTE_STATE] = span_of(row_state_name(kernel_state(item->kernel))),
+    };
     bool whole = true;
     for (enum attribute i = 0; i < ATTRIBUTES; i++) {
-        AUTO_BUFFER struct buffer value = {0};
-        bool exists = kernel_attribute(tree->exporter->catalog, item->kernel, &item->loaded.blob, i,
-                                       &value, err);
-        if (!exists && err->code != ENODATA)
-            return false;
-        if (exists && fsetxattr(fd, attribute_name(i), value.data, value.size, 0) != 0) {
+        if (values[i].data && values[i].size <= XATTR_SIZE_MAX &&
+            fsetxattr(fd, attribute_name(i), values[i].data, values[i].size, 0) != 0) {
             whole = false;
             tree->bare_cause = errno;
         }
     }
     tree->bare += !whole;
-    return true;
 }
 
-static bool write_file(struct tree_export *tree, const struct export_item *item, const char *path,
-                       struct error *err)
+static bool write_file(struct tree_export *tree, const struct export_item *item,
+                       const struct store_key *key, const char *path, struct error *err)
 {
     struct catalog *catalog = tree->exporter->catalog;
     AUTO_TMPFILE(file);
@@ -78,8 +83,7 @@ static bool write_file(struct tree_export *tree, const struct export_item *item,
     if (fstatat(file.directory, path_base(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         query_has_store(catalog, &status))
         return fail(err, EEXIST, "it is a store in SOURCE" REMEDY "extract into another directory");
-    if (!set_attributes(tree, file.fd, item, err))
-        return false;
+    set_attributes(tree, file.fd, item, key);
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                      clock_to_timespec(kernel_mtime(catalog, item->kernel))};
     futimens(file.fd, times);
@@ -90,19 +94,17 @@ static bool write_file(struct tree_export *tree, const struct export_item *item,
 static bool add(void *context, const struct export_item *item, const struct store_key *key,
                 struct error *err)
 {
-    (void)key;
     struct tree_export *tree = context;
     AUTO_BUFFER struct buffer path = {0};
     kernel_path(item->kernel, &path);
     if (!buffer_ok(&path, err))
         return false;
-    if (write_file(tree, item, path.data, err))
+    if (write_file(tree, item, key, path.data, err))
         return true;
     error_prefix(err, "%s/%s", tree->directory, path.data);
     /* Only a fault of this one name lets the rest go on. */
     if (err->code != EINVAL && err->code != ENAMETOOLONG && err->code != EILSEQ)
         return false;
-    tree->exporter->written--;
     export_leave_out(tree->exporter, error_message(err).text, "");
     return true;
 }

@@ -44,19 +44,18 @@ static bool list_kernels(struct export_input *input, const char *source, const c
 {
     struct catalog *catalog = input->exporter.catalog;
     AUTO(vector_free) struct vector archs = {0};
-    if (!query_archs(catalog, &archs, err) ||
-        !query_kernels(catalog, QUERY_MIOPEN, wanted, &input->kernels, err))
+    if (!query_archs(catalog, &archs, err))
         return false;
-    kernels_sort_by_store(&input->kernels);
-    const struct vector *kernels = &input->kernels.list;
-    for (size_t arch = 0; arch < archs.count; arch++) {
-        size_t i = 0;
-        while (i < kernels->count && strcmp(kernel_arch(kernels->items[i]), archs.items[arch]) != 0)
-            i++;
-        if (i < kernels->count && !vector_add(&input->archs, archs.items[arch], err))
+    for (size_t i = 0; i < archs.count; i++) {
+        size_t before = input->kernels.list.count;
+        if (wanted && strcmp(wanted, archs.items[i]) != 0)
+            continue;
+        if (!query_kernels(catalog, QUERY_MIOPEN, archs.items[i], &input->kernels, err) ||
+            (input->kernels.list.count > before && !vector_add(&input->archs, archs.items[i], err)))
             return false;
     }
-    if (kernels->count)
+    kernels_sort_by_store(&input->kernels);
+    if (input->archs.count)
         return true;
     return wanted ? fail_no_arch(source, wanted, &archs, err)
                   : fail_at(err, ENOENT, source,

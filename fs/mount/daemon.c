@@ -1,14 +1,22 @@
 #include "mount/daemon.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
+
+/* Long enough that a last save does not fail just because another program is committing. */
+#define LAST_SAVE_WAIT SECOND
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -21,13 +29,41 @@ static int null = -1;
 /* For the parent's signal handler. */
 static volatile sig_atomic_t child_pid, stop_signal;
 
-void daemon_hold_signals(bool hold)
+/* Blocks or unblocks those that are not ignored, and returns them. */
+static sigset_t hold_signals(bool hold)
 {
     sigset_t set;
     sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        sigaddset(&set, stop_signals[i]);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        struct sigaction action;
+        if (sigaction(stop_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&set, stop_signals[i]);
+    }
     pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
+    return set;
+}
+
+static void *end_waits(void *stop_fd)
+{
+    while (poll(&(struct pollfd){.fd = *(int *)stop_fd, .events = POLLIN}, 1, -1) <= 0)
+        continue;
+    clock_sleep(LAST_SAVE_WAIT);
+    interrupt_all();
+    return NULL;
+}
+
+int daemon_catch_signals(struct error *err)
+{
+    static int stop_fd;
+    sigset_t set = hold_signals(true);
+    stop_fd = signalfd(-1, &set, SFD_CLOEXEC);
+    pthread_t thread;
+    if (stop_fd < 0)
+        error_set_errno(err, NULL, "cannot handle signals");
+    if (stop_fd < 0 || !thread_start(&thread, "signals", end_waits, &stop_fd, err))
+        return -1;
+    pthread_detach(thread);
+    return stop_fd;
 }
 
 /* A store that got one of these numbers would receive our messages, and later /dev/null. */
@@ -54,13 +90,13 @@ bool daemon_prepare(bool foreground, int ready_fd, struct error *err)
     /* These become errors of the write that caused them. */
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
-    /* libfuse takes over no signal that we inherit as ignored. nohup keeps its meaning with -f. */
+    /* A caller may have left these ignored. nohup keeps its meaning with -f. */
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
     if (!foreground)
         signal(SIGHUP, SIG_DFL);
     signal(SIGCHLD, SIG_DFL);
-    daemon_hold_signals(false);
+    hold_signals(false);
     return open_standard_descriptors(err);
 }
 
@@ -114,7 +150,7 @@ static int wait_for_child(pid_t child, int pipe_fd)
     struct sigaction action = {.sa_handler = pass_on, .sa_flags = SA_RESTART};
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         sigaction(stop_signals[i], &action, NULL);
-    daemon_hold_signals(false);
+    hold_signals(false);
     char line[PIPE_BUF];
     ssize_t size = read(pipe_fd, line, sizeof line);
     if (size > 0 && !stop_signal) {
@@ -143,13 +179,13 @@ bool daemon_fork(struct error *err)
         return fail_errno(err, "cannot start the driver");
     AUTO_CLOSE int reader = ends[0];
     AUTO_CLOSE int writer = ends[1];
-    daemon_hold_signals(true);
+    hold_signals(true);
     pid_t child = fork();
     if (child > 0) {
         close(writer);
         _exit(wait_for_child(child, reader));
     }
-    daemon_hold_signals(false);
+    hold_signals(false);
     if (child < 0)
         return fail_errno(err, "cannot start the driver");
     cleanup_close(&ready);

@@ -25,5 +25,8 @@ void daemon_report_ready(void);
 /* Tells whoever still waits why there will be no mount. */
 void daemon_report_failure(const struct error *err);
 
-/* Holds back SIGTERM, SIGINT and SIGHUP from this thread, and from those it starts meanwhile. */
-void daemon_hold_signals(bool hold);
+/*
+ * From now on SIGTERM, SIGINT and SIGHUP do not end the process. They make the returned descriptor
+ * readable, and a second later end every wait (base/interrupt.h). -1 on failure.
+ */
+int daemon_catch_signals(struct error *err);

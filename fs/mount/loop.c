@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -107,7 +106,7 @@ static ssize_t read_request(struct worker *worker)
     return -1;
 }
 
-/* Each spin in vain doubles the number of waits that do without one. */
+/* Spins for the next request, and backs off exponentially when spinning finds none. */
 static ssize_t await_request(struct worker *worker)
 {
     struct loop *loop = worker->loop;
@@ -127,7 +126,7 @@ static ssize_t await_request(struct worker *worker)
     return size;
 }
 
-/* Whether it never waits for anything, and nobody waits for it. Another is often right behind. */
+/* FORGET and a reader's RELEASE never block, and are often followed by another request. */
 static bool is_cleanup(const char *request)
 {
     struct fuse_in_header header;
@@ -230,17 +229,12 @@ struct loop *loop_start(struct fuse_session *session, struct error *err)
     return NULL;
 }
 
-bool loop_wait(struct loop *loop, struct error *err)
+bool loop_wait(struct loop *loop, int stop_fd, struct error *err)
 {
-    /* Signals get in only during the wait, so none can slip between it and the check. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    struct pollfd ended = {.fd = loop->ended, .events = POLLIN};
-    while (!fuse_session_exited(loop->session) && ppoll(&ended, 1, NULL, &before) <= 0)
+    struct pollfd ends[] = {{.fd = loop->ended, .events = POLLIN},
+                            {.fd = stop_fd, .events = POLLIN}};
+    while (poll(ends, COUNT_OF(ends), -1) <= 0)
         continue;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = loop->error;
     return errno == 0 || fail_errno(err, "the connection to the kernel failed");
 }

@@ -1,59 +1,17 @@
 #include "mount/mountpoint.h"
 
-#include "base/buffer.h"
+#include "base/cleanup.h"
 #include "base/log.h"
+#include "base/mounts.h"
 
-#include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-/* The topmost mount on a directory. The flags are the superblock's, not the mount's own. */
-struct mounted {
-    bool is_kdbfs;
-    bool read_only;
-    bool sync;
-};
-
-/* A path as the kernel lists it. */
-static void escape_path(struct buffer *out, const char *path)
+static bool is_kdbfs(struct mount_info mounted)
 {
-    for (; *path; path++)
-        buffer_printf(out, strchr(" \t\n\\", *path) ? "\\%03o" : "%c", *path);
-}
-
-static void read_mount(struct span line, struct span path, struct mounted *mounted)
-{
-    for (int i = 0; i < 4; i++)
-        span_split(&line, ' '); /* id, parent, device, root */
-    if (!span_equal(span_split(&line, ' '), path))
-        return;
-    while (line.data && !span_is(span_split(&line, ' '), "-"))
-        continue;
-    *mounted = (struct mounted){.is_kdbfs = span_is(span_split(&line, ' '), "fuse.kdbfs")};
-    span_split(&line, ' '); /* source */
-    while (line.data) {
-        struct span flag = span_split(&line, ',');
-        mounted->read_only |= span_is(flag, "ro");
-        mounted->sync |= span_is(flag, "sync");
-    }
-}
-
-/* Finds nothing without /proc. */
-static struct mounted find_mount(const char *path)
-{
-    struct mounted mounted = {0};
-    FILE *table = fopen("/proc/self/mountinfo", "re");
-    if (!table)
-        return mounted;
-    AUTO_BUFFER struct buffer escaped = {0};
-    escape_path(&escaped, path);
-    AUTO_FREE char *line = NULL;
-    size_t room = 0;
-    while (getline(&line, &room, table) > 0)
-        read_mount(span_of(line), buffer_span(&escaped), &mounted);
-    fclose(table);
-    return mounted;
+    return strcmp(mounted.type, "fuse.kdbfs") == 0;
 }
 
 static bool fail_unreachable(const char *typed, struct error *err)
@@ -89,7 +47,7 @@ char *mountpoint_resolve(const char *typed, struct error *err)
         fail_unreachable(typed, err);
         return NULL;
     }
-    if (find_mount(path).is_kdbfs)
+    if (is_kdbfs(mounts_at(path)))
         return fail_null_at(err, EBUSY, typed,
                             "kdbfs is already mounted there" REMEDY
                             "unmount it first with fusermount3 -u");
@@ -100,7 +58,7 @@ char *mountpoint_resolve(const char *typed, struct error *err)
  * Changes the flags of the mount alone where it can. The superblock then stays read-only exactly if
  * the driver started so, which a later remount has to know.
  */
-static bool change_flags(const char *path, struct mounted mounted, unsigned long flags)
+static bool change_flags(const char *path, struct mount_info mounted, unsigned long flags)
 {
     unsigned long own = (flags & ~(unsigned long)MS_RDONLY) | (mounted.read_only ? MS_RDONLY : 0);
     if (mounted.sync != ((flags & MS_SYNCHRONOUS) != 0) &&
@@ -115,8 +73,8 @@ bool mountpoint_remount(const struct options *options, struct error *err)
     AUTO_FREE char *path = realpath(typed, NULL);
     if (!path)
         return fail_unreachable(typed, err);
-    struct mounted mounted = find_mount(path);
-    if (!mounted.is_kdbfs)
+    struct mount_info mounted = mounts_at(path);
+    if (!is_kdbfs(mounted))
         return fail_at(err, EINVAL, typed,
                        "kdbfs is not mounted there" REMEDY "leave out 'remount'");
     if (mounted.read_only && !(options->flags & MS_RDONLY))

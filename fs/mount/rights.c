@@ -1,7 +1,8 @@
 #include "mount/rights.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/span.h"
+#include "miopen/program.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -38,22 +39,17 @@ static bool can_call_mount(void)
            sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
-static bool has_fusermount_in(const char *directories)
-{
-    for (struct span rest = span_of(directories); rest.data;) {
-        struct span directory = span_split(&rest, ':');
-        AUTO_FREE char *path = text_format("%.*s/fusermount3", (int)directory.size, directory.data);
-        if (path && access(path, X_OK) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* libfuse tries the place it was built for, then PATH, which mount(8) drops. */
 static bool has_fusermount(void)
 {
-    const char *path = getenv("PATH");
-    return has_fusermount_in("/usr/bin:/bin:/usr/local/bin") || (path && has_fusermount_in(path));
+    static const char *const names[] = {"/usr/bin/fusermount3", "/bin/fusermount3",
+                                        "/usr/local/bin/fusermount3", "fusermount3"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = program_find(names[i]);
+        if (path)
+            return true;
+    }
+    return false;
 }
 
 static bool users_may_allow_others(void)

@@ -1,20 +1,9 @@
-/* Turns FUSE requests into calls on the tree, and the tree's changes into notifications. */
+/* One FUSE session: mounts the tree, serves its requests and invalidations, and unmounts. */
 #pragma once
 
+#include "mount/options.h"
 #include "tree/tree.h"
 
-#include <fuse_lowlevel.h>
-
-struct server;
-
-/* Makes a session from `args`, which hold only options that libfuse knows. Borrows the tree. */
-struct server *server_new(struct tree *tree, struct fuse_args *args, struct error *err);
-
-/* The caller mounts and unmounts it, and gives it signal handlers. */
-struct fuse_session *server_session(const struct server *server);
-
-/* Serves the mounted session until it is unmounted or told to exit. */
-bool server_run(struct server *server, struct error *err);
-
-/* Also destroys the session, which must be unmounted by now. */
-void server_free(struct server *server);
+/* Returns once it is unmounted, or `stop_fd` is readable. `flags` replace those in `options`. */
+bool serve(struct tree *tree, const struct options *options, unsigned long flags,
+           const char *mountpoint, int stop_fd, struct error *err);

@@ -1,7 +1,9 @@
 #include "tree/spool.h"
 
+#include "base/io.h"
 #include "base/owner.h"
 #include "base/path.h"
+#include "base/tmpfile.h"
 #include "catalog/catalog.h"
 
 #include <fcntl.h>
@@ -27,31 +29,9 @@ void spool_clear(struct spool *spool)
     *spool = spool_new(spool->budget);
 }
 
-static int open_unnamed(const char *directory, struct error *err)
+static bool fail_disk(struct error *err)
 {
-    AS_OWNER_OF(directory);
-    int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
-        AUTO_FREE char *path = path_join(directory, ".kdbfs-XXXXXX");
-        fd = path ? mkostemp(path, O_CLOEXEC) : -1;
-        if (fd >= 0)
-            unlink(path);
-    }
-    if (fd < 0)
-        error_set_errno(err, directory, "cannot keep unsaved data there");
-    return fd;
-}
-
-static bool write_at(int fd, size_t offset, struct span bytes, struct error *err)
-{
-    while (bytes.size) {
-        ssize_t written = pwrite(fd, bytes.data, bytes.size, (off_t)offset);
-        if (written < 0)
-            return fail_errno(err, "cannot keep unsaved data beside the user database");
-        offset += (size_t)written;
-        bytes = span_skip(bytes, (size_t)written);
-    }
-    return true;
+    return fail_errno(err, "cannot keep unsaved data beside the user database");
 }
 
 static bool move_to_disk(struct spool *spool, struct error *err)
@@ -59,9 +39,12 @@ static bool move_to_disk(struct spool *spool, struct error *err)
     AUTO_FREE char *directory = allocated(catalog_user_directory(spool->budget->catalog), err);
     if (!directory || !path_make_directories(directory, err))
         return false;
-    AUTO_CLOSE int fd = open_unnamed(directory, err);
-    if (fd < 0 || !write_at(fd, 0, buffer_span(&spool->memory), err))
-        return false;
+    AS_OWNER_OF(directory);
+    AUTO_CLOSE int fd = tmpfile_scratch(AT_FDCWD, directory);
+    if (fd < 0)
+        return fail_errno_at(err, directory, "cannot keep unsaved data there");
+    if (!io_write_at(fd, 0, buffer_span(&spool->memory)))
+        return fail_disk(err);
     spool->fd = steal_fd(&fd);
     free_memory(spool);
     return true;
@@ -94,7 +77,7 @@ bool spool_resize(struct spool *spool, size_t size, struct error *err)
     if (spool->fd < 0 && !move_to_disk(spool, err))
         return false;
     if (ftruncate(spool->fd, (off_t)size) != 0)
-        return fail_errno(err, "cannot keep unsaved data beside the user database");
+        return fail_disk(err);
     spool->size = size;
     return true;
 }
@@ -106,7 +89,7 @@ bool spool_write(struct spool *spool, size_t offset, struct span bytes, struct e
     if (offset + bytes.size > spool->size && !spool_resize(spool, offset + bytes.size, err))
         return false;
     if (spool->fd >= 0)
-        return write_at(spool->fd, offset, bytes, err);
+        return io_write_at(spool->fd, offset, bytes) || fail_disk(err);
     memcpy(spool->memory.data + offset, bytes.data, bytes.size);
     return true;
 }

@@ -48,8 +48,11 @@ bool driver_run(const struct options *options, struct error *err)
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     mallopt(M_TOP_PAD, MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    if (!source_spec_parse(&spec, options->source, err))
+        return false;
     struct catalog_config config = {
-        .source = options->source,
+        .spec = &spec,
         .userdb = options->userdb,
         .sysdb = options->sysdb,
         .mountpoint = mountpoint,

@@ -64,7 +64,7 @@ void reply_status(fuse_req_t req, bool ok, const struct error *err)
 struct fuse_entry_param reply_entry_of(const struct found *found)
 {
     static const double timeouts[] = {
-        [VALID_ONCE] = 0, [VALID_BRIEFLY] = 1, [VALID_UNTIL_NOTICE] = TIMEOUT_FOREVER};
+        [VALID_ONCE] = 0, [VALID_BRIEFLY] = 1, [VALID_UNTIL_INVALIDATED] = TIMEOUT_FOREVER};
     return (struct fuse_entry_param){
         .ino = (uintptr_t)found->node,
         .attr = found->stat,

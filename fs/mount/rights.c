@@ -42,14 +42,9 @@ static bool can_call_mount(void)
 /* libfuse tries the place it was built for, then PATH, which mount(8) drops. */
 static bool has_fusermount(void)
 {
-    static const char *const names[] = {"/usr/bin/fusermount3", "/bin/fusermount3",
-                                        "/usr/local/bin/fusermount3", "fusermount3"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        AUTO_FREE char *path = program_find(names[i]);
-        if (path)
-            return true;
-    }
-    return false;
+    AUTO_FREE char *usual = program_find_in("/usr/bin:/bin:/usr/local/bin", "fusermount3");
+    AUTO_FREE char *on_path = program_find("fusermount3");
+    return usual || on_path;
 }
 
 static bool users_may_allow_others(void)

@@ -80,20 +80,20 @@ static fuse_ino_t node_id(const struct server *server, const struct node *node)
 }
 
 /* These fail only where the kernel has forgotten the node or the name, which is as good. */
-static void invalidate(void *context, struct node *node, const char *name)
+static void invalidate(void *context, struct node *node, const char *name, bool data)
 {
     struct server *server = context;
     if (name)
         fuse_lowlevel_notify_inval_entry(server->session, node_id(server, node), name,
                                          strlen(name));
     else
-        fuse_lowlevel_notify_inval_inode(server->session, node_id(server, node), 0, 0);
+        fuse_lowlevel_notify_inval_inode(server->session, node_id(server, node), data ? 0 : -1, 0);
 }
 
 static void *send_invalidations(void *context)
 {
     struct server *server = context;
-    tree_send_notices(server->tree, invalidate, server);
+    tree_send_invalidations(server->tree, invalidate, server);
     return NULL;
 }
 
@@ -117,7 +117,7 @@ static bool run(struct server *server, int stop_fd, struct error *err)
     bool served = loop && loop_wait(loop, stop_fd, err);
     /* These can be stuck in the kernel behind a request, so requests are served until they end. */
     tree_stop_reading_ahead(tree);
-    tree_stop_notices(tree);
+    tree_stop_invalidations(tree);
     pthread_join(notifier, NULL);
     if (loop)
         loop_stop(loop);

@@ -1,10 +1,10 @@
 /* Extended attributes: `user.kdb.*` on files, and `user.kdbfs.stats` on the root. */
-#include "tree/internal.h"
+#include "tree/invalidate.h"
 
 #include "base/text.h"
 #include "catalog/attribute.h"
-#include "catalog/edit.h"
 #include "catalog/private_key.h"
+#include "catalog/transaction.h"
 
 #include <inttypes.h>
 
@@ -33,23 +33,23 @@ static void describe(struct tree *tree, const struct node *node, struct subject 
 {
     GUARD(tree->lock);
     const struct entry *entry = node->entry;
-    const struct private_key *note = node->row ? node->row->private_key : NULL;
+    const struct private_key *key = node->row ? node->row->private_key : NULL;
     subject->held.row = node_is_dirty(node) ? NULL : row_ref(node->row);
     subject->state = node->row ? row_state(node->row) : entry->args ? ROW_DRAFT : ROW_PLAIN;
-    if (note && subject->state == ROW_ROCFFT) {
-        buffer_add(&subject->name, note->name);
-        buffer_add(&subject->args, note->args);
+    if (key && subject->state == ROW_ROCFFT) {
+        buffer_add(&subject->name, key->name);
+        buffer_add(&subject->args, key->args);
         return;
     }
     struct span args = args_text(entry->args);
     if (!args.data && node->file)
         args = args_text(node->file->args);
-    if (!args.data && note)
-        args = args_text(note->hint.args);
+    if (!args.data && key)
+        args = args_text(key->hint.args);
     if (args.data)
         buffer_add(&subject->args, args);
-    if (!entry_kernel_name(tree->catalog, entry, &subject->name) && note && note->hint.name)
-        buffer_add(&subject->name, note->hint.name->text);
+    if (!entry_kernel_name(tree->catalog, entry, &subject->name) && key && key->hint.name)
+        buffer_add(&subject->name, key->hint.name->text);
 }
 
 static struct attributed attributed(const struct subject *subject)
@@ -140,15 +140,15 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
 }
 
 /* Under the lock. */
-static bool shows_users_note(const struct node *node)
+static bool shows_private_key(const struct node *node)
 {
     return node->state == NODE_LISTED && node->row == node->entry->rows && row_is_user(node->row) &&
            node->row->private_key;
 }
 
 /* Stores the args with a draft or a plain file. A draft goes live if they were all it lacked. */
-static bool relabel(struct tree *tree, struct node *node, struct arch *arch, struct args *args,
-                    uint64_t *notices, struct error *err)
+static bool store_args(struct tree *tree, struct node *node, struct arch *arch, struct args *args,
+                       uint64_t *queued, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     if (!edit_begin(&edit, arch, false, edit_deadline(), err))
@@ -157,7 +157,7 @@ static bool relabel(struct tree *tree, struct node *node, struct arch *arch, str
     AUTO(held_release) struct held held = {.tree = tree};
     {
         GUARD(tree->lock);
-        if (!shows_users_note(node))
+        if (!shows_private_key(node))
             return true;
         held.row = row_ref(node->row);
     }
@@ -167,10 +167,10 @@ static bool relabel(struct tree *tree, struct node *node, struct arch *arch, str
     if (!row || !edit_commit(&edit, err))
         return false;
     GUARD(tree->lock);
-    uint64_t mark = change_begin(tree, node->view);
+    uint64_t before = tree->invalidations.queued;
     node_set_row(tree, node, row);
-    edit_apply(&edit);
-    *notices = change_end(tree, mark);
+    edit_publish(&edit, node->view);
+    *queued = invalidations_since(tree, before);
     return true;
 }
 
@@ -178,9 +178,7 @@ static bool set_args(struct tree *tree, struct node *node, struct span text, str
 {
     if (span_starts(text, PRIVATE_KEY_PREFIX))
         return refuse(err, EINVAL);
-    lock_take(tree->lock);
-    struct arch *arch = entry_arch(node->entry);
-    lock_release(tree->lock);
+    struct arch *arch = node_arch(tree, node);
     struct md5 md5 = md5_of_args(arch->name, text);
     struct args *args;
     {
@@ -188,19 +186,25 @@ static bool set_args(struct tree *tree, struct node *node, struct span text, str
         args = keys_learn_args(tree->catalog, arch, text, md5, err);
         if (!args)
             return false;
-        if (node->file)
-            node->file->args = args;
+        if (node->file) {
+            struct args *old = node->file->args;
+            node->file->args = args_ref(args);
+            args_unref(tree->catalog, old);
+        }
         /* Unsaved changes take the args with them, and a save under way is out of date. */
         if (node_is_dirty(node)) {
             node->file->version++;
             return true;
         }
-        if (!shows_users_note(node))
+        if (!shows_private_key(node))
             return true;
+        args_ref(args);
     }
-    uint64_t notices = 0;
-    bool stored = relabel(tree, node, arch, args, &notices, err);
-    notices_await(tree, notices);
+    uint64_t queued = 0;
+    bool stored = store_args(tree, node, arch, args, &queued, err);
+    invalidations_await(tree, queued);
+    GUARD(tree->lock);
+    args_unref(tree->catalog, args);
     return stored;
 }
 

@@ -1,8 +1,8 @@
-/* Open files: opening, reading, changing and closing. save.c stores the changes. */
-#include "tree/internal.h"
+#include "tree/file.h"
+#include "tree/readahead.h"
 
 #include "base/clock.h"
-#include "catalog/edit.h"
+#include "catalog/transaction.h"
 
 bool file_attach(struct tree *tree, struct node *node, struct error *err)
 {
@@ -20,23 +20,40 @@ bool file_attach(struct tree *tree, struct node *node, struct error *err)
     return true;
 }
 
-void file_detach(struct tree *tree, struct node *node)
+void file_abandon(struct tree *tree, struct node *node)
 {
-    struct file *file = node->file;
-    if (--file->opens)
+    if (node->state != NODE_LISTED)
         return;
+    node->state = NODE_SUPERSEDED;
+    entry_abandon_file(tree->catalog, node->entry);
+    node->view->announce(tree, node->entry, true, false);
+}
+
+/* Returns the file if that was its last open. */
+static struct file *count_close(struct tree *tree, struct node *node)
+{
+    GUARD(tree->lock);
+    if (--node->file->opens)
+        return NULL;
     if (node_is_dirty(node))
         file_abandon(tree, node);
     if (node->row)
         row_release(tree->catalog, node->row);
-    spool_clear(&file->spool);
-    free(STEAL(node->file));
+    args_unref(tree->catalog, node->file->args);
+    struct file *file = STEAL(node->file);
     node_unref(tree, node, 1);
+    return file;
+}
+
+void file_detach(struct tree *tree, struct node *node)
+{
+    AUTO_FREE struct file *file = count_close(tree, node);
+    if (file)
+        spool_clear(&file->spool);
 }
 
 void held_file_release(struct held *held)
 {
-    GUARD(held->tree->lock);
     if (held->node)
         file_detach(held->tree, STEAL(held->node));
 }
@@ -47,12 +64,6 @@ struct node *file_borrow(struct node *node)
         return NULL;
     node->file->opens++;
     return node;
-}
-
-static struct row *row_of(struct tree *tree, const struct node *node)
-{
-    GUARD(tree->lock);
-    return row_ref(node->row);
 }
 
 void reading_select(struct reading *reading, struct span whole, uint64_t offset, size_t size)
@@ -69,31 +80,43 @@ void reading_release(struct reading *reading)
     buffer_free(&reading->copy);
 }
 
-static bool read_object(struct tree *tree, struct row *row, uint64_t offset, size_t size,
-                        struct reading *reading, struct error *err)
+struct row_read {
+    const struct node *node;
+    uint64_t offset;
+    size_t size;
+    struct reading *reading;
+};
+
+/* A rename moves the node to another row, also during a read. */
+static struct row *row_of_node(void *context)
 {
-    reading->content = row_load(tree->catalog, row, err);
-    if (reading->content)
-        reading_select(reading, content_bytes(reading->content), offset, size);
-    return reading->content != NULL;
+    return ((struct row_read *)context)->node->row;
+}
+
+static bool read_part(void *context, struct row *row, struct error *err)
+{
+    const struct row_read *read = context;
+    struct reading *reading = read->reading;
+    struct tree *tree = reading->tree;
+    reading_release(reading);
+    *reading = (struct reading){.tree = tree, .content = row_load(tree->catalog, row, err)};
+    if (!reading->content)
+        return false;
+    const struct view *view = read->node->view;
+    if (view->read)
+        return view->read(tree, row, read->offset, read->size, reading, err);
+    reading_select(reading, content_bytes(reading->content), read->offset, read->size);
+    return true;
 }
 
 static bool read_row(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
                      struct reading *reading, struct error *err)
 {
-    *reading = (struct reading){.tree = tree};
-    while (true) {
-        AUTO(held_release) struct held held = {tree, .row = row_of(tree, node)};
-        if (!held.row)
-            return refuse(err, ESTALE);
-        if ((node->view->read ? node->view->read : read_object)(tree, held.row, offset, size,
-                                                                reading, err))
-            return true;
-        /* A rename moves the row from under the read. */
-        GUARD(tree->lock);
-        if (err->code != ESTALE || node->row == held.row)
-            return false;
-    }
+    reading->tree = tree;
+    struct row_read read = {node, offset, size, reading};
+    GUARD(tree->lock);
+    return node->row ? row_read_current(tree->catalog, row_of_node, read_part, &read, err)
+                     : refuse(err, ESTALE);
 }
 
 static bool read_spool(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
@@ -116,7 +139,7 @@ bool tree_read(struct tree *tree, struct node *node, uint64_t offset, size_t siz
         if (node_is_computed(node))
             compute = node->view->computed->read;
         else if (offset == 0 && !open.node)
-            ahead_note_read(tree, node);
+            readahead_on_read(tree, node);
     }
     if (!open.node && !compute)
         return read_row(tree, node, offset, size, reading, err);
@@ -158,7 +181,7 @@ void file_rescue(struct tree *tree, struct node *node)
 }
 
 /* Under the file's lock. `error` is that of a change that may have been made in part. */
-static void note_change(struct tree *tree, struct node *node, int error, bool unfinished)
+static void record_change(struct tree *tree, struct node *node, int error, bool unfinished)
 {
     GUARD(tree->lock);
     struct file *file = node->file;
@@ -189,19 +212,19 @@ bool tree_write(struct tree *tree, struct node *node, uint64_t offset, struct sp
     if (!fill_spool(tree, node, OBJECT_MAX, err))
         return false;
     bool written = spool_write(&file->spool, offset, *bytes, err);
-    note_change(tree, node, written ? 0 : err->code, file->unfinished && offset > 0);
+    record_change(tree, node, written ? 0 : err->code, file->unfinished && offset > 0);
     return written;
 }
 
-static bool resize(struct tree *tree, struct node *node, size_t size, struct error *err)
+bool file_resize(struct tree *tree, struct node *node, size_t size, struct error *err)
 {
     struct file *file = node->file;
     GUARD(&file->lock);
     if (!fill_spool(tree, node, size, err))
         return false;
-    bool hollow = size > 0 && (file->spool.size == 0 || file->unfinished);
+    bool unfilled = size > 0 && (file->spool.size == 0 || file->unfinished);
     bool resized = spool_resize(&file->spool, size, err);
-    note_change(tree, node, resized ? 0 : err->code, hollow);
+    record_change(tree, node, resized ? 0 : err->code, unfilled);
     return resized;
 }
 
@@ -233,40 +256,9 @@ bool tree_open(struct tree *tree, struct node *node, int flags, struct error *er
             lock_wait(&tree->push_ended, tree->lock);
         held.row = node->file->spooled ? NULL : row_ref(node->row);
     }
-    if (flags & O_TRUNC ? resize(tree, node, 0, err)
-                        : !held.row || row_secure(tree->catalog, held.row, err))
+    if (flags & O_TRUNC ? file_resize(tree, node, 0, err)
+                        : !held.row || row_prepare(tree->catalog, held.row, err))
         return true;
-    GUARD(tree->lock);
     file_detach(tree, node);
     return false;
-}
-
-bool tree_close(struct tree *tree, struct node *node, int flags, struct error *err)
-{
-    /* mmap writes arrive after the last flush. What the writer knows to have failed stays undone.
-     */
-    lock_take(tree->lock);
-    bool wanted = tree_is_writer(flags) && node->file->version != node->file->refused;
-    lock_release(tree->lock);
-    bool saved = !wanted || tree_flush(tree, node, false, err);
-    GUARD(tree->lock);
-    file_detach(tree, node);
-    return saved;
-}
-
-bool tree_truncate(struct tree *tree, struct node *node, uint64_t size, bool is_open,
-                   struct error *err)
-{
-    if (node->is_directory)
-        return refuse(err, EISDIR);
-    if (size > OBJECT_MAX)
-        return refuse(err, EFBIG);
-    if (is_open)
-        return resize(tree, node, size, err);
-    if (!tree_open(tree, node, O_WRONLY, err))
-        return false;
-    bool stored = resize(tree, node, size, err) && tree_flush(tree, node, false, err);
-    GUARD(tree->lock);
-    file_detach(tree, node);
-    return stored;
 }

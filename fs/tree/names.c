@@ -1,7 +1,8 @@
-/* Making and removing names. */
-#include "tree/internal.h"
+#include "tree/names.h"
+#include "tree/file.h"
+#include "tree/whiteout.h"
 
-#include "catalog/edit.h"
+#include "catalog/transaction.h"
 
 static bool is_writable(const struct tree *tree, const struct name *name, struct error *err)
 {
@@ -22,14 +23,8 @@ struct entry *name_place(struct tree *tree, const struct name *name, struct erro
 
 enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry)
 {
-    return veil_hides(tree, entry, name->thread) ? ENTRY_ABSENT
-                                                 : view_kind(name->directory->view, entry);
-}
-
-bool name_is_at_root(struct tree *tree, const struct name *name)
-{
-    GUARD(tree->lock);
-    return !name->directory->entry->parent;
+    return whiteout_hides(tree, entry, name->thread) ? ENTRY_ABSENT
+                                                     : view_kind(name->directory->view, entry);
 }
 
 static bool place(struct tree *tree, const struct name *name, struct held *held, struct error *err)
@@ -62,16 +57,13 @@ static struct node *create_file(struct tree *tree, const struct name *name, stru
     node->meta.mode = mode & 07777;
     node->file->spooled = true;
     node->file->version = 1;
-    veil_lift(tree, entry, name->thread);
-    entry->unsaved = true;
-    uint64_t mark = change_begin(tree, view);
-    entry_settle(tree->catalog, entry);
-    change_end(tree, mark);
+    whiteout_remove(tree, entry, name->thread);
+    entry_create_file(tree->catalog, entry, view);
     node_keep_meta(node);
     return node;
 }
 
-/* Another program made the name after the kernel last looked. */
+/* Another program made the name after the kernel's last lookup. */
 static bool open_existing(struct tree *tree, const struct name *name, int flags,
                           struct found *found, struct error *err)
 {
@@ -96,7 +88,7 @@ bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int fl
     const struct view *view = name->directory->view;
     if (!is_writable(tree, name, err))
         return false;
-    if (name_is_at_root(tree, name))
+    if (!node_arch(tree, name->directory))
         return refuse(err, EPERM);
     if (view->before_create)
         view->before_create(tree, name);
@@ -106,11 +98,9 @@ bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int fl
     {
         GUARD(tree->lock);
         if (name_kind(tree, name, held.entry) == ENTRY_ABSENT) {
-            found->node = create_file(tree, name, held.entry, mode, err);
+            struct node *node = create_file(tree, name, held.entry, mode, err);
             found->validity = view_validity(view, held.entry);
-            if (found->node)
-                node_stat(tree, found->node, &found->stat);
-            return found->node != NULL;
+            return found_node(tree, node, found);
         }
     }
     return open_existing(tree, name, flags, found, err);
@@ -130,26 +120,12 @@ bool names_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct
     if (!entry_make_folder(entry, err))
         return false;
     nodes_retire(view, entry, NODE_SUPERSEDED);
-    *found = (struct found){node_new(view, entry, true, err), .validity = VALID_UNTIL_NOTICE};
+    *found = (struct found){node_new(view, entry, true, err), .validity = VALID_UNTIL_INVALIDATED};
     if (!found->node)
         return false;
-    entry->folder->kept = true;
-    uint64_t mark = change_begin(tree, view);
-    entry_settle(tree->catalog, entry);
-    change_end(tree, mark);
-    entry->meta.mode = mode & 07777;
+    entry_create_directory(tree->catalog, entry, mode, view);
     node_stat(tree, found->node, &found->stat);
     return true;
-}
-
-static void name_vacate(const struct view *view, struct entry *entry)
-{
-    nodes_retire(view, entry, NODE_UNLINKED);
-    entry->unsaved = false;
-    if (entry->folder)
-        entry->folder->kept = false;
-    /* As anywhere, a directory outlives its last file. */
-    entry->parent->folder->kept = true;
 }
 
 bool names_rmdir(struct tree *tree, const struct name *name, struct error *err)
@@ -163,10 +139,9 @@ bool names_rmdir(struct tree *tree, const struct name *name, struct error *err)
         return refuse(err, entry->kind == ENTRY_FILE ? ENOTDIR : ENOENT);
     if (entry->folder->occupants)
         return refuse(err, ENOTEMPTY);
-    uint64_t mark = change_begin(tree, name->directory->view);
-    name_vacate(name->directory->view, entry);
-    entry_settle(tree->catalog, entry);
-    change_end(tree, mark);
+    nodes_retire(name->directory->view, entry, NODE_UNLINKED);
+    entry_vacate(entry);
+    entry_changed(tree->catalog, entry, name->directory->view);
     return true;
 }
 
@@ -189,7 +164,7 @@ static bool entry_has_user_row(struct tree *tree, const struct entry *entry)
 }
 
 static bool remove_file(struct tree *tree, const struct name *name, struct entry *entry,
-                        uint64_t *notices, struct error *err)
+                        uint64_t *queued, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     edit_catch_up(&edit);
@@ -201,15 +176,16 @@ static bool remove_file(struct tree *tree, const struct name *name, struct entry
     GUARD(tree->lock);
     if (!stored && entry->kind != ENTRY_FILE)
         return refuse(err, entry->kind == ENTRY_DIRECTORY ? EISDIR : ENOENT);
-    uint64_t mark = change_begin(tree, name->directory->view);
-    name_vacate(name->directory->view, entry);
+    uint64_t before = tree->invalidations.queued;
+    nodes_retire(name->directory->view, entry, NODE_UNLINKED);
+    entry_vacate(entry);
     if (stored)
-        edit_apply(&edit);
+        edit_publish(&edit, name->directory->view);
     else
-        entry_settle(tree->catalog, entry);
-    *notices = change_end(tree, mark);
+        entry_changed(tree->catalog, entry, name->directory->view);
+    *queued = invalidations_since(tree, before);
     if (entry->rows)
-        veil_draw(tree, entry, name->thread);
+        whiteout_add(tree, entry, name->thread);
     return true;
 }
 
@@ -223,8 +199,8 @@ bool tree_unlink(struct tree *tree, const struct name *name, struct error *err)
         held.node = node_ref(node_at(name->directory->view, held.entry, false));
     }
     file_rescue(tree, held.node);
-    uint64_t notices = 0;
-    bool removed = remove_file(tree, name, held.entry, &notices, err);
-    notices_await(tree, notices);
+    uint64_t queued = 0;
+    bool removed = remove_file(tree, name, held.entry, &queued, err);
+    invalidations_await(tree, queued);
     return removed;
 }

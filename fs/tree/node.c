@@ -1,21 +1,24 @@
-/* Nodes: their lifetime, their place at an entry, and what stat(2) says of them. */
-#include "tree/internal.h"
+#include "tree/node.h"
 
 #include "base/clock.h"
 
 static void attach(struct node *node, struct entry *entry)
 {
     node->entry = entry_ref(entry);
-    node->next = entry->nodes;
-    entry->nodes = node;
+    node->next = entry->observer_data;
+    entry->observer_data = node;
 }
 
 static void detach(struct tree *tree, struct node *node)
 {
-    struct node **link = &node->entry->nodes;
-    while (*link != node)
-        link = &(*link)->next;
-    *link = node->next;
+    struct node *earlier = node->entry->observer_data;
+    if (earlier == node)
+        node->entry->observer_data = node->next;
+    else {
+        while (earlier->next != node)
+            earlier = earlier->next;
+        earlier->next = node->next;
+    }
     entry_unref(tree->catalog, node->entry);
 }
 
@@ -34,7 +37,7 @@ struct node *node_new(const struct view *view, struct entry *entry, bool is_dire
 
 struct node *node_at(const struct view *view, const struct entry *entry, bool is_directory)
 {
-    for (struct node *node = entry->nodes; node; node = node->next)
+    for (struct node *node = entry->observer_data; node; node = node->next)
         if (node->view == view && node->state == NODE_LISTED && node->is_directory == is_directory)
             return node;
     return NULL;
@@ -58,6 +61,12 @@ void node_unref(struct tree *tree, struct node *node, uint64_t count)
     free(node);
 }
 
+struct arch *node_arch(struct tree *tree, const struct node *node)
+{
+    GUARD(tree->lock);
+    return entry_arch(node->entry);
+}
+
 void node_set_row(struct tree *tree, struct node *node, struct row *row)
 {
     struct row *old = node->row;
@@ -79,7 +88,7 @@ void node_move(struct tree *tree, struct node *node, struct entry *to)
 
 void nodes_retire(const struct view *view, const struct entry *entry, enum node_state state)
 {
-    for (struct node *node = entry->nodes; node; node = node->next)
+    for (struct node *node = entry->observer_data; node; node = node->next)
         if (node->view == view && node->state != NODE_UNLINKED)
             node->state = (uint8_t)state;
 }
@@ -87,7 +96,7 @@ void nodes_retire(const struct view *view, const struct entry *entry, enum node_
 void node_keep_meta(const struct node *node)
 {
     if (node->state == NODE_LISTED && node->entry->kind == ENTRY_FILE)
-        node->entry->meta = node->meta;
+        entry_set_meta(node->entry, node->meta);
 }
 
 uint64_t node_inode(const struct view *view, uint64_t inode)
@@ -101,11 +110,11 @@ void node_stat(const struct tree *tree, const struct node *node, struct stat *st
     const struct meta *meta = node->is_directory ? &entry->meta : &node->meta;
     mode_t mode = view_is_writable(node->view) && !entry_is_read_only(entry) ? meta->mode
                                                                              : meta->mode & 0555U;
+    bool is_main = node->view == tree->root->view;
     /* One link tells `find` that the subdirectories have not been counted. */
-    nlink_t links =
-        node->is_directory && node->view == &main_view ? 2 + entry->folder->subfolders : 1;
+    nlink_t links = node->is_directory && is_main ? 2 + entry->folder->subfolders : 1;
     /* A directory can change in a view while its entry does not. */
-    int64_t mtime = node->is_directory && node->view != &main_view ? node->meta.mtime : meta->mtime;
+    int64_t mtime = node->is_directory && !is_main ? node->meta.mtime : meta->mtime;
     off_t size = node_is_computed(node) ? (off_t)node->view->computed->size(node) : node->size;
     *stat = (struct stat){
         .st_ino = node_inode(node->view, meta->inode),

@@ -1,18 +1,7 @@
-/* Looking up and listing, for the views whose directories are the catalog's own. */
-#include "tree/internal.h"
-
-/* Another program can replace a row between the catalog's last look and ours. */
-#define STALE_TRIES 64
+#include "tree/paths.h"
 
 /* Offsets 1 and 2 are those of "." and "..". */
 #define DOTS 2
-
-struct row *view_row(const struct view *view, const struct entry *entry)
-{
-    if (entry->kind != ENTRY_FILE)
-        return NULL;
-    return view->shown_row ? view->shown_row(entry) : entry->rows;
-}
 
 enum entry_kind view_kind(const struct view *view, const struct entry *entry)
 {
@@ -23,9 +12,9 @@ enum entry_kind view_kind(const struct view *view, const struct entry *entry)
 
 enum validity view_validity(const struct view *view, const struct entry *entry)
 {
-    /* A rename carries a name's lifetime along, to where the view may not show this file at all. */
+    /* The kernel keeps a dentry's timeout across a rename, after which the view may not show it. */
     bool may_move_out_of_sight = view->shown_row && !entry->args && entry->kind == ENTRY_FILE;
-    return entry->veils || may_move_out_of_sight ? VALID_ONCE : VALID_UNTIL_NOTICE;
+    return entry->veils || may_move_out_of_sight ? VALID_ONCE : VALID_UNTIL_INVALIDATED;
 }
 
 /* The entry's node, if it has one or can be given one of `size` bytes; else NULL. */
@@ -44,57 +33,55 @@ static struct node *node_for(struct tree *tree, const struct view *view, struct 
     return node;
 }
 
-static bool measure(struct tree *tree, const struct view *view, struct row *row, uint32_t *size,
-                    struct error *err)
+struct search {
+    struct tree *tree;
+    const struct view *view;
+    const struct entry *entry;
+    uint32_t size;
+};
+
+/* An open file has its size already. */
+static struct row *row_to_measure(void *context)
 {
-    if (!row_prepare(tree->catalog, row, err))
-        return false;
-    *size = row->info.size;
-    return !view->measure || view->measure(tree, row, size, err);
+    const struct search *search = context;
+    const struct node *known = node_at(search->view, search->entry, false);
+    return known && known->file ? NULL : view_row(search->view, search->entry);
 }
 
-/* One try. ESTALE if the entry's row changed while it was being measured. */
-static bool find_once(struct tree *tree, const struct view *view, struct entry *entry,
-                      struct found *found, struct error *err)
+static bool measure(void *context, struct row *row, struct error *err)
 {
-    AUTO(held_release) struct held held = {.tree = tree};
-    {
-        GUARD(tree->lock);
-        struct node *known = node_at(view, entry, false);
-        if (!known || !known->file)
-            held.row = row_ref(view_row(view, entry));
-    }
-    uint32_t size = 0;
-    if (held.row && !measure(tree, view, held.row, &size, err))
+    struct search *search = context;
+    if (!row_prepare(search->tree->catalog, row, err))
         return false;
-
-    GUARD(tree->lock);
-    if (view_kind(view, entry) == ENTRY_ABSENT)
-        return true;
-    refuse(err, ESTALE);
-    bool current = held.row && row_same_content(held.row, view_row(view, entry));
-    found->node = node_for(tree, view, entry, current ? &size : NULL, err);
-    if (!found->node)
-        return false;
-    node_stat(tree, found->node, &found->stat);
-    found->validity = view_validity(view, entry);
-    return true;
+    search->size = row->info.size;
+    return !search->view->measure || search->view->measure(search->tree, row, &search->size, err);
 }
 
 bool paths_find(struct tree *tree, const struct view *view, struct entry *entry,
                 struct found *found, struct error *err)
 {
-    for (unsigned tries = 1; !find_once(tree, view, entry, found, err); tries++)
-        if (err->code != ESTALE || tries == STALE_TRIES)
-            return false;
-    return true;
+    struct search search = {tree, view, entry_ref(entry), 0};
+    bool ok = row_read_current(tree->catalog, row_to_measure, measure, &search, err);
+    if (ok && view_kind(view, entry) != ENTRY_ABSENT) {
+        found->validity = view_validity(view, entry);
+        ok = found_node(tree, node_for(tree, view, entry, &search.size, err), found);
+    }
+    entry_unref(tree->catalog, entry);
+    return ok;
+}
+
+bool found_node(struct tree *tree, struct node *node, struct found *found)
+{
+    found->node = node;
+    if (node)
+        node_stat(tree, node, &found->stat);
+    return node != NULL;
 }
 
 bool listing_add(struct tree *tree, struct listing *listing, const char *name, struct found *found,
                  uint64_t serial)
 {
-    if (found->node)
-        node_stat(tree, found->node, &found->stat);
+    found_node(tree, found->node, found);
     if (listing->add(listing, name, found, serial + DOTS))
         return true;
     node_unref(tree, found->node, 1);
@@ -106,7 +93,7 @@ struct found found_outline(const struct view *view, uint64_t inode, bool is_dire
     return (struct found){
         .stat.st_ino = node_inode(view, inode),
         .stat.st_mode = is_directory ? S_IFDIR : S_IFREG,
-        .validity = VALID_UNTIL_NOTICE,
+        .validity = VALID_UNTIL_INVALIDATED,
     };
 }
 
@@ -121,7 +108,7 @@ bool paths_list_one(struct tree *tree, const struct view *view, struct entry *en
     const struct row *row = view_row(view, entry);
     bool measured = row && row->measured && !view->measure;
     struct error ignored; /* The name is listed without its node then. */
-    if (listing->with_nodes && found.validity == VALID_UNTIL_NOTICE)
+    if (listing->with_nodes && found.validity == VALID_UNTIL_INVALIDATED)
         found.node = node_for(tree, view, entry, measured ? &row->info.size : NULL, &ignored);
     return listing_add(tree, listing, name, &found, entry->serial);
 }
@@ -158,21 +145,22 @@ bool tree_list(struct tree *tree, struct node *directory, struct listing *listin
            directory->view->list(tree, directory, after, listing, err);
 }
 
-void paths_announce(struct tree *tree, const struct view *view, struct entry *entry, bool replaced)
+void paths_announce(struct tree *tree, const struct view *view, struct entry *entry, bool replaced,
+                    bool own)
 {
     struct node *directory = entry->parent ? node_at(view, entry->parent, true) : NULL;
     if (!directory)
         return;
     bool changed = directory->meta.mtime != entry->parent->meta.mtime;
     directory->meta.mtime = entry->parent->meta.mtime;
-    if (view == tree->actor)
+    if (own)
         return;
     bool is_directory = entry->kind == ENTRY_DIRECTORY;
     bool gone = !is_directory && node_at(view, entry, true);
-    bool appeared = directory->denied_a_name && view_kind(view, entry) != ENTRY_ABSENT &&
+    bool appeared = directory->has_negative_dentry && view_kind(view, entry) != ENTRY_ABSENT &&
                     (is_directory ? changed : !node_at(view, entry, false));
     if (replaced || gone || appeared)
-        notice_name(tree, directory, entry->name);
+        invalidate_name(tree, directory, entry->name);
     if (changed)
-        notice_node(tree, directory);
+        invalidate_node(tree, directory);
 }

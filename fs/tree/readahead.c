@@ -5,7 +5,7 @@
  * Such reads never reach us, so every so often a file is decoded but not pushed. When it is asked
  * for, the reader has come that far, and the window moves on.
  */
-#include "tree/internal.h"
+#include "tree/readahead.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -48,7 +48,7 @@ static struct entry *next_file(const struct walk *walk, uint64_t after)
     struct serial_list_walk children =
         serial_list_walk_after(&walk->directory->folder->children, after);
     struct entry *entry = serial_list_next(&children);
-    while (entry && !view_row(&main_view, entry))
+    while (entry && (entry->kind != ENTRY_FILE || !entry->rows))
         entry = serial_list_next(&children);
     return entry;
 }
@@ -72,10 +72,11 @@ static struct entry *take_job(struct ahead *ahead, struct walk **owner, bool *is
 }
 
 /* The node to push to, unless the kernel has none, a writer may have, or the reader is there. */
-static struct node *claim_node(const struct walk *walk, const struct row *row)
+static struct node *claim_node(const struct tree *tree, const struct walk *walk,
+                               const struct row *row)
 {
     const struct entry *entry = row->entry;
-    struct node *node = node_at(&main_view, entry, false);
+    struct node *node = node_at(tree->root->view, entry, false);
     if (!node || node->row != row || node->file || node->being_pushed ||
         walk->directory != entry->parent || entry->serial <= walk->read)
         return NULL;
@@ -90,7 +91,7 @@ static void prefetch(struct ahead *ahead, const struct walk *walk, struct row *r
     if (!content)
         return;
     lock_take(tree->lock);
-    struct node *node = is_marker ? NULL : claim_node(walk, row);
+    struct node *node = is_marker ? NULL : claim_node(tree, walk, row);
     lock_release(tree->lock);
     bool pushed = node && ahead->push(ahead->context, node, content_bytes(content));
     content_release(tree->catalog, content, pushed);
@@ -178,10 +179,10 @@ static unsigned steps_to(const struct walk *walk, const struct entry *target)
     return 0;
 }
 
-void ahead_note_read(struct tree *tree, const struct node *node)
+void readahead_on_read(struct tree *tree, const struct node *node)
 {
     struct ahead *ahead = tree->ahead;
-    if (!ahead || ahead->stopping || node->view != &main_view)
+    if (!ahead || node->view != tree->root->view)
         return;
     const struct entry *entry = node->entry;
     struct walk *walk = walk_in(ahead, entry->parent);

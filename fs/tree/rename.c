@@ -1,7 +1,9 @@
 /* Renames a file, or a directory with all that is below it, in one transaction. */
-#include "tree/internal.h"
+#include "tree/file.h"
+#include "tree/names.h"
+#include "tree/whiteout.h"
 
-#include "catalog/edit.h"
+#include "catalog/transaction.h"
 
 /* One entry that moves. All its pointers but `moved` have references. */
 struct move {
@@ -22,7 +24,7 @@ struct rename {
 };
 
 /* Under the lock. */
-static void forget_plan(struct rename *rename)
+static void forget_moves(struct rename *rename)
 {
     for (size_t i = 0; i < rename->moves.count; i++) {
         struct move *move = rename->moves.items[i];
@@ -37,7 +39,7 @@ static void forget_plan(struct rename *rename)
 static void rename_free(struct rename *rename)
 {
     GUARD(rename->tree->lock);
-    forget_plan(rename);
+    forget_moves(rename);
 }
 
 /* Its name is a function of the kernels in it, so it cannot move; `mv` copies it instead. */
@@ -106,10 +108,10 @@ static bool add_children(struct rename *rename, const struct move *parent, struc
     return true;
 }
 
-static bool plan(struct rename *rename, struct error *err)
+static bool collect_moves(struct rename *rename, struct error *err)
 {
     GUARD(rename->tree->lock);
-    forget_plan(rename);
+    forget_moves(rename);
     if (!check(rename, err) || !add_move(rename, rename->from, entry_ref(rename->to), err))
         return false;
     for (size_t i = 0; i < rename->moves.count; i++) {
@@ -126,7 +128,7 @@ static bool store_moves(struct rename *rename, struct edit *edit, struct error *
         return false;
     /* Others may have written while this waited for the lock. */
     edit_catch_up(edit);
-    if (!plan(rename, err))
+    if (!collect_moves(rename, err))
         return false;
     for (size_t i = 0; i < rename->moves.count; i++) {
         struct move *move = rename->moves.items[i];
@@ -144,7 +146,7 @@ static void move_nodes(const struct rename *rename, struct move *move)
     struct tree *tree = rename->tree;
     const struct view *view = rename->from_name->directory->view;
     nodes_retire(view, move->to, NODE_UNLINKED);
-    for (struct node *node = move->from->nodes, *next; node; node = next) {
+    for (struct node *node = move->from->observer_data, *next; node; node = next) {
         next = node->next;
         if (node->view != view || node->state == NODE_UNLINKED)
             continue;
@@ -153,12 +155,7 @@ static void move_nodes(const struct rename *rename, struct move *move)
             node_set_row(tree, node, move->moved);
     }
     move->meta = move->from->meta;
-    move->to->unsaved = move->from->unsaved;
-    move->from->unsaved = false;
-    if (move->from->kind == ENTRY_DIRECTORY) {
-        move->to->folder->kept = true;
-        move->from->folder->kept = false;
-    }
+    entry_move(move->from, move->to, move->from == rename->from);
 }
 
 static uint64_t publish(struct rename *rename, struct edit *edit, bool stored)
@@ -166,42 +163,41 @@ static uint64_t publish(struct rename *rename, struct edit *edit, bool stored)
     struct tree *tree = rename->tree;
     GUARD(tree->lock);
     const struct view *view = rename->from_name->directory->view;
-    uint64_t mark = change_begin(tree, view);
-    rename->from->parent->folder->kept = true;
+    uint64_t before = tree->invalidations.queued;
     for (size_t i = 0; i < rename->moves.count; i++)
         move_nodes(rename, rename->moves.items[i]);
     if (stored)
-        edit_apply(edit);
+        edit_publish(edit, view);
     for (size_t i = rename->moves.count; i-- > 0;) {
         const struct move *move = rename->moves.items[i];
-        entry_settle(tree->catalog, move->to);
-        entry_settle(tree->catalog, move->from);
-        move->to->meta = move->meta;
+        entry_changed(tree->catalog, move->to, view);
+        entry_changed(tree->catalog, move->from, view);
+        entry_set_meta(move->to, move->meta);
     }
-    veil_lift(tree, rename->to, rename->to_name->thread);
+    whiteout_remove(tree, rename->to, rename->to_name->thread);
     /* The kernel moves the node that it knows, and another version may have the name by now. */
     if (!node_at(view, rename->to, rename->to->kind == ENTRY_DIRECTORY))
-        notice_name(tree, rename->to_name->directory, rename->to_name->text);
-    return change_end(tree, mark);
+        invalidate_name(tree, rename->to_name->directory, rename->to_name->text);
+    return invalidations_since(tree, before);
 }
 
-static bool move_all(struct rename *rename, uint64_t *notices, struct error *err)
+static bool move_all(struct rename *rename, uint64_t *queued, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(rename->tree->catalog);
     edit_catch_up(&edit);
-    if (!plan(rename, err))
+    if (!collect_moves(rename, err))
         return false;
     bool stored = rename->has_rows;
     if (stored && !store_moves(rename, &edit, err))
         return false;
-    *notices = publish(rename, &edit, stored);
+    *queued = publish(rename, &edit, stored);
     return true;
 }
 
 static bool hold_name(struct tree *tree, const struct name *name, struct held *held,
                       struct error *err)
 {
-    if (name_is_at_root(tree, name))
+    if (!node_arch(tree, name->directory))
         return refuse(err, EXDEV);
     GUARD(tree->lock);
     held->entry = name_place(tree, name, err);
@@ -230,8 +226,8 @@ bool tree_rename(struct tree *tree, const struct name *from, const struct name *
     file_rescue(tree, target.node);
     AUTO(rename_free)
     struct rename rename = {tree, from, to, source.entry, target.entry, .replace = replace};
-    uint64_t notices = 0;
-    bool moved = move_all(&rename, &notices, err);
-    notices_await(tree, notices);
+    uint64_t queued = 0;
+    bool moved = move_all(&rename, &queued, err);
+    invalidations_await(tree, queued);
     return moved;
 }

@@ -1,9 +1,11 @@
 /* Stores an open file's changes as a row. */
-#include "tree/internal.h"
+#include "tree/file.h"
+#include "tree/invalidate.h"
 
 #include "base/clock.h"
-#include "base/lock.h"
-#include "catalog/edit.h"
+#include "base/interrupt.h"
+#include "catalog/transaction.h"
+#include "catalog/watch.h"
 #include "object/object.h"
 #include "store/sqlite/writer.h"
 
@@ -68,23 +70,21 @@ static uint64_t publish(struct tree *tree, struct node *node, struct edit *edit,
 {
     GUARD(tree->lock);
     bool listed = node->state == NODE_LISTED;
-    uint64_t mark = change_begin(tree, listed ? node->view : NULL);
+    uint64_t before = tree->invalidations.queued;
     nodes_retire(node->view, node->entry, NODE_SUPERSEDED);
     node->state = NODE_LISTED;
     node->file->saved = version;
-    node->entry->unsaved = false;
     node_set_row(tree, node, row);
-    edit_apply(edit);
+    edit_publish(edit, listed ? node->view : NULL);
     node_keep_meta(node);
     /* Its own view needs telling too if the name changes hands, as when it hides cut-off bytes. */
-    tree->actor = NULL;
     if (!listed || node->state != NODE_LISTED)
-        node->view->announce(tree, node->entry, true);
-    return change_end(tree, mark);
+        node->view->announce(tree, node->entry, true, false);
+    return invalidations_since(tree, before);
 }
 
 static bool commit(struct tree *tree, struct node *node, struct snapshot *snapshot, bool durable,
-                   int64_t deadline, uint64_t *notices, struct error *err)
+                   int64_t deadline, uint64_t *queued, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     if (!edit_begin(&edit, snapshot->arch, durable, deadline, err))
@@ -102,27 +102,15 @@ static bool commit(struct tree *tree, struct node *node, struct snapshot *snapsh
     hint.gpu = snapshot->gpu;
     struct row *row = edit_put(&edit, node->entry, &snapshot->blob, &hint, err);
     if (!row || !edit_commit(&edit, err)) {
-        snapshot->try_again = err->code == EIO && edit_was_uprooted(&edit);
+        snapshot->try_again = err->code == EIO && edit_db_was_replaced(&edit);
         return false;
     }
-    *notices = publish(tree, node, &edit, row, snapshot->version);
+    *queued = publish(tree, node, &edit, row, snapshot->version);
     return true;
 }
 
-void file_abandon(struct tree *tree, struct node *node)
-{
-    if (node->state != NODE_LISTED)
-        return;
-    node->state = NODE_SUPERSEDED;
-    struct entry *entry = node->entry;
-    entry->unsaved = false;
-    entry->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
-    entry_settle(tree->catalog, entry);
-    node->view->announce(tree, entry, true);
-}
-
-static uint64_t note_failure(struct tree *tree, struct node *node, uint64_t version,
-                             struct error *err)
+static uint64_t record_failure(struct tree *tree, struct node *node, uint64_t version,
+                               struct error *err)
 {
     GUARD(tree->lock);
     AUTO_BUFFER struct buffer path = {0};
@@ -130,13 +118,13 @@ static uint64_t note_failure(struct tree *tree, struct node *node, uint64_t vers
     if (error_has_reason(err))
         error_prefix(err, "%s", path.failed ? node->entry->name : path.data);
     node->file->refused = version;
-    uint64_t mark = change_begin(tree, NULL);
+    uint64_t before = tree->invalidations.queued;
     file_abandon(tree, node);
-    return change_end(tree, mark);
+    return invalidations_since(tree, before);
 }
 
 /* The node is open. */
-static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *notices,
+static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *queued,
                  struct error *err)
 {
     int64_t deadline = edit_deadline();
@@ -149,26 +137,43 @@ static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *n
         snapshot.arch = entry_arch(node->entry);
         large = node->size > LARGE_FILE;
     }
-    AUTO(cleanup_lock)
-    __attribute__((unused)) struct lock *turn = large ? lock_take(&tree->large_save) : NULL;
+    if (large && !lock_take_until(&tree->large_save, INT64_MAX, err))
+        return false;
+    AUTO(cleanup_lock) __attribute__((unused)) struct lock *turn = large ? &tree->large_save : NULL;
     do {
         snapshot_free(&snapshot);
         snapshot.try_again = false;
         if (take_snapshot(tree, node, &snapshot, err) &&
-            commit(tree, node, &snapshot, durable, deadline, notices, err))
+            commit(tree, node, &snapshot, durable, deadline, queued, err))
             return true;
     } while (snapshot.try_again && clock_steady() < deadline);
-    *notices = note_failure(tree, node, snapshot.version, err);
+    /* An interrupted save leaves the changes in place, and tree_close tries again. */
+    if (err->code != EINTR)
+        *queued = record_failure(tree, node, snapshot.version, err);
     return false;
+}
+
+/* Leaves every commit in the user databases' own files, so that they can be copied alone. */
+static bool checkpoint(struct tree *tree, struct error *err)
+{
+    for (int64_t deadline = edit_deadline(); !catalog_checkpoint(tree->catalog);) {
+        if (clock_steady() > deadline)
+            return fail(err, EBUSY,
+                        "cannot checkpoint the user databases" REMEDY
+                        "end the programs that have them open");
+        if (!interrupt_sleep(10 * MILLISECOND, err))
+            return false;
+    }
+    return true;
 }
 
 static bool sync_database(struct tree *tree, const struct node *node, struct error *err)
 {
-    lock_take(tree->lock);
-    const struct arch *arch = entry_arch(node->entry);
-    lock_release(tree->lock);
-    if (!arch || !catalog_is_writable(tree->catalog))
+    const struct arch *arch = node_arch(tree, node);
+    if (!catalog_is_writable(tree->catalog))
         return true;
+    if (!arch)
+        return checkpoint(tree, err);
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     return edit_sync(&edit, arch, err);
 }
@@ -180,9 +185,41 @@ bool tree_flush(struct tree *tree, struct node *node, bool durable, struct error
         GUARD(tree->lock);
         open.node = file_borrow(node);
     }
-    uint64_t notices = 0;
-    bool saved = !open.node || save(tree, node, durable, &notices, err);
-    notices_await(tree, notices);
+    uint64_t queued = 0;
+    bool saved = !open.node || save(tree, node, durable, &queued, err);
+    invalidations_await(tree, queued);
     /* An earlier close, or another thread, may have committed these bytes without a sync. */
     return saved && (!durable || sync_database(tree, node, err));
+}
+
+bool tree_close(struct tree *tree, struct node *node, int flags, struct error *err)
+{
+    /* mmap writes arrive after the last flush. A save that was refused is not tried again. */
+    lock_take(tree->lock);
+    bool wanted = tree_is_writer(flags) && node->file->version != node->file->refused;
+    lock_release(tree->lock);
+    bool saved = !wanted || tree_flush(tree, node, false, err);
+    if (!saved && err->code == EINTR) {
+        error_set(err, EINTR, NULL,
+                  "not stored: the driver was stopped while it waited for a lock");
+        record_failure(tree, node, 0, err);
+    }
+    file_detach(tree, node);
+    return saved;
+}
+
+bool tree_truncate(struct tree *tree, struct node *node, uint64_t size, bool is_open,
+                   struct error *err)
+{
+    if (node->is_directory)
+        return refuse(err, EISDIR);
+    if (size > OBJECT_MAX)
+        return refuse(err, EFBIG);
+    if (is_open)
+        return file_resize(tree, node, size, err);
+    if (!tree_open(tree, node, O_WRONLY, err))
+        return false;
+    bool stored = file_resize(tree, node, size, err) && tree_flush(tree, node, false, err);
+    file_detach(tree, node);
+    return stored;
 }

@@ -1,12 +1,11 @@
 #include "tree/spool.h"
 
+#include "base/directory.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/owner.h"
-#include "base/path.h"
 #include "base/tmpfile.h"
 #include "catalog/catalog.h"
-
-#include <fcntl.h>
 
 #define ONE_IN_MEMORY_MAX (2 * MIB)
 #define ALL_IN_MEMORY_MAX (8 * MIB)
@@ -24,6 +23,7 @@ static void free_memory(struct spool *spool)
 
 void spool_clear(struct spool *spool)
 {
+    lock_check_io();
     free_memory(spool);
     cleanup_close(&spool->fd);
     *spool = spool_new(spool->budget);
@@ -37,10 +37,11 @@ static bool fail_disk(struct error *err)
 static bool move_to_disk(struct spool *spool, struct error *err)
 {
     AUTO_FREE char *directory = allocated(catalog_user_directory(spool->budget->catalog), err);
-    if (!directory || !path_make_directories(directory, err))
+    AUTO_CLOSE int at = directory ? directory_open(directory, true, err) : -1;
+    if (at < 0)
         return false;
-    AS_OWNER_OF(directory);
-    AUTO_CLOSE int fd = tmpfile_scratch(AT_FDCWD, directory);
+    AUTO_ACTING(acting);
+    AUTO_CLOSE int fd = act_as_owner_of(&acting, at) ? tmpfile_scratch(at, ".") : -1;
     if (fd < 0)
         return fail_errno_at(err, directory, "cannot keep unsaved data there");
     if (!io_write_at(fd, 0, buffer_span(&spool->memory)))
@@ -70,6 +71,7 @@ static bool resize_memory(struct spool *spool, size_t size)
 
 bool spool_resize(struct spool *spool, size_t size, struct error *err)
 {
+    lock_check_io();
     if (size == 0)
         spool_clear(spool);
     if (spool->fd < 0 && resize_memory(spool, size))

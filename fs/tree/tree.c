@@ -1,9 +1,38 @@
-#include "tree/internal.h"
+#include "tree/invalidate.h"
+#include "tree/whiteout.h"
 
 #include "base/log.h"
 #include "base/path.h"
+#include "catalog/watch.h"
 
 #include <linux/limits.h>
+
+/* Returns whether the name now leads to another file than it did. */
+static bool view_follow(struct tree *tree, const struct view *view, const struct entry *entry)
+{
+    struct node *node = node_at(view, entry, false);
+    if (!node || node_is_computed(node))
+        return false;
+    /* Unsaved changes keep the name: they are the newest. */
+    if (entry->kind == ENTRY_FILE && node_is_dirty(node))
+        return false;
+    struct row *row = view_row(view, entry);
+    if (!row || !row_same_content(node->row, row)) {
+        node->state = NODE_SUPERSEDED;
+        return true;
+    }
+    node_set_row(tree, node, row);
+    return false;
+}
+
+/* Keeps nodes in step with the catalog. `actor` is the view whose request made the change. */
+static void observe(void *context, struct entry *entry, const void *actor)
+{
+    static const struct view *const views[] = {&main_view, &elf_view, &cache_view};
+    struct tree *tree = context;
+    for (size_t i = 0; i < COUNT_OF(views); i++)
+        views[i]->announce(tree, entry, view_follow(tree, views[i], entry), views[i] == actor);
+}
 
 struct tree *tree_new(struct catalog *catalog, const struct tree_config *config, struct error *err)
 {
@@ -16,14 +45,14 @@ struct tree *tree_new(struct catalog *catalog, const struct tree_config *config,
         .lock = catalog_lock(catalog),
         .budget.catalog = catalog,
         .large_save = LOCK_INITIALIZER(RANK_LARGE_SAVE),
-        .making_image = LOCK_INITIALIZER(RANK_IMAGE),
         .push_ended = PTHREAD_COND_INITIALIZER,
-        .notice_queued = PTHREAD_COND_INITIALIZER,
-        .notice_sent = PTHREAD_COND_INITIALIZER,
+        .invalidations.has_work = PTHREAD_COND_INITIALIZER,
+        .invalidations.progressed = PTHREAD_COND_INITIALIZER,
         .unwrapped.lock = LOCK_INITIALIZER(RANK_UNWRAPPED),
     };
-    TAILQ_INIT(&tree->veils);
-    notices_init(tree);
+    TAILQ_INIT(&tree->whiteouts);
+    STAILQ_INIT(&tree->invalidations.queue);
+    catalog_set_observer(catalog, observe, tree);
     tree->root = node_new(&main_view, catalog_root(catalog), true, err);
     if (tree->root && catalog_start_watching(catalog, err))
         return tree;
@@ -31,15 +60,14 @@ struct tree *tree_new(struct catalog *catalog, const struct tree_config *config,
     return NULL;
 }
 
-/* Visits the entry and all below it, which stay in place meanwhile. The lock is not held. */
+/* Under the lock. Visits the entry and all below it, which stay in place meanwhile. */
 static void each_entry(struct tree *tree, struct entry *entry,
                        void (*visit)(struct tree *tree, struct entry *entry))
 {
     entry_ref(entry);
-    for (uint64_t serial = 0; entry->folder;) {
-        struct entry *child = serial_list_after(&entry->folder->children, serial);
-        if (!child)
-            break;
+    struct entry *child;
+    for (uint64_t serial = 0;
+         entry->folder && (child = serial_list_after(&entry->folder->children, serial));) {
         serial = child->serial;
         each_entry(tree, child, visit);
     }
@@ -50,13 +78,15 @@ static void each_entry(struct tree *tree, struct entry *entry,
 /* At the end of a mount the kernel closes and forgets nothing. */
 static void drop_nodes(struct tree *tree, struct entry *entry)
 {
-    for (struct node *node; (node = entry->nodes);) {
+    for (struct node *node; (node = entry->observer_data);) {
         node_ref(node);
         struct error err;
         if (node->file) {
             node->file->opens = 1;
+            lock_release(tree->lock);
             if (!tree_close(tree, node, O_WRONLY, &err))
                 log_error(&err);
+            lock_take(tree->lock);
         }
         node_unref(tree, node, node->references);
     }
@@ -64,12 +94,15 @@ static void drop_nodes(struct tree *tree, struct entry *entry)
 
 void tree_free(struct tree *tree)
 {
+    catalog_checkpoint(tree->catalog);
     catalog_stop_watching(tree->catalog);
-    catalog_observe(tree->catalog, NULL, NULL);
-    tree_stop_notices(tree);
-    notices_free(tree);
-    veils_free(tree);
+    catalog_set_observer(tree->catalog, NULL, NULL);
+    tree_stop_invalidations(tree);
+    lock_take(tree->lock);
+    invalidations_free(tree);
+    whiteouts_free(tree);
     each_entry(tree, catalog_root(tree->catalog), drop_nodes);
+    lock_release(tree->lock);
     buffer_free(&tree->unwrapped.elf);
     free(tree);
 }
@@ -109,12 +142,16 @@ bool tree_set_meta(struct tree *tree, struct node *node, const mode_t *mode, con
     GUARD(tree->lock);
     if (!view_is_writable(node->view))
         return refuse(err, EROFS);
-    struct meta *meta = node->is_directory ? &node->entry->meta : &node->meta;
-    meta->mode = mode ? *mode & 07777 : meta->mode;
-    meta->atime = atime ? *atime : meta->atime;
-    meta->mtime = mtime ? *mtime : meta->mtime;
-    if (!node->is_directory)
+    struct meta meta = node->is_directory ? node->entry->meta : node->meta;
+    meta.mode = mode ? *mode & 07777 : meta.mode;
+    meta.atime = atime ? *atime : meta.atime;
+    meta.mtime = mtime ? *mtime : meta.mtime;
+    if (node->is_directory) {
+        entry_set_meta(node->entry, meta);
+    } else {
+        node->meta = meta;
         node_keep_meta(node);
+    }
     return true;
 }
 

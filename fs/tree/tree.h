@@ -44,7 +44,7 @@ struct name {
 enum validity {
     VALID_ONCE, /* for this thread, now */
     VALID_BRIEFLY,
-    VALID_UNTIL_NOTICE,
+    VALID_UNTIL_INVALIDATED,
 };
 
 struct found {
@@ -134,12 +134,13 @@ bool tree_start_reading_ahead(struct tree *tree, tree_pusher *push, void *contex
                               struct error *err);
 void tree_stop_reading_ahead(struct tree *tree);
 
-/* Says that what was answered about `name` in a directory, or if NULL about the node, is void. */
-typedef void tree_listener(void *context, struct node *node, const char *name);
+/* Invalidates `name` in a directory, or if that is NULL the node: its attributes and its `data`. */
+typedef void tree_listener(void *context, struct node *node, const char *name, bool data);
 
 /*
- * Passes notices to `listener`, with no lock held, until tree_stop_notices. Give it a thread of its
- * own. Changes that no call on that very directory caused are only ever announced this way.
+ * Passes invalidations to `listener`, with no lock held, until tree_stop_invalidations. Give it a
+ * thread of its own. Changes that no call on that very directory caused are only ever announced
+ * this way.
  */
-void tree_send_notices(struct tree *tree, tree_listener *listener, void *context);
-void tree_stop_notices(struct tree *tree);
+void tree_send_invalidations(struct tree *tree, tree_listener *listener, void *context);
+void tree_stop_invalidations(struct tree *tree);

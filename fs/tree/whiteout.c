@@ -1,71 +1,68 @@
-/*
- * A system kernel cannot be unlinked, yet `install`, `mv` and `tar` unlink a name and then insist
- * on creating it. So the name is hidden from the unlinking thread, and only from it, for a second.
- */
-#include "tree/internal.h"
+#include "tree/whiteout.h"
 
 #include "base/clock.h"
 
-struct veil {
-    TAILQ_ENTRY(veil) in_tree;
+struct whiteout {
+    TAILQ_ENTRY(whiteout) in_tree;
     struct entry *entry; /* with a reference */
     pid_t thread;
     int64_t expiry;
 };
 
-static void drop(struct tree *tree, struct veil *veil)
+static void drop(struct tree *tree, struct whiteout *whiteout)
 {
-    TAILQ_REMOVE(&tree->veils, veil, in_tree);
-    veil->entry->veils--;
-    entry_unref(tree->catalog, veil->entry);
-    free(veil);
+    TAILQ_REMOVE(&tree->whiteouts, whiteout, in_tree);
+    whiteout->entry->veils--;
+    entry_unref(tree->catalog, whiteout->entry);
+    free(whiteout);
 }
 
 static void drop_expired(struct tree *tree, int64_t now)
 {
-    for (struct veil *veil = TAILQ_FIRST(&tree->veils), *next; veil && veil->expiry <= now;
-         veil = next) {
-        next = TAILQ_NEXT(veil, in_tree);
-        drop(tree, veil);
+    for (struct whiteout *whiteout = TAILQ_FIRST(&tree->whiteouts), *next;
+         whiteout && whiteout->expiry <= now; whiteout = next) {
+        next = TAILQ_NEXT(whiteout, in_tree);
+        drop(tree, whiteout);
     }
 }
 
-static struct veil *find(struct tree *tree, const struct entry *entry, pid_t thread)
+static struct whiteout *find(struct tree *tree, const struct entry *entry, pid_t thread)
 {
     if (!entry->veils)
         return NULL;
     drop_expired(tree, clock_steady());
-    struct veil *veil = entry->veils ? TAILQ_LAST(&tree->veils, veil_list) : NULL;
-    while (veil && (veil->entry != entry || veil->thread != thread))
-        veil = TAILQ_PREV(veil, veil_list, in_tree);
-    return veil;
+    struct whiteout *whiteout = entry->veils ? TAILQ_LAST(&tree->whiteouts, whiteout_list) : NULL;
+    while (whiteout && (whiteout->entry != entry || whiteout->thread != thread))
+        whiteout = TAILQ_PREV(whiteout, whiteout_list, in_tree);
+    return whiteout;
 }
 
-void veil_draw(struct tree *tree, struct entry *entry, pid_t thread)
+void whiteout_add(struct tree *tree, struct entry *entry, pid_t thread)
 {
     int64_t now = clock_steady();
     drop_expired(tree, now);
-    struct veil *veil = entry->veils < UINT16_MAX ? malloc(sizeof *veil) : NULL;
-    if (!veil)
+    struct whiteout *whiteout = entry->veils < UINT16_MAX ? malloc(sizeof *whiteout) : NULL;
+    if (!whiteout)
         return; /* The thread sees the kernel again at once, as all others do. */
-    *veil = (struct veil){.entry = entry_ref(entry), .thread = thread, .expiry = now + SECOND};
+    *whiteout =
+        (struct whiteout){.entry = entry_ref(entry), .thread = thread, .expiry = now + SECOND};
     entry->veils++;
-    TAILQ_INSERT_TAIL(&tree->veils, veil, in_tree);
+    TAILQ_INSERT_TAIL(&tree->whiteouts, whiteout, in_tree);
 }
 
-bool veil_hides(struct tree *tree, const struct entry *entry, pid_t thread)
+bool whiteout_hides(struct tree *tree, const struct entry *entry, pid_t thread)
 {
     return find(tree, entry, thread) != NULL;
 }
 
-void veil_lift(struct tree *tree, const struct entry *entry, pid_t thread)
+void whiteout_remove(struct tree *tree, const struct entry *entry, pid_t thread)
 {
-    struct veil *veil = find(tree, entry, thread);
-    if (veil)
-        drop(tree, veil);
+    struct whiteout *whiteout = find(tree, entry, thread);
+    if (whiteout)
+        drop(tree, whiteout);
 }
 
-void veils_free(struct tree *tree)
+void whiteouts_free(struct tree *tree)
 {
     drop_expired(tree, INT64_MAX);
 }

@@ -4,11 +4,11 @@
  *
  * Programs load what they find here, so unfinished bytes are passed over for the row beneath.
  */
-#include "tree/internal.h"
+#include "tree/names.h"
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "catalog/edit.h"
+#include "catalog/transaction.h"
 
 static struct row *shown_row(const struct entry *entry)
 {
@@ -74,35 +74,27 @@ static bool find_directory(struct tree *tree, struct args *args, struct found *f
     struct entry *entry = entry_make_for_args(tree->catalog, args, err);
     if (!entry)
         return false;
-    found->node = node_ref(node_at(&cache_view, entry, true));
-    if (!found->node)
-        found->node = node_new(&cache_view, entry, true, err);
+    struct node *node = node_ref(node_at(&cache_view, entry, true));
+    if (!node)
+        node = node_new(&cache_view, entry, true, err);
     entry_unref(tree->catalog, entry);
-    if (found->node)
-        node_stat(tree, found->node, &found->stat);
-    found->validity = VALID_UNTIL_NOTICE;
-    return found->node != NULL;
+    found->validity = VALID_UNTIL_INVALIDATED;
+    return found_node(tree, node, found);
 }
 
 static bool lookup(struct tree *tree, const struct name *name, struct found *found,
                    struct error *err)
 {
-    AUTO(held_release) struct held held = {.tree = tree};
-    {
-        GUARD(tree->lock);
-        struct args *args = find_args(tree, name);
-        if (has_directory(args))
-            return find_directory(tree, args, found, err);
-        struct entry *entry = find(tree, name);
-        if (!entry || name_kind(tree, name, entry) == ENTRY_ABSENT)
-            return true;
-        held.entry = entry_ref(entry);
-    }
-    return paths_find(tree, &cache_view, held.entry, found, err);
+    GUARD(tree->lock);
+    struct args *args = find_args(tree, name);
+    if (has_directory(args))
+        return find_directory(tree, args, found, err);
+    struct entry *entry = find(tree, name);
+    return !entry || name_kind(tree, name, entry) == ENTRY_ABSENT ||
+           paths_find(tree, &cache_view, entry, found, err);
 }
 
-/* A name that starts with ".cu<N>." is how a program tells the GPU's CU count with no other call.
- */
+/* A program tells the GPU's CU count by creating a name that starts with ".cu<N>.". */
 static void take_cu_hint(struct tree *tree, const struct name *name)
 {
     struct span rest = span_of(name->text);
@@ -144,7 +136,7 @@ static bool make_directory(struct tree *tree, const struct name *name, mode_t mo
     if (!args)
         return false;
     /* A draft may have been waiting for this md5, so the directory can hold a file already. */
-    args->kept = true;
+    args_keep(tree->catalog, args, true);
     return find_directory(tree, args, found, err);
 }
 
@@ -158,10 +150,10 @@ static bool remove_directory(struct tree *tree, const struct name *name, struct 
         return refuse(err, ENOENT);
     if (next_file(args, 0))
         return refuse(err, ENOTEMPTY);
-    args->kept = false;
     const struct entry *entry = entry_find_for_args(tree->catalog, args);
     if (entry)
         nodes_retire(&cache_view, entry, NODE_UNLINKED);
+    args_keep(tree->catalog, args, false);
     return true;
 }
 
@@ -223,33 +215,34 @@ static bool list(struct tree *tree, struct node *directory, uint64_t after, stru
 static void touch(struct tree *tree, struct node *directory)
 {
     directory->meta.mtime = clock_wall();
-    notice_node(tree, directory);
+    invalidate_node(tree, directory);
 }
 
-static void announce(struct tree *tree, struct entry *entry, bool replaced)
+static void announce(struct tree *tree, struct entry *entry, bool replaced, bool own)
 {
     struct args *args = entry->args;
     if (!args) {
-        paths_announce(tree, &cache_view, entry, replaced);
+        paths_announce(tree, &cache_view, entry, replaced, own);
         return;
     }
     struct node *arch = node_at(&cache_view, args->arch->entry, true);
     if (!arch || !args->has_md5)
         return;
     /* As anywhere, a directory outlives the removal of its last file through it. */
-    args->kept |= tree->actor == &cache_view;
-    if (tree->actor == &cache_view)
+    if (own) {
+        args_keep(tree->catalog, args, true);
         return;
+    }
     touch(tree, arch);
     const struct entry *place = entry_find_for_args(tree->catalog, args);
     struct node *directory = place ? node_at(&cache_view, place, true) : NULL;
     if (!directory)
         return;
     if (replaced)
-        notice_name(tree, directory, stem_to_cache_name(stem_of_entry(entry).text).text);
+        invalidate_name(tree, directory, stem_to_cache_name(stem_of_entry(entry).text).text);
     touch(tree, directory);
     if (!has_directory(args))
-        notice_name(tree, arch, place->name);
+        invalidate_name(tree, arch, place->name);
 }
 
 const struct view cache_view = {

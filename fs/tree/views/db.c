@@ -1,13 +1,14 @@
 /*
  * `.miopen/db/`: a directory for MIOPEN_SYSTEM_DB_PATH. `<arch><any CU count>.kdb` is the arch's
- * image, and MIOpen's other files come from sysdb_view.c.
+ * image, and MIOpen's other files come from sysdb.c.
  *
  * A node is one snapshot. Names here hold for a second only, and a lookup after that gets a new
  * node if kernels have changed.
  */
-#include "tree/internal.h"
+#include "tree/paths.h"
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "image/image.h"
 
 #include <stdio.h>
@@ -22,57 +23,66 @@
 
 struct image_node {
     struct node node;
-    struct image *image; /* fixed */
+    struct image *image; /* NULL while it is being made, then fixed */
     int64_t made_at;     /* on the steady clock */
     uint64_t generation; /* of its arch, before it was made */
 };
 
-static struct arch *arch_named(struct tree *tree, struct span name)
+static struct image_node *newest_image(const struct arch *arch)
 {
-    struct target target;
-    if (!target_parse(name, &target))
+    struct node *node = arch->entry->observer_data;
+    while (node && node->view != &db_view)
+        node = node->next;
+    return (struct image_node *)node;
+}
+
+/* Under the lock, which it releases meanwhile. Other lookups see the node without its image. */
+static struct node *make_image(struct tree *tree, struct arch *arch, struct error *err)
+{
+    struct node *node = node_new(&db_view, arch->entry, false, err);
+    if (!node)
         return NULL;
-    GUARD(tree->lock);
-    const struct entry *entry = entry_find(tree->catalog, catalog_root(tree->catalog), target.arch);
-    return entry && entry->kind == ENTRY_DIRECTORY ? entry_arch(entry) : NULL;
-}
-
-static bool find_current(struct tree *tree, const struct arch *arch, struct found *found,
-                         uint64_t *generation)
-{
-    GUARD(tree->lock);
-    *generation = arch->generation;
-    struct image_node *known = (struct image_node *)node_at(&db_view, arch->entry, false);
-    if (!known ||
-        (known->generation != arch->generation && clock_steady() - known->made_at > SNAPSHOT_LIFE))
-        return false;
-    found->node = node_ref(&known->node);
-    node_stat(tree, found->node, &found->stat);
-    return true;
-}
-
-static bool find_image(struct tree *tree, struct arch *arch, struct found *found, struct error *err)
-{
-    GUARD(&tree->making_image);
-    uint64_t generation;
-    if (find_current(tree, arch, found, &generation))
-        return true;
-    struct image *image = image_new(tree->catalog, arch, err);
-    if (!image)
-        return false;
-    lock_take(tree->lock);
-    nodes_retire(&db_view, arch->entry, NODE_SUPERSEDED);
-    found->node = node_new(&db_view, arch->entry, false, err);
-    if (found->node) {
-        struct image_node *made = (struct image_node *)found->node;
-        *made = (struct image_node){made->node, image, clock_steady(), generation};
-        made->node.meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
-        node_stat(tree, found->node, &found->stat);
-    } else {
-        image_free(image);
-    }
+    struct image_node *made = (struct image_node *)node;
+    node->state = NODE_SUPERSEDED;
+    node->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
+    made->generation = arch->generation;
     lock_release(tree->lock);
-    return found->node != NULL;
+    struct image *image = image_new(tree->catalog, arch, err);
+    lock_take(tree->lock);
+    if (!image) {
+        node_unref(tree, node, 1);
+        return NULL;
+    }
+    made->image = image;
+    made->made_at = clock_steady();
+    nodes_retire(&db_view, arch->entry, NODE_SUPERSEDED);
+    node->state = NODE_LISTED;
+    return node;
+}
+
+static bool find_image(struct tree *tree, const char *name, struct found *found, struct error *err)
+{
+    GUARD(tree->lock);
+    const struct entry *entry = entry_find(tree->catalog, catalog_root(tree->catalog), name);
+    if (!entry || entry->kind != ENTRY_DIRECTORY)
+        return true;
+    struct arch *arch = entry_arch(entry);
+    while (true) {
+        struct node *known = node_at(&db_view, entry, false);
+        const struct image_node *shown = (struct image_node *)known;
+        const struct image_node *newest = newest_image(arch);
+        bool being_made = newest && !newest->image;
+        if (known && (being_made || shown->generation == arch->generation ||
+                      clock_steady() - shown->made_at <= SNAPSHOT_LIFE))
+            return found_node(tree, node_ref(known), found);
+        if (!being_made)
+            return found_node(tree, make_image(tree, arch, err), found);
+        lock_release(tree->lock);
+        bool slept = interrupt_sleep(MILLISECOND, err);
+        lock_take(tree->lock);
+        if (!slept)
+            return false;
+    }
 }
 
 static bool lookup(struct tree *tree, const struct name *name, struct found *found,
@@ -81,14 +91,15 @@ static bool lookup(struct tree *tree, const struct name *name, struct found *fou
     struct span text = span_of(name->text);
     /* SQLite probes for these two before each query. */
     if (span_ends(text, EXTENSION "-journal") || span_ends(text, EXTENSION "-wal")) {
-        found->validity = VALID_UNTIL_NOTICE;
+        found->validity = VALID_UNTIL_INVALIDATED;
         return true;
     }
     found->validity = VALID_BRIEFLY;
     if (!span_ends(text, EXTENSION))
         return sysdb_find(tree, name->text, found, err);
-    struct arch *arch = arch_named(tree, span_head(text, text.size - strlen(EXTENSION)));
-    return !arch || find_image(tree, arch, found, err);
+    struct target target;
+    return !target_parse(span_head(text, text.size - strlen(EXTENSION)), &target) ||
+           find_image(tree, target.arch, found, err);
 }
 
 static bool list_archs(struct tree *tree, uint64_t after, struct listing *listing)
@@ -115,19 +126,12 @@ static bool list(struct tree *tree, struct node *directory, uint64_t after, stru
     /* Nothing watches sysdb, so the kernel must not keep this listing. */
     lock_take(tree->lock);
     directory->meta.mtime = clock_wall();
-    notice_node(tree, directory);
+    invalidate_node(tree, directory);
     lock_release(tree->lock);
     if (after < SYSDB_OFFSET && !list_archs(tree, after, listing))
         return true;
     return sysdb_list(tree, after < SYSDB_OFFSET ? 0 : after - SYSDB_OFFSET, SYSDB_OFFSET, listing,
                       err);
-}
-
-static void announce(struct tree *tree, struct entry *entry, bool replaced)
-{
-    (void)tree, (void)replaced;
-    if (entry->args)
-        entry->args->arch->generation++;
 }
 
 static uint64_t size_of(const struct node *node)
@@ -144,7 +148,9 @@ static bool read_image(struct tree *tree, const struct node *node, uint64_t offs
 
 static void release(struct node *node)
 {
-    image_free(((struct image_node *)node)->image);
+    struct image *image = ((struct image_node *)node)->image;
+    if (image)
+        image_free(image);
 }
 
 static const struct computed_file image_file = {sizeof(struct image_node), size_of, read_image,
@@ -154,6 +160,5 @@ const struct view db_view = {
     .tag = 4,
     .lookup = lookup,
     .list = list,
-    .announce = announce,
     .computed = &image_file,
 };

@@ -1,5 +1,6 @@
 /* `.elf/`: the same paths, read-only, with offload bundles unwrapped so that objdump takes them. */
-#include "tree/internal.h"
+#include "tree/file.h"
+#include "tree/paths.h"
 
 #include "base/log.h"
 #include "object/object.h"
@@ -44,9 +45,6 @@ static bool measure(struct tree *tree, struct row *row, uint32_t *size, struct e
 static bool read_elf(struct tree *tree, struct row *row, uint64_t offset, size_t size,
                      struct reading *reading, struct error *err)
 {
-    reading->content = row_load(tree->catalog, row, err);
-    if (!reading->content)
-        return false;
     struct span bytes = content_bytes(reading->content);
     if (!object_is_bundle(bytes)) {
         reading_select(reading, bytes, offset, size);
@@ -68,20 +66,14 @@ static bool read_elf(struct tree *tree, struct row *row, uint64_t offset, size_t
 static bool lookup(struct tree *tree, const struct name *name, struct found *found,
                    struct error *err)
 {
-    AUTO(held_release) struct held held = {.tree = tree};
-    {
-        GUARD(tree->lock);
-        struct entry *entry = entry_find(tree->catalog, name->directory->entry, name->text);
-        if (!entry)
-            return true;
-        held.entry = entry_ref(entry);
-    }
-    return paths_find(tree, &elf_view, held.entry, found, err);
+    GUARD(tree->lock);
+    struct entry *entry = entry_find(tree->catalog, name->directory->entry, name->text);
+    return !entry || paths_find(tree, &elf_view, entry, found, err);
 }
 
-static void announce(struct tree *tree, struct entry *entry, bool replaced)
+static void announce(struct tree *tree, struct entry *entry, bool replaced, bool own)
 {
-    paths_announce(tree, &elf_view, entry, replaced);
+    paths_announce(tree, &elf_view, entry, replaced, own);
 }
 
 const struct view elf_view = {

@@ -1,5 +1,6 @@
 /* The tree that users see: `<arch>/<solver>/<source>.<digest>.co`, and their own files. */
-#include "tree/internal.h"
+#include "tree/names.h"
+#include "tree/whiteout.h"
 
 #include <linux/limits.h>
 
@@ -16,28 +17,23 @@ static const struct view *hidden_view(const struct tree *tree, const struct name
 static bool lookup(struct tree *tree, const struct name *name, struct found *found,
                    struct error *err)
 {
+    GUARD(tree->lock);
     const struct view *hidden = hidden_view(tree, name);
     if (hidden)
         return paths_find(tree, hidden, catalog_root(tree->catalog), found, err);
-    AUTO(held_release) struct held held = {.tree = tree};
-    {
-        GUARD(tree->lock);
-        struct entry *entry = entry_find(tree->catalog, name->directory->entry, name->text);
-        if (!entry || entry->kind == ENTRY_ABSENT) {
-            name->directory->denied_a_name = true;
-            found->validity = VALID_UNTIL_NOTICE;
-            return strlen(name->text) <= NAME_MAX || refuse(err, ENAMETOOLONG);
-        }
-        if (veil_hides(tree, entry, name->thread))
-            return true;
-        held.entry = entry_ref(entry);
+    struct entry *entry = entry_find(tree->catalog, name->directory->entry, name->text);
+    if (!entry || entry->kind == ENTRY_ABSENT) {
+        name->directory->has_negative_dentry = true;
+        found->validity = VALID_UNTIL_INVALIDATED;
+        return strlen(name->text) <= NAME_MAX || refuse(err, ENAMETOOLONG);
     }
-    return paths_find(tree, &main_view, held.entry, found, err);
+    return whiteout_hides(tree, entry, name->thread) ||
+           paths_find(tree, &main_view, entry, found, err);
 }
 
-static void announce(struct tree *tree, struct entry *entry, bool replaced)
+static void announce(struct tree *tree, struct entry *entry, bool replaced, bool own)
 {
-    paths_announce(tree, &main_view, entry, replaced);
+    paths_announce(tree, &main_view, entry, replaced, own);
 }
 
 static struct entry *place(struct tree *tree, const struct name *name, struct error *err)

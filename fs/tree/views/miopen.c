@@ -1,5 +1,5 @@
 /* `.miopen/` itself, which holds the two views that MIOpen loads from. */
-#include "tree/internal.h"
+#include "tree/paths.h"
 
 static const struct {
     const char *name;
@@ -9,6 +9,7 @@ static const struct {
 static bool lookup(struct tree *tree, const struct name *name, struct found *found,
                    struct error *err)
 {
+    GUARD(tree->lock);
     for (size_t i = 0; i < COUNT_OF(children); i++)
         if (strcmp(name->text, children[i].name) == 0)
             return paths_find(tree, children[i].view, catalog_root(tree->catalog), found, err);

@@ -2,7 +2,7 @@
  * MIOpen's tuning, find and model files, which it expects beside its kernel store. They are served
  * as regular files, and not as links, so that they are there inside a container too.
  */
-#include "tree/internal.h"
+#include "tree/paths.h"
 
 #include "source/sysdb.h"
 
@@ -14,7 +14,7 @@ struct sysdb_node {
 
 static struct node *find_node(const struct entry *root, const struct stamp *stamp)
 {
-    for (struct node *node = root->nodes; node; node = node->next)
+    for (struct node *node = root->observer_data; node; node = node->next)
         if (node->view == &sysdb_view &&
             stamp_same_database(&((struct sysdb_node *)node)->stamp, stamp))
             return node;
@@ -40,8 +40,7 @@ bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct
         made->node.meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
         made->node.meta.mtime = made->node.meta.atime = stamp.mtime;
     }
-    node_stat(tree, found->node, &found->stat);
-    return true;
+    return found_node(tree, found->node, found);
 }
 
 bool sysdb_list(struct tree *tree, uint64_t skip, uint64_t first_offset, struct listing *listing,

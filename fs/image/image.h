@@ -2,13 +2,16 @@
  * One arch's live kernels as a read-only SQLite file in MIOpen's schema, with raw blobs. The file
  * exists nowhere: each page is computed as it is read, and only then is its kernel decoded.
  *
- * An image is a snapshot of the keys. A kernel that turns out to be damaged or gone reads as an
- * empty blob with the md5 of nothing, which MIOpen takes as a miss.
+ * An image is a snapshot of the keys. A kernel that turns out to be damaged, gone or in a locked
+ * database reads as an empty blob with the md5 of nothing, which MIOpen takes as a miss. The arch's
+ * `generation` grows once such a database can be read again.
  */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "base/buffer.h"
 
+struct arch;
+struct catalog;
 struct image;
 
 /* Reads every row's size, which fixes the layout. Call it without the catalog's lock. */

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "catalog/row.h"
 #include "image/format.h"
 #include "image/image.h"
 
@@ -44,7 +45,7 @@ struct image {
     uint32_t count;
     struct buffer names;
     struct item *oldest, *newest; /* the recent rows, under the catalog's lock */
-    size_t held_bytes;
+    size_t held_bytes, kept_bytes;
 
     struct level table[LEVELS_MAX]; /* the lowest is the rows' leaves */
     struct level index[LEVELS_MAX];
@@ -59,7 +60,7 @@ static inline uint32_t page_of_slot(uint32_t slot)
 
 /* layout.c */
 
-bool layout_plan(struct image *image, struct error *err);
+bool layout_build(struct image *image, struct error *err);
 
 /* An `object` with no data stands for any of its size. */
 struct record layout_row(const struct item *item, struct span object, const char *hash);

@@ -37,7 +37,7 @@ static size_t entry_size(const struct image *image, uint32_t item)
     return record_size(&record);
 }
 
-static void plan_table(struct image *image, uint64_t *slot)
+static void lay_out_table(struct image *image, uint64_t *slot)
 {
     /* Without rows, the one leaf is empty, and has a slot of its own. */
     image->table[0] = (struct level){.slot = (uint32_t)*slot, .pages = image->count};
@@ -51,8 +51,7 @@ static void plan_table(struct image *image, uint64_t *slot)
     }
 }
 
-/* Fills pages from the left. The entry after a full page goes up a level, to divide it from the
- * next. */
+/* Fills pages from the left. The entry after a full page goes up a level, as the divider. */
 static void pack_level(const struct image *image, struct level *level, struct level *above)
 {
     enum page_kind kind = level->items ? INDEX_INTERIOR : INDEX_LEAF;
@@ -72,7 +71,7 @@ static void pack_level(const struct image *image, struct level *level, struct le
     level->starts[level->pages] = level->count + 1;
 }
 
-static bool plan_index(struct image *image, uint64_t *slot, struct error *err)
+static bool lay_out_index(struct image *image, uint64_t *slot, struct error *err)
 {
     image->index[0].count = image->count;
     for (struct level *level = image->index;; level++) {
@@ -90,11 +89,11 @@ static bool plan_index(struct image *image, uint64_t *slot, struct error *err)
     }
 }
 
-bool layout_plan(struct image *image, struct error *err)
+bool layout_build(struct image *image, struct error *err)
 {
     uint64_t slot = 1;
-    plan_table(image, &slot);
-    if (!plan_index(image, &slot, err))
+    lay_out_table(image, &slot);
+    if (!lay_out_index(image, &slot, err))
         return false;
     image->key_overflow_slot = (uint32_t)slot;
     for (uint32_t i = 0; i < image->count; i++) {

@@ -170,12 +170,17 @@ static bool open_row(struct open_row *open, struct item *item, bool at_leaf, str
     close_row(open);
     lock_take(catalog_lock(catalog));
     row_hold(catalog, item->row);
+    /* Read-ahead joins rows, so one waits for its database only if a miss would tear it. */
+    bool must_wait = item->served && !item->missing && layout_row_pages(item) > 1;
     lock_release(catalog_lock(catalog));
+    AUTO(store_restore_waiting) __attribute__((unused)) bool waited = store_set_waiting(must_wait);
     open->content = row_load(catalog, item->row, err);
     open->item = item;
     bool loaded = open->content != NULL;
+    if (!loaded && err->code == EINTR)
+        return false;
     if (is_missing(open->image, item, loaded, at_leaf)) {
-        if (!loaded)
+        if (!loaded && err->code != EBUSY)
             log_error(err);
         content_release(catalog, STEAL(open->content), true);
     } else if (!loaded) {
@@ -187,9 +192,9 @@ static bool open_row(struct open_row *open, struct item *item, bool at_leaf, str
     open->hash = md5_format(open->content && info->hashed ? info->md5 : md5_of(object));
     open->record = layout_row(item, object, open->hash.text);
     /* A field past the last column is ignored, and keeps the row's pages in use. */
-    struct record planned = layout_row(item, (struct span){NULL, info->size}, NULL);
-    if (record_size(&planned) > record_size(&open->record))
-        record_pad(&open->record, record_size(&planned));
+    struct record full = layout_row(item, (struct span){NULL, info->size}, NULL);
+    if (record_size(&full) > record_size(&open->record))
+        record_pad(&open->record, record_size(&full));
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "image/internal.h"
 
 #include "catalog/content.h"
+#include "catalog/query.h"
 
 /*
  * A user's row can be replaced while an image is open, and is then gone. Copies of this much are
@@ -9,112 +10,78 @@
  */
 #define KEPT_MAX (8 * MIB)
 
-#define STALE_TRIES 8
+struct key {
+    struct catalog *catalog;
+    const struct entry *entry;
+};
 
-/* Under the lock. Counts the rows, and takes them too if there is room. */
-static uint32_t take_rows(struct image *image, const struct arch *arch)
+static struct row *live_row(void *key)
 {
-    uint32_t count = 0;
-    struct serial_list_walk all_args = serial_list_walk_after(&arch->args, 0);
-    for (const struct args *args; (args = serial_list_next(&all_args));) {
-        struct serial_list_walk entries = serial_list_walk_after(&args->entries, 0);
-        for (const struct entry *entry; (entry = serial_list_next(&entries));) {
-            struct row *row = entry_live_row(entry);
-            count += row != NULL;
-            if (!row || !image->items)
-                continue;
-            size_t before = image->names.size;
-            entry_kernel_name(image->catalog, entry, &image->names);
-            image->items[image->count++] =
-                (struct item){.row = row_ref(row), .name.size = image->names.size - before};
-        }
-    }
-    return count;
+    return entry_live_row(((struct key *)key)->entry);
 }
 
-static bool collect(struct image *image, const struct arch *arch, struct error *err)
+static bool measure(void *key, struct row *row, struct error *err)
 {
+    return row_measure(((struct key *)key)->catalog, row, err);
+}
+
+/* Leaves out a key that has gone, or whose database is locked: MIOpen takes it as a miss. */
+static bool add_item(struct image *image, const struct entry *entry, struct error *err)
+{
+    struct key key = {image->catalog, entry};
     GUARD(catalog_lock(image->catalog));
-    image->items = allocated(calloc(take_rows(image, arch) + 1, sizeof *image->items), err);
-    if (!image->items)
-        return false;
-    take_rows(image, arch);
-    if (!buffer_ok(&image->names, err))
-        return false;
-    const char *name = buffer_span(&image->names).data;
-    for (uint32_t i = 0; i < image->count; i++) {
-        image->items[i].name.data = name;
-        name += image->items[i].name.size;
+    if (!row_read_current(image->catalog, live_row, measure, &key, err))
+        return err->code == ESTALE || err->code == EBUSY;
+    struct row *row = live_row(&key);
+    if (!row)
+        return true;
+    size_t before = image->names.size;
+    entry_kernel_name(image->catalog, entry, &image->names);
+    struct item *item = &image->items[image->count++];
+    *item = (struct item){.row = row_ref(row), .name.size = image->names.size - before};
+    item->kept = row_is_changeable(row) && image->kept_bytes + row->info.size <= KEPT_MAX;
+    if (item->kept) {
+        image->kept_bytes += row->info.size;
+        row_hold(image->catalog, row);
+        lock_release(catalog_lock(image->catalog));
+        struct error ignored; /* It reads as a miss if it is gone already. */
+        row_prepare(image->catalog, row, &ignored);
+        lock_take(catalog_lock(image->catalog));
     }
     return true;
-}
-
-/* Leaves the item with no row if its key has gone. */
-static bool measure(struct catalog *catalog, struct item *item, struct error *err)
-{
-    for (unsigned tries = 1; item->row && !row_measure(catalog, item->row, err); tries++) {
-        if (err->code != ESTALE)
-            return false;
-        GUARD(catalog_lock(catalog));
-        struct row *stale = item->row;
-        item->row = tries < STALE_TRIES ? row_ref(entry_live_row(stale->entry)) : NULL;
-        row_unref(catalog, stale);
-    }
-    return true;
-}
-
-static void keep(struct image *image, struct item *item, size_t *kept_bytes)
-{
-    if (!row_is_changeable(item->row) || *kept_bytes + item->row->info.size > KEPT_MAX)
-        return;
-    *kept_bytes += item->row->info.size;
-    item->kept = true;
-    lock_take(catalog_lock(image->catalog));
-    row_hold(image->catalog, item->row);
-    lock_release(catalog_lock(image->catalog));
-    struct error err; /* It reads as a miss if it is gone already. */
-    refuse(&err, 0);
-    row_secure(image->catalog, item->row, &err);
-    /* Each further row would wait for the same lock in turn. */
-    if (err.code == EBUSY)
-        *kept_bytes = KEPT_MAX;
-}
-
-static int by_place_in_store(const void *a, const void *b)
-{
-    const struct row *first = ((const struct item *)a)->row;
-    const struct row *second = ((const struct item *)b)->row;
-    if (first->layer != second->layer)
-        return (uintptr_t)first->layer < (uintptr_t)second->layer ? -1 : 1;
-    return (first->id > second->id) - (first->id < second->id);
 }
 
 static int by_key(const void *a, const void *b)
 {
     const struct item *first = a;
     const struct item *second = b;
-    if (!first->row || !second->row)
-        return !first->row - !second->row;
     int order = span_compare(first->name, second->name);
     return order ? order
                  : span_compare(args_text(first->row->entry->args),
                                 args_text(second->row->entry->args));
 }
 
-static bool measure_and_sort(struct image *image, struct error *err)
+static bool collect(struct image *image, const struct arch *arch, struct error *err)
 {
+    /* The caller may be inside SQLite, with a mutex that the holder of a database's lock needs. */
+    STORE_NO_WAIT;
+    AUTO_KERNELS struct kernels kernels = {0};
+    if (!query_kernels(image->catalog, QUERY_MIOPEN, arch->name, &kernels, err))
+        return false;
     /* A size lies behind its blob, so this may read whole stores: best from front to back. */
-    qsort(image->items, image->count, sizeof *image->items, by_place_in_store);
-    size_t kept_bytes = 0;
-    for (uint32_t i = 0; i < image->count; i++) {
-        if (!measure(image->catalog, &image->items[i], err))
+    kernels_sort_by_store(&kernels);
+    image->items = allocated(calloc(kernels.list.count + 1, sizeof *image->items), err);
+    for (size_t i = 0; image->items && i < kernels.list.count; i++)
+        if (!add_item(image, ((const struct row *)kernels.list.items[i])->entry, err))
             return false;
-        if (image->items[i].row)
-            keep(image, &image->items[i], &kept_bytes);
+    if (!image->items || !buffer_ok(&image->names, err))
+        return false;
+    const char *name = buffer_span(&image->names).data;
+    for (uint32_t i = 0; i < image->count; i++) {
+        image->items[i].name.data = name;
+        name += image->items[i].name.size;
     }
     qsort(image->items, image->count, sizeof *image->items, by_key);
-    while (image->count && !image->items[image->count - 1].row)
-        image->count--;
     return true;
 }
 
@@ -124,7 +91,7 @@ struct image *image_new(struct catalog *catalog, const struct arch *arch, struct
     if (!image)
         return NULL;
     image->catalog = catalog;
-    if (collect(image, arch, err) && measure_and_sort(image, err) && layout_plan(image, err))
+    if (collect(image, arch, err) && layout_build(image, err))
         return image;
     GUARD(catalog_lock(catalog));
     image_free(image);

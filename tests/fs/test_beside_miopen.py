@@ -12,13 +12,14 @@ import random
 import shutil
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
 from miopen import connect, live_rows, load, make_store, save
 from support import MIB, eventually, list_files, noise, read_files, tree_of
+from waiting import until_it_waits
 
 pytestmark = pytest.mark.concurrent
 
@@ -82,7 +83,8 @@ def write_through(point, own, by_rename, ukdb=None, seconds=SECONDS):
 
 
 def read_through(point, keys):
-    counts, seen = Counter(), Counter()
+    """ESTALE must be rare, and come only from a key that is being replaced."""
+    counts, seen, replaced = Counter(), Counter(), set()
     for number, kernel in rounds(keys, SECONDS):
         try:
             found = number_of(kernel, (point / kernel.path).read_bytes())
@@ -90,13 +92,17 @@ def read_through(point, keys):
             if error.errno != errno.ESTALE:
                 raise
             counts["stale reads"] += 1
+            replaced.add(kernel)
             continue
         assert found >= seen[kernel], f"{kernel} went back to an older version"
+        assert found > seen[kernel] or kernel not in replaced, f"{kernel} was stale, yet unchanged"
+        replaced.discard(kernel)
         seen[kernel] = found
         counts["reads"] += 1
         if number % len(keys) == 0:
             listed = Counter(list_files(point))
             assert [key for key in keys if listed[key.path] != 1] == []
+    assert counts["stale reads"] * 20 <= counts["reads"], counts
     return counts, {}
 
 
@@ -117,11 +123,11 @@ def run_together(jobs, meanwhile):
 def run_and_measure(title, jobs, ukdb):
     sizes = [0]
 
-    def look_at_log():
+    def measure_wal():
         with suppress(FileNotFoundError):
             sizes.append(os.stat(f"{ukdb}-wal").st_size)
 
-    counts, stored = run_together(jobs, look_at_log)
+    counts, stored = run_together(jobs, measure_wal)
     print(f"figure: {title}, {SECONDS} s: {dict(counts)}, largest WAL {max(sizes) / MIB:.1f} MiB")
     assert 0 < max(sizes) <= WAL_MAX
     return stored
@@ -175,36 +181,36 @@ def test_a_read_only_mount_follows_a_database_in_use(mount, seeded, ukdb, keys):
     assert not mnt.log_lines("damaged")
 
 
-def start_miopen_late(own, ukdb, store):
-    time.sleep(0.4)
+def start_miopen_after(others, without_cu, own, ukdb, store):
+    eventually(lambda: all(load(key, without_cu) for key in others), 30)
     return act_as_miopen(own, own, ukdb, store, 1)
 
 
 def test_rows_move_to_miopens_file_while_it_and_two_mounts_write(mount, tmp_path, samples):
     keys = [key.but(arch="gfx701") for key in samples.many(18)]
     seeded = make_store(tmp_path / "gfx701.kdb", [version(key, 0) for key in keys])
-    countless, ukdb = tmp_path / "user/gfx701.ukdb", tmp_path / "user/gfx701_44.ukdb"
+    without_cu, ukdb = tmp_path / "user/gfx701.ukdb", tmp_path / "user/gfx701_44.ukdb"
     mounts = [mount(seeded, userdb=ukdb.parent) for _ in range(2)]
-    _, early = write_through(mounts[0].point, keys[:6], False, countless, 0)
+    _, early = write_through(mounts[0].point, keys[:6], False, without_cu, 0)
     jobs = [(write_through, mnt.point, keys[6 + n:12:2], n == 0, None, 1.5)
             for n, mnt in enumerate(mounts)]
-    jobs.append((start_miopen_late, keys[12:], ukdb, seeded))
+    jobs.append((start_miopen_after, keys[6:8], without_cu, keys[12:], ukdb, seeded))
     _, stored = run_together(jobs, lambda: None)
-    eventually(lambda: not countless.exists())
+    eventually(lambda: not without_cu.exists())
     check_outcome([*early.values(), *stored], ukdb, *mounts)
 
 
 def test_a_delayed_move_of_rows_undoes_no_later_write(mount, tmp_path, samples):
     kernel = samples.conv.but(arch="gfx701")
-    countless = make_store(tmp_path / "user/gfx701.ukdb", [version(kernel, 1)])
-    mnt = mount(countless.parent)
-    with ThreadPoolExecutor() as pool, connect(countless) as db:
+    without_cu = make_store(tmp_path / "user/gfx701.ukdb", [version(kernel, 1)])
+    mnt = mount(without_cu.parent)
+    with ThreadPoolExecutor() as pool, connect(without_cu) as db:
         db.execute("BEGIN IMMEDIATE")
-        ukdb = make_store(countless.with_name("gfx701_44.ukdb"))
+        ukdb = make_store(without_cu.with_name("gfx701_44.ukdb"))
         writer = pool.submit((mnt / kernel).write_bytes, version(kernel, 2).code)
-        wait([writer], 0.5)
+        until_it_waits(mnt)
     writer.result()
-    eventually(lambda: not countless.exists())
+    eventually(lambda: not without_cu.exists())
     assert number_of(kernel, load(kernel, ukdb)) == 2
 
 

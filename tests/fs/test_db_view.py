@@ -4,7 +4,7 @@ import errno
 import os
 import sqlite3
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -124,10 +124,9 @@ def test_readers_never_see_a_torn_database_while_kernels_are_saved(mnt, ukdb, sa
             look()
         return len(counts)
 
-    # MIOpen is a process of its own, so that it shares none of SQLite's mutexes with the readers.
-    with ProcessPoolExecutor(1) as miopen, ThreadPoolExecutor(4) as pool:
-        miopen.submit(int).result()
-        writers = [pool.submit(write, lambda kernel: miopen.submit(save, ukdb, kernel).result()),
+    # One process, as in a job: the saver shares SQLite's mutexes with the readers.
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(write, lambda kernel: save(ukdb, kernel)),
                    pool.submit(write, lambda kernel: save_to_cache(mnt, kernel, with_args=True))]
         try:
             assert [r.result(30) for r in [pool.submit(read), pool.submit(read)]] == [3, 3]

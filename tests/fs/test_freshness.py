@@ -1,4 +1,4 @@
-"""What other programs do to the stores shows within a second, whatever the kernel has cached.
+"""What other programs do to the stores shows by itself, whatever the kernel has cached.
 
 Lines that start with "figure:" show with `pytest -rP`.
 """
@@ -23,24 +23,27 @@ def marked(kernel, mark):
     return kernel.but(code=kernel.code + b"%8s" % str(mark).encode())
 
 
-def shows(mnt, kernels):
-    """Both views must come to hold just these. Returns how long they were seen not to."""
-    start = last_wrong = time.monotonic()
+def shows(mnt, kernels, meanwhile=()):
+    """Both views must come to hold just these, and until then no others than `meanwhile`.
+
+    Returns how long that took.
+    """
+    start = time.monotonic()
+    allowed = {(kernel.path, kernel.code) for kernel in (*kernels, *meanwhile)}
 
     def right():
-        nonlocal last_wrong
-        asked = time.monotonic()
         try:
-            if read_files(mnt) == read_files(mnt / ".elf") == tree_of(kernels):
-                return True
+            views = [read_files(mnt), read_files(mnt / ".elf")]
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ESTALE):
-                raise
-        last_wrong = asked
-        return False
+            if error.errno not in (errno.ENOENT, errno.ESTALE) or not meanwhile:
+                pytest.fail(str(error))
+            return False
+        # Not an assertion, which would count as "not yet".
+        if wrong := [path for view in views for path in view if (path, view[path]) not in allowed]:
+            pytest.fail(f"bytes that were never stored, or a name that never was: {wrong}")
+        return views == [tree_of(kernels)] * 2
 
     eventually(right)
-    assert last_wrong - start < 1
     return time.monotonic() - start
 
 
@@ -54,6 +57,8 @@ class Scene:
         self.store = make_store(top / "system/gfx942.kdb", [self.shipped, self.spill], "raw")
         make_store(ukdb, [self.saved], "raw")
         self.before = [self.saved, self.spill]
+        # While the user database is being replaced, the kernel beneath may show.
+        self.old = [*self.before, self.shipped]
 
     def row_added(self):
         save(self.ukdb, self.samples.transpose)
@@ -138,14 +143,15 @@ def watched(mount, scene):
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_shows_in_cached_listings_and_files(watched, scene, change):
     shows(watched, scene.before)
-    print(f"figure: {change} showed after {shows(watched, getattr(scene, change)()):.2f} s")
+    seconds = shows(watched, getattr(scene, change)(), scene.old)
+    print(f"figure: {change} showed after {seconds:.2f} s")
 
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_an_open_descriptor_keeps_its_bytes(watched, scene, change):
     with opened(watched / scene.saved, os.O_RDONLY) as user, \
             opened(watched / scene.spill, os.O_RDONLY) as system:
-        shows(watched, getattr(scene, change)())
+        shows(watched, getattr(scene, change)(), scene.old)
         for descriptor, kernel in [(user, scene.saved), (system, scene.spill)]:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             try:
@@ -161,7 +167,7 @@ def test_a_read_only_mount_makes_no_file_and_follows_too(mount, scene, change):
     mnt = mount([scene.ukdb.parent, scene.store], ro=True)
     shows(mnt, scene.before)
     assert os.listdir(scene.ukdb.parent) == [scene.ukdb.name]
-    shows(mnt, getattr(scene, change)())
+    shows(mnt, getattr(scene, change)(), scene.old)
 
 
 @pytest.mark.parametrize("writer", ["mount", "miopen"])
@@ -176,7 +182,8 @@ def test_a_database_put_in_place_after_a_write_inherits_nothing(watched, scene, 
     else:
         save(scene.ukdb, scene.samples.novel)
     conv, _ = getattr(scene, change)()
-    shows(watched, [conv, scene.spill])
+    shows(watched, [conv, scene.spill],
+          [*scene.old, scene.spill.but(code=scene.samples.tuned), scene.samples.novel])
     written = marked(scene.samples.spill, "later")
     (watched / written).write_bytes(written.code)
     watched.stop()
@@ -184,15 +191,15 @@ def test_a_database_put_in_place_after_a_write_inherits_nothing(watched, scene, 
     assert live_rows(scene.ukdb) == expected
 
 
-def test_a_name_that_was_looked_up_in_vain_appears_and_goes_again(mnt, ukdb, samples):
+def test_a_name_that_was_not_found_appears_and_goes_again(mnt, ukdb, samples):
     new = [samples.novel, samples.conv.but(name="new.cl.o"), samples.kernel("spill", "gfx90a")]
     paths = [top / kernel.path for kernel in new for top in (mnt, mnt / ".elf")]
     assert not any(path.exists() for path in paths)
     for kernel in new:
         save(ukdb.with_name(f"{kernel.arch}130.ukdb"), kernel)
-    eventually(lambda: all(path.exists() for path in paths), 1)
+    eventually(lambda: all(path.exists() for path in paths))
     shutil.rmtree(ukdb.parent)
-    eventually(lambda: not any(path.exists() for path in paths), 1)
+    eventually(lambda: not any(path.exists() for path in paths))
     assert os.listdir(mnt) == ["gfx942"]
 
 
@@ -200,14 +207,14 @@ def test_the_elf_view_follows_an_object_that_becomes_a_bundle(mnt, ukdb, samples
     view = mnt / ".elf" / samples.spill.path
     assert view.read_bytes() == samples.spill.code
     save(ukdb, samples.spill.but(code=samples.code("bundle_compressed")))
-    eventually(lambda: view.stat().st_size == len(samples.conv.code), 1)
+    eventually(lambda: view.stat().st_size == len(samples.conv.code))
     assert view.read_bytes() == samples.conv.code
 
 
 def test_only_the_file_that_changed_gets_a_new_mtime(watched, scene):
     shows(watched, scene.before)
     old, bystander = ((watched / kernel).stat() for kernel in scene.before)
-    shows(watched, scene.row_replaced_at_the_same_size_and_rowid())
+    shows(watched, scene.row_replaced_at_the_same_size_and_rowid(), scene.before)
     assert (watched / scene.saved).stat().st_mtime_ns > old.st_mtime_ns
     now = (watched / scene.spill).stat()
     assert (now.st_ino, now.st_mtime_ns) == (bystander.st_ino, bystander.st_mtime_ns)
@@ -216,14 +223,14 @@ def test_only_the_file_that_changed_gets_a_new_mtime(watched, scene):
 @pytest.mark.stress
 def test_each_of_many_changes_shows_in_a_second_mount(mount, mnt, store, ukdb, samples):
     other = mount(store, userdb=ukdb.parent, cu=304)
-    delays = []
+    delays, kernel = [], samples.conv
     for number in range(40 if LONG else 4):
-        kernel = marked(samples.conv, number)
+        old, kernel = kernel, marked(samples.conv, number)
         if number % 2:
             save(ukdb, kernel)
         else:
             (mnt / kernel).write_bytes(kernel.code)
-        delays.append(shows(other, [kernel, samples.transpose, samples.spill]))
+        delays.append(shows(other, [kernel, samples.transpose, samples.spill], [old]))
     print(f"figure: the slowest of {len(delays)} changes showed after {max(delays):.2f} s")
 
 

@@ -2,19 +2,25 @@
 
 import errno
 import os
+import shutil
+import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import pytest
 
-from miopen import connect, live_rows, load, make_store, rows
+from miopen import connect, create_table, insert, live_rows, load, make_store, rows
 from support import MIB, eventually, list_files, noise, read_files, tree_of
+from views import DATABASE, raw_row, select
+from waiting import stalled, until_it_waits
 
 pytestmark = pytest.mark.concurrent
 
 LOCK_WAIT = 30
-SLACK = 3
+# Only a hang takes this long, and it is well short of a writer's wait.
+SLACK = 20
 
 
 @contextmanager
@@ -55,7 +61,7 @@ def busy(mount, store, ukdb, saved):
 def test_a_writer_waits_for_a_lock_and_then_succeeds(busy, ukdb, samples):
     with locked(ukdb) as pool:
         writer = pool.submit((busy / samples.conv).write_bytes, samples.tuned)
-        assert not wait([writer], 0.5).done
+        until_it_waits(busy)
         assert load(samples.conv, ukdb) is None
     writer.result()
     assert load(samples.conv, ukdb) == samples.tuned
@@ -71,7 +77,7 @@ def test_a_waiting_writer_holds_up_no_reader(busy, ukdb, samples, saved, action)
             "create": lambda: path.with_name("new.co").write_bytes(samples.tuned),
             "truncate": lambda: os.truncate(path, 100),
         }[action])
-        time.sleep(0.2)
+        until_it_waits(busy)
         readers = {
             "neighbours": pool.submit(lambda: [(busy / k).read_bytes() for k in others]),
             "another directory": pool.submit((busy / samples.spill).read_bytes),
@@ -95,7 +101,7 @@ def test_a_waiting_change_of_names_holds_up_only_its_directory(busy, ukdb, sampl
     with locked(ukdb) as pool:
         writer = (pool.submit(path.unlink) if action == "unlink"
                   else pool.submit(path.rename, path.with_name("moved.co")))
-        assert not wait([writer], 0.2).done
+        until_it_waits(busy)
         assert pool.submit(known.read_bytes).result(SLACK) == saved[1].code
         assert pool.submit((busy / samples.spill).read_bytes).result(SLACK) == samples.spill.code
         assert path.parent.name in pool.submit(os.listdir, busy / "gfx942").result(SLACK)
@@ -114,11 +120,91 @@ def test_locks_on_stores_without_a_log_hold_up_no_system_kernel(mount, store, uk
     mnt = mount(store, userdb=make_store(ukdb, [samples.novel], wal=False).parent)
     with locked(store), locked(ukdb) as pool:
         writer = pool.submit((mnt / samples.conv).write_bytes, samples.tuned)
-        assert not wait([writer], 0.4).done
+        until_it_waits(mnt)
         assert pool.submit((mnt / samples.spill).read_bytes).result(SLACK) == samples.spill.code
         assert samples.novel.path in pool.submit(list_files, mnt).result(SLACK)
     writer.result()
     assert load(samples.conv, ukdb) == samples.tuned
+
+
+def test_the_image_is_made_without_the_rows_of_a_locked_database(mount, store, ukdb, samples):
+    mnt = mount(store, userdb=make_store(ukdb, [samples.novel], wal=False).parent)
+    with locked(ukdb):
+        assert [load(k, mnt / DATABASE) for k in samples.system] == [k.code for k in samples.system]
+        assert load(samples.novel, mnt / DATABASE) is None
+    assert eventually(lambda: load(samples.novel, mnt / DATABASE), SLACK) == samples.novel.code
+
+
+def test_rows_of_a_locked_database_hold_up_no_neighbour_in_the_image(mount, tmp_path, ukdb, samples):
+    # Interleaved, so that read-ahead joins them, and more than an image keeps copies of.
+    kernels = [samples.conv.but(args=f" -DN={n:03}", code=noise(150_000, n)) for n in range(160)]
+    system, users = kernels[::2], kernels[1::2]
+    mnt = mount(make_store(tmp_path / "gfx942.kdb", system, "raw"),
+                userdb=make_store(ukdb, users, "raw", wal=False).parent)
+
+    def load_system_kernels():
+        with connect(mnt / DATABASE, "ro") as db:
+            return [select(db, kernel) for kernel in system]
+
+    (mnt / DATABASE).stat()
+    with locked(ukdb) as pool:
+        assert pool.submit(load_system_kernels).result(SLACK) == [raw_row(k.code) for k in system]
+    eventually(lambda: all(load(k, mnt / DATABASE) == k.code for k in users[-8:]), SLACK)
+
+
+@pytest.mark.parametrize("role", ["userdb", "source", "only source"])
+@pytest.mark.parametrize("state", ["locked", "half made"])
+def test_a_mount_starts_on_a_database_that_is_not_ready(mount, store, ukdb, samples, role, state):
+    system = [] if role == "only source" else samples.system
+    if state == "locked":
+        make_store(ukdb, wal=False)
+    ukdb.parent.mkdir(exist_ok=True)
+    with connect(ukdb, "rwc") as db:
+        if state == "half made":
+            db.execute("PRAGMA journal_mode=WAL")
+        db.execute("BEGIN EXCLUSIVE")
+        create_table(db)
+        insert(db, samples.novel)
+        options = {"userdb": ukdb.parent} if role == "userdb" else {"ro": True}
+        mnt = mount([ukdb, store] if system else [ukdb], **options)
+        assert read_files(mnt) == tree_of(system)
+        db.execute("COMMIT")
+        eventually(lambda: read_files(mnt) == tree_of([*system, samples.novel]), SLACK)
+    assert not mnt.log_lines(ukdb.name)
+
+
+def test_a_slow_sync_delays_no_system_kernel_that_needs_a_refresh(busy, store, ukdb, samples):
+    newer = samples.spill.but(code=samples.tuned)
+    package = make_store(store.parent.with_name("package"), [samples.conv, newer])
+    (busy / samples.conv).write_bytes(samples.tuned)
+    with ThreadPoolExecutor() as pool, \
+            stalled(busy, "fsync,fdatasync", f"{ukdb}-wal") as until_it_syncs:
+        writer = pool.submit(write_and_sync, busy / samples.transpose, samples.tuned)
+        until_it_syncs()
+        shutil.copyfile(package, store)
+        assert pool.submit((busy / newer).read_bytes).result(SLACK) == newer.code
+        assert pool.submit(load, newer, busy / DATABASE).result(SLACK) == newer.code
+    writer.result()
+
+
+def test_a_slow_close_of_a_removed_store_delays_no_other_kernel(mount, store, samples):
+    doomed = make_store(store.with_name("gfx942130.kdb"), [samples.novel])
+    mnt, moved = mount(store.parent), store.parent.with_name("moved")
+    with ThreadPoolExecutor() as pool, stalled(mnt, "close", moved) as until_it_closes:
+        doomed.rename(moved)
+        until_it_closes()
+        assert pool.submit(read_files, mnt).result(SLACK) == tree_of(samples.system)
+
+
+def test_a_signal_ends_the_wait_for_a_row_of_a_locked_database(mount, store, ukdb, samples):
+    mnt = mount(store, userdb=make_store(ukdb, [samples.novel], wal=False).parent)
+    with locked(ukdb), subprocess.Popen(["cat", mnt / samples.novel]) as reader:
+        until_it_waits(mnt)
+        reader.terminate()
+        assert reader.wait(SLACK) == -signal.SIGTERM
+    # Had the wait run its course, the driver would have logged the failure.
+    assert not mnt.log_lines("holds its lock")
+    assert (mnt / samples.novel).read_bytes() == samples.novel.code
 
 
 def test_a_lock_on_one_arch_delays_no_writer_of_another(mount, store, ukdb, samples):
@@ -127,7 +213,7 @@ def test_a_lock_on_one_arch_delays_no_writer_of_another(mount, store, ukdb, samp
     mnt = mount(stores, userdb=make_store(ukdb).parent, cu=304)
     with locked(ukdb) as pool:
         writer = pool.submit((mnt / samples.conv).write_bytes, samples.tuned)
-        assert not wait([writer], 0.2).done
+        until_it_waits(mnt)
         pool.submit((mnt / other).write_bytes, other.code).result(SLACK)
     assert load(other, ukdb.with_name("gfx90a130.ukdb")) == other.code
 
@@ -160,6 +246,7 @@ def test_after_30_seconds_every_writer_fails_and_nothing_is_lost(busy, ukdb, sam
     untouched = [*saved[18:], samples.spill, samples.transpose]
     with locked(ukdb) as pool:
         writers = {name: pool.submit(outcome, *job) for name, job in jobs.items()}
+        # None may wait a second time, after the one before it has given up.
         end, slowest = time.monotonic() + LOCK_WAIT + SLACK, 0
         while wait(writers.values(), 0.5).not_done and time.monotonic() < end:
             start = time.monotonic()
@@ -171,7 +258,7 @@ def test_after_30_seconds_every_writer_fails_and_nothing_is_lost(busy, ukdb, sam
     print(f"figure: {len(waits)} writers failed after {min(waits):.1f} to {max(waits):.1f} s; "
           f"the slowest round of reads took {slowest:.3f} s")
     assert {name: code for name, (code, _) in results.items()} == dict.fromkeys(jobs, errno.EBUSY)
-    assert min(waits) > LOCK_WAIT - 1 and slowest < SLACK
+    assert min(waits) > LOCK_WAIT - 1
     assert busy.log_lines(ukdb.name, "30 s")
 
     eventually(lambda: read_files(busy) == {

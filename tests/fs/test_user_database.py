@@ -4,6 +4,7 @@ import bz2
 import errno
 import os
 import shutil
+import time
 
 import pytest
 
@@ -31,6 +32,20 @@ def test_it_is_made_at_the_first_write_in_miopens_schema_and_wal_mode(mnt, store
     with connect(ukdb) as db:
         assert db.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_pause_between_writes_is_enough_for_a_checkpoint(mnt, ukdb, samples, tmp_path):
+    """The writes go on, so a checkpoint that awaited a long quiet would never come."""
+    def is_in_the_file_alone(number):
+        kernel = samples.conv.but(code=samples.tuned + b"%d" % number)
+        (mnt / kernel).write_bytes(kernel.code)
+        time.sleep(0.1)
+        if os.stat(f"{ukdb}-wal").st_size:
+            return False
+        assert load(kernel, shutil.copyfile(ukdb, tmp_path / "copy.ukdb")) == kernel.code
+        return True
+
+    assert any(map(is_in_the_file_alone, range(50)))
 
 
 def test_a_row_is_bzip2_even_over_a_zstd_store(mount, tmp_path, ukdb, samples):

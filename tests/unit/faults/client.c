@@ -47,8 +47,8 @@ static bool find(struct client *client, const char *path, struct walk *walk, str
 
 bool client_mount(struct client *client, struct error *err)
 {
-    struct catalog_config config = {
-        .source = "system", .userdb = "user", .cu = 304, .cache_size = MIB};
+    const struct source_spec spec = {&(struct source_part){SOURCE_PATH, (char[]){"system"}}, 1};
+    struct catalog_config config = {.spec = &spec, .userdb = "user", .cu = 304, .cache_size = MIB};
     client->catalog = catalog_open(&config, err);
     client->tree =
         client->catalog ? tree_new(client->catalog, &(struct tree_config){0}, err) : NULL;

@@ -41,12 +41,12 @@ static bool check_named_files(const struct catalog *catalog, struct error *err)
     return true;
 }
 
-static bool has_or_awaits_store(const struct catalog *catalog)
+static bool awaits_database(const struct stack *stack)
 {
-    for (size_t i = 0; i < catalog->system.layers.count; i++)
-        if (((struct layer *)catalog->system.layers.items[i])->awaited)
+    for (size_t i = 0; i < stack->layers.count; i++)
+        if (((struct layer *)stack->layers.items[i])->awaited)
             return true;
-    return catalog->stats.stores > 0;
+    return false;
 }
 
 static bool load(struct catalog *catalog, const struct catalog_config *config, struct error *err)
@@ -67,7 +67,8 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
         !check_named_files(catalog, err))
         return false;
     catalog->loading_mtime = 0;
-    if (has_or_awaits_store(catalog) || catalog_is_writable(catalog) || config->userdb)
+    if (catalog->stats.stores || awaits_database(&catalog->system) ||
+        awaits_database(&catalog->user) || catalog_is_writable(catalog) || config->userdb)
         return true;
     AUTO_FREE char *source = allocated(source_spec_print(spec), err);
     return source &&

@@ -15,9 +15,10 @@ struct watcher {
     pthread_t thread;
     pthread_cond_t wake;
     bool running;
-    int64_t checkpoint_at;   /* when our commits are due for a checkpoint, or 0 */
-    int64_t checkpointed_at; /* when the last such checkpoint ended; INT64_MAX while it runs */
-    int64_t pause;           /* from a commit to its checkpoint */
+    int64_t checkpoint_at; /* when our commits are due for a checkpoint, or 0 */
+
+    /* Under the write lock, for the current burst of commits. */
+    int64_t committed_at, budget, pause;
 };
 
 struct catalog {
@@ -82,6 +83,7 @@ void refresh_user(struct catalog *catalog);
 /* Under the refresh lock. */
 bool refresh_system(struct catalog *catalog, bool urgent, struct error *err);
 
-/* watch.c; under the catalog's lock */
+/* watch.c; under the write lock */
 
-void watch_schedule_checkpoint(struct catalog *catalog);
+/* Sees to a checkpoint. With `may_sync`, it may do that at once. */
+void watch_after_commit(struct catalog *catalog, struct layer *layer, bool may_sync);

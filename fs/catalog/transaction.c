@@ -286,6 +286,9 @@ bool edit_commit(struct edit *edit, struct error *err)
     if (!store_commit(edit->layer->store, err))
         return false;
     edit->layer->edited_at = clock_steady();
+    /* Not for an unlink or a rename: meanwhile the kernel holds up lookups in their directory. */
+    bool is_save = edit->steps.count == 1 && ((struct step *)edit->steps.items[0])->saves;
+    watch_after_commit(edit->catalog, edit->layer, is_save);
     for (size_t i = 0; i < edit->steps.count; i++)
         warn_of_flaw(edit->steps.items[i]);
     return true;
@@ -314,7 +317,6 @@ static void apply_step(struct catalog *catalog, const struct layer *layer, struc
 
 void edit_publish(struct edit *edit, const void *actor)
 {
-    watch_schedule_checkpoint(edit->catalog);
     edit->catalog->stats.commits++;
     for (size_t i = 0; i < edit->steps.count; i++)
         apply_step(edit->catalog, edit->layer, edit->steps.items[i], actor);

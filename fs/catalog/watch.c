@@ -11,8 +11,13 @@
 
 #define POLL_INTERVAL (250 * MILLISECOND)
 
-/* A checkpoint follows our own commits after a pause, and other programs' after QUIET_TIME. */
-#define PAUSE_MIN MILLISECOND
+/*
+ * A copy of the database file lacks the rows in its WAL, but a checkpoint syncs twice. So a burst
+ * of saves is checkpointed before each returns only until that has cost INLINE_BUDGET, and the rest
+ * once writes pause. Other programs' commits are checkpointed after QUIET_TIME.
+ */
+#define INLINE_BUDGET (10 * MILLISECOND)
+#define PAUSE_STEP (50 * MILLISECOND)
 #define QUIET_TIME SECOND
 
 /* It refreshes first: a WAL must not be applied to a file that was copied into place meanwhile. */
@@ -48,22 +53,26 @@ void catalog_refresh(struct catalog *catalog, bool urgent)
     layers_close_dead(catalog);
 }
 
-/*
- * A checkpoint syncs twice, which would slow a bulk copy. So the pause doubles with each one that
- * more writes follow, until it is longer than the gaps between them.
- */
-void watch_schedule_checkpoint(struct catalog *catalog)
+void watch_after_commit(struct catalog *catalog, struct layer *layer, bool may_sync)
 {
     struct watcher *watcher = &catalog->watcher;
-    int64_t now = clock_steady();
+    int64_t start = clock_steady();
+    if (start - watcher->committed_at > QUIET_TIME) {
+        watcher->budget = INLINE_BUDGET;
+        watcher->pause = 0;
+    }
+    bool done = may_sync && watcher->budget > 0 && store_checkpoint(layer->store);
+    watcher->committed_at = clock_steady();
+    watcher->budget -= watcher->committed_at - start;
+    if (done)
+        return;
+    GUARD(&catalog->lock);
     if (!watcher->checkpoint_at) {
-        if (!watcher->pause || now - watcher->checkpointed_at > POLL_INTERVAL)
-            watcher->pause = PAUSE_MIN;
-        else if (watcher->pause < POLL_INTERVAL)
-            watcher->pause *= 2;
+        /* It grows with each checkpoint in a burst, until it outlasts the gaps between writes. */
+        watcher->pause += watcher->pause < POLL_INTERVAL ? PAUSE_STEP : 0;
         pthread_cond_signal(&watcher->wake);
     }
-    watcher->checkpoint_at = now + watcher->pause;
+    watcher->checkpoint_at = watcher->committed_at + watcher->pause;
 }
 
 static void *watch(void *context)
@@ -84,11 +93,9 @@ static void *watch(void *context)
             poll_at = clock_steady() + POLL_INTERVAL;
         } else {
             watcher->checkpoint_at = 0;
-            watcher->checkpointed_at = INT64_MAX;
             lock_release(&catalog->lock);
             catalog_checkpoint(catalog);
             lock_take(&catalog->lock);
-            watcher->checkpointed_at = clock_steady();
         }
     }
     return NULL;

@@ -173,9 +173,12 @@ def test_a_mount_starts_on_a_database_that_is_not_ready(mount, store, ukdb, samp
     assert not mnt.log_lines(ukdb.name)
 
 
-def test_a_slow_sync_delays_no_system_kernel_that_needs_a_refresh(busy, store, ukdb, samples):
-    newer = samples.spill.but(code=samples.tuned)
-    package = make_store(store.parent.with_name("package"), [samples.conv, newer])
+def test_a_slow_sync_delays_no_system_kernel_that_needs_a_refresh(mount, tmp_path, ukdb, samples):
+    # Too large for the driver to have the old one in a page cache.
+    older, newer = (samples.spill.but(code=noise(n * MIB, n)) for n in (1, 2))
+    store = make_store(tmp_path / "gfx942.kdb", [older, *samples.system[:2]], "raw")
+    package = make_store(tmp_path / "package", [*samples.system[:2], newer], "raw")
+    busy = mount(store, userdb=ukdb.parent, cu=304)
     (busy / samples.conv).write_bytes(samples.tuned)
     with ThreadPoolExecutor() as pool, \
             stalled(busy, "fsync,fdatasync", f"{ukdb}-wal") as until_it_syncs:

@@ -34,18 +34,24 @@ def test_it_is_made_at_the_first_write_in_miopens_schema_and_wal_mode(mnt, store
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def test_a_lone_save_is_in_the_file_itself_when_close_returns(mnt, ukdb, samples, tmp_path):
+    (mnt / samples.conv).write_bytes(samples.tuned)
+    assert load(samples.conv, shutil.copyfile(ukdb, tmp_path / "copy.ukdb")) == samples.tuned
+
+
 def test_a_pause_between_writes_is_enough_for_a_checkpoint(mnt, ukdb, samples, tmp_path):
     """The writes go on, so a checkpoint that awaited a long quiet would never come."""
     def is_in_the_file_alone(number):
         kernel = samples.conv.but(code=samples.tuned + b"%d" % number)
-        (mnt / kernel).write_bytes(kernel.code)
-        time.sleep(0.1)
+        (mnt / "gfx942/new").write_bytes(kernel.code)
+        (mnt / "gfx942/new").rename(mnt / kernel)
+        time.sleep(0.4)
         if os.stat(f"{ukdb}-wal").st_size:
             return False
         assert load(kernel, shutil.copyfile(ukdb, tmp_path / "copy.ukdb")) == kernel.code
         return True
 
-    assert any(map(is_in_the_file_alone, range(50)))
+    assert any(map(is_in_the_file_alone, range(10)))
 
 
 def test_a_row_is_bzip2_even_over_a_zstd_store(mount, tmp_path, ukdb, samples):

@@ -25,7 +25,12 @@ static bool add_file(struct files *files, struct kernel *kernel, struct error *e
     kernel_path(kernel, &path);
     *file = (struct tree_file){
         copy_text(files, &path, err), key.arch.data, {kernel}, key.name, key.args};
-    if (name.data && !(file->name.data = copy_text(files, &name, err)))
+    /* Neighbours mostly have the same name, and share one copy. */
+    const struct tree_file *last =
+        files->list.count ? files->list.items[files->list.count - 1] : NULL;
+    if (name.size && last && span_equal(last->name, key.name))
+        file->name = last->name;
+    else if (name.data && !(file->name.data = copy_text(files, &name, err)))
         return false;
     return file->path && vector_add(&files->list, file, err);
 }

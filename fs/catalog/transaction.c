@@ -131,6 +131,8 @@ bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t dead
             error_remedy(err, "gave up after %d s, and nothing was stored", LOCK_WAIT_SECONDS);
             err->code = EBUSY;
             return false;
+        } else {
+            failures = 0;
         }
         lock_release(&edit->catalog->write_lock);
         bool slept = interrupt_sleep(pause, err);

@@ -202,10 +202,11 @@ bool user_may_write(struct catalog *catalog, const struct arch *arch, struct err
            check_arch(catalog, stack_find(&catalog->user, choice.path), &choice, err);
 }
 
-static struct layer *create_layer(struct catalog *catalog, const struct choice *choice,
-                                  struct error *err)
+/* Gives the file, which exists, its schema if need be. */
+static struct layer *prepare_layer(struct catalog *catalog, const struct choice *choice,
+                                   struct error *err)
 {
-    if (!userdb_create(choice->path, err) || !user_sync(catalog, err))
+    if (!user_sync(catalog, err))
         return NULL;
     /* Only a file that the listing accepts is written: it leaves out links that others planted. */
     struct layer *layer = stack_find(&catalog->user, choice->path);
@@ -219,11 +220,22 @@ static struct layer *create_layer(struct catalog *catalog, const struct choice *
         return layer;
     /* The listing leaves out an ordinary file only for lack of memory. */
     struct stat status;
-    if (lstat(choice->path, &status) != 0)
-        return fail_null_at(err, ENOENT, choice->path, "it vanished as it was made");
-    if (S_ISREG(status.st_mode) && status.st_nlink == 1)
+    if (lstat(choice->path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1)
         return allocated(NULL, err);
     return fail_null_at(err, EIO, choice->path, "cannot be used as the user database");
+}
+
+static struct layer *create_layer(struct catalog *catalog, const struct choice *choice,
+                                  struct error *err)
+{
+    if (!userdb_create(choice->path, err))
+        return NULL;
+    struct layer *layer = prepare_layer(catalog, choice, err);
+    /* Whatever the failure was, a removal explains it, and the writer goes on trying. */
+    struct stat status;
+    if ((!layer || layer->problem) && lstat(choice->path, &status) != 0 && errno == ENOENT)
+        return fail_null_at(err, ESTALE, choice->path, "it vanished as it was made");
+    return layer;
 }
 
 struct layer *user_layer(struct catalog *catalog, const struct arch *arch, struct error *err)

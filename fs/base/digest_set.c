@@ -1,5 +1,10 @@
 #include "base/digest_set.h"
 
+#include "base/directory.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/tmpfile.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -28,6 +33,17 @@ void digest_set_add(struct digest_set *set, uint64_t value)
     set->sorted = false;
 }
 
+void digest_set_merge(struct digest_set *set, const struct digest_set *other)
+{
+    buffer_add(&set->values, buffer_span(&other->values));
+    set->sorted = false;
+}
+
+bool digest_set_is_empty(const struct digest_set *set)
+{
+    return set->values.size == 0;
+}
+
 bool digest_set_has(struct digest_set *set, uint64_t value)
 {
     size_t count = sort(set);
@@ -42,18 +58,21 @@ bool digest_set_equal(struct digest_set *a, struct digest_set *b)
 
 void digest_set_load(struct digest_set *set, const char *path)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = safe_open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0)
-        buffer_read_at(&set->values, fd, 0, (size_t)status.st_size);
+        buffer_read_at(&set->values, fd, 0, (size_t)status.st_size & ~(sizeof(uint64_t) - 1));
     set->sorted = false;
 }
 
 void digest_set_save(struct digest_set *set, const char *path)
 {
-    size_t size = sort(set) * sizeof(uint64_t);
-    unlink(path);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd >= 0 && size && write(fd, set->values.data, size) != (ssize_t)size)
-        unlink(path);
+    struct error ignored;
+    AUTO_FREE char *parent = path_directory(path);
+    AUTO_CLOSE int directory = parent ? directory_open(parent, false, &ignored) : -1;
+    AUTO_TMPFILE(file);
+    sort(set);
+    if (!tmpfile_open(&file, directory, ".", file_rights_inherited(directory)) ||
+        !io_write(file.fd, buffer_span(&set->values)) || !tmpfile_commit(&file, path_base(path)))
+        unlinkat(directory, path_base(path), 0);
 }

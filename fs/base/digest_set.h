@@ -10,6 +10,8 @@ struct digest_set {
 
 void digest_set_free(struct digest_set *set);
 void digest_set_add(struct digest_set *set, uint64_t value);
+void digest_set_merge(struct digest_set *set, const struct digest_set *other);
+bool digest_set_is_empty(const struct digest_set *set);
 bool digest_set_has(struct digest_set *set, uint64_t value);
 bool digest_set_equal(struct digest_set *a, struct digest_set *b);
 

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 /* What went wrong, where callers react to more than the errno value. */
 enum cause {
@@ -71,6 +72,7 @@ struct message error_message(const struct error *err);
 #define fail_null(err, code, ...) fail_null_at(err, code, NULL, __VA_ARGS__)
 #define fail_errno_at(err, path, ...) (error_set_errno(err, path, __VA_ARGS__), false)
 #define fail_errno(err, ...) fail_errno_at(err, NULL, __VA_ARGS__)
+#define fail_on_path(err, path) fail_at(err, errno, path, "%s", strerror(errno))
 #define fail_because(err, why, code, ...)                                                          \
     (error_set(err, code, NULL, __VA_ARGS__), (err)->cause = (why), false)
 

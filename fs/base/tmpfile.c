@@ -69,11 +69,22 @@ static void forget_partial(struct tmpfile *file)
 
 bool file_rights_apply(int fd, struct file_rights rights)
 {
-    /* EINVAL is a group that this user namespace does not know. */
+    /* EINVAL is an id that this user namespace does not know. */
     if (rights.has_group && fchown(fd, (uid_t)-1, rights.group) != 0 && errno != EPERM &&
         errno != EINVAL)
         return false;
-    return !rights.mode || fchmod(fd, rights.mode) == 0 || errno == EPERM;
+    if (rights.mode && fchmod(fd, rights.mode) != 0 && errno != EPERM)
+        return false;
+    return !rights.owner || geteuid() != 0 || fchown(fd, rights.owner, (gid_t)-1) == 0 ||
+           errno == EPERM || errno == EINVAL;
+}
+
+struct file_rights file_rights_inherited(int directory)
+{
+    struct stat status;
+    if (geteuid() != 0 || fstat(directory, &status) != 0 || status.st_uid == 0)
+        return (struct file_rights){0};
+    return (struct file_rights){.has_group = true, .group = status.st_gid, .owner = status.st_uid};
 }
 
 bool tmpfile_open(struct tmpfile *file, int at, const char *directory, struct file_rights rights)

@@ -21,10 +21,14 @@ struct file_rights {
     mode_t mode; /* exactly these bits, if not 0 */
     bool has_group;
     gid_t group; /* as far as the user may give it */
+    uid_t owner; /* if not 0, and root makes the file */
 };
 
 /* Gives them to a new file, as far as the filesystem allows. */
 bool file_rights_apply(int fd, struct file_rights rights);
+
+/* Those of any new file, except that root gives it to the directory's owner. */
+struct file_rights file_rights_inherited(int directory);
 
 struct tmpfile {
     int fd;                  /* for reading and writing */

@@ -1,141 +1,136 @@
-/* Writes the new packs, reads them back, and only then deletes the old ones. */
-#include "kdb/commands/compact.h"
+#include "share/fold.h"
 
-#include "base/clock.h"
+#include "base/directory.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "export/pack.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/random.h>
+struct fold {
+    const struct pack_dir *listing;
+    struct catalog *old, *fresh; /* NULL where there are no packs */
+    struct kernels all;          /* of `old` */
+    struct vector kept;          /* those that are not withdrawn */
+    struct source_spec outputs;
+};
 
-/* It sorts before a name that starts with a letter or digit, and before older ones of its kind. */
-static char *new_path(const struct shelf *shelf, const char *arch, struct error *err)
+static void fold_free(struct fold *fold)
 {
-    uint64_t random;
-    if (getrandom(&random, sizeof random, 0) < 0) {
-        error_set_errno(err, shelf->directory, "cannot choose a name");
-        return NULL;
-    }
-    return allocated(text_format("%s/0-%016" PRIx64 "-%s-%016" PRIx64 ".kdbz", shelf->directory,
-                                 UINT64_MAX - (uint64_t)clock_wall(), arch, random),
-                     err);
+    vector_free(&fold->kept);
+    kernels_free(&fold->all);
+    catalog_close(fold->old);
+    catalog_close(fold->fresh);
+    source_spec_free(&fold->outputs);
 }
 
-/* Nodes watch the directory's times, which some filesystems leave alone when names change. */
-static void announce(const struct shelf *shelf)
+static bool open_packs(const struct source_spec *source, struct catalog **catalog,
+                       struct error *err)
 {
-    utimensat(AT_FDCWD, shelf->directory, NULL, 0);
+    const struct catalog_config config = {.spec = source, .read_only = true};
+    return !source->count || (*catalog = catalog_open(&config, err));
 }
 
-static bool write_arch(const struct shelf *shelf, const struct files *old, const char *arch,
-                       const struct vector *rows, struct vector *outputs, struct error *err)
+static bool write_arch(struct fold *fold, const char *arch, struct error *err)
 {
-    struct packing packing = {.show_progress = true, .rights = shelf->rights};
-    packing.rights.mode &= (mode_t)~S_IWGRP;
-    AUTO_FREE char *path = new_path(shelf, arch, err);
-    struct packing_result result;
-    return path && packing_write(old->catalog, rows, path, &packing, &result, err) &&
-           vector_adopt(outputs, STEAL(path), err);
-}
-
-static bool write_packs(const struct shelf *shelf, const struct files *old, struct vector *outputs,
-                        struct error *err)
-{
-    AUTO(vector_free) struct vector rows = {0};
-    for (size_t i = 0; i < old->list.count; i++) {
-        const struct tree_file *file = old->list.items[i];
-        bool last = i + 1 == old->list.count ||
-                    strcmp(((struct tree_file *)old->list.items[i + 1])->arch, file->arch) != 0;
-        if (!withdrawals_have(&shelf->withdrawals, file->path) &&
-            !vector_add(&rows, file->row, err))
-            return false;
-        if (!rows.count || !last)
-            continue;
-        if (!write_arch(shelf, old, file->arch, &rows, outputs, err))
-            return false;
-        rows.count = 0;
-    }
-    return true;
-}
-
-static bool check_kernel(const struct files *fresh, const struct tree_file *was, struct error *err)
-{
-    const struct tree_file *file = files_at(fresh, was->path);
-    AUTO_LOADED struct loaded loaded = {0};
-    if (file && !files_load(fresh, file, &loaded, err))
+    size_t first = fold->all.list.count, first_kept = fold->kept.count;
+    if (!query_kernels(fold->old, QUERY_FILES, arch, &fold->all, err))
         return false;
-    return (file && md5_equal(md5_of(loaded.bytes), was->row->info.md5)) ||
-           fail_at(err, EIO, fresh->source, "%s did not read back as it was written", was->path);
+    for (size_t i = first; i < fold->all.list.count; i++)
+        if (!withdrawals_filter(&fold->listing->withdrawals, fold->all.list.items[i], &fold->kept,
+                                err))
+            return false;
+    if (fold->kept.count == first_kept)
+        return true;
+    const struct vector kernels = {fold->kept.items + first_kept, fold->kept.count - first_kept, 0};
+    const struct share_dir *dir = fold->listing->dir;
+    AUTO_FREE char *path = share_dir_name_pack(dir, arch, err);
+    struct newfile_place place = {dir->fd, path, dir->rights};
+    place.rights.mode &= (mode_t)~S_IWGRP;
+    struct exporter exporter = {.catalog = fold->old};
+    progress_begin(&exporter.progress, "packing", kernels.count);
+    bool written = path && export_pack(&exporter, &kernels, place, 0, err);
+    progress_end(&exporter.progress);
+    return written && source_spec_add(&fold->outputs, SOURCE_PATH, path, err);
 }
 
-static bool read_back(const struct shelf *shelf, const struct files *old,
-                      const struct vector *outputs, struct buffer *source, struct files *fresh,
-                      struct error *err)
+static bool check_kernel(const struct fold *fold, struct kernel *original, struct error *err)
 {
-    for (size_t i = 0; i < outputs->count; i++)
-        shelf_add_to_source(source, outputs->items[i]);
-    bool sound = buffer_ok(source, err) && (!source->size || files_open(fresh, source->data, err));
-    for (size_t i = 0; sound && i < old->list.count; i++) {
-        const struct tree_file *was = old->list.items[i];
-        sound = withdrawals_have(&shelf->withdrawals, was->path) || check_kernel(fresh, was, err);
-    }
-    if (sound)
+    AUTO_BUFFER struct buffer path = {0};
+    AUTO_KERNELS struct kernels found = {0};
+    AUTO(loaded_kernel_free) struct loaded_kernel loaded = {0};
+    struct object_info info;
+    kernel_path(original, &path);
+    if (!buffer_ok(&path, err) || !kernel_measure(fold->old, original, &info, err))
+        return false;
+    struct kernel *copy = query_path(fold->fresh, path.data, &found, err);
+    if (copy && !kernel_load(fold->fresh, copy, &loaded, err))
+        return false;
+    return (copy && md5_equal(md5_of(buffer_span(&loaded.object)), info.md5)) ||
+           fail_at(err, EIO, fold->listing->dir->path, "%s did not read back as it was written",
+                   path.data);
+}
+
+static bool remove_pack(const struct fold *fold, const char *path)
+{
+    return unlinkat(fold->listing->dir->fd, path_base(path), 0) == 0;
+}
+
+static bool read_back(struct fold *fold, struct error *err)
+{
+    bool intact = open_packs(&fold->outputs, &fold->fresh, err);
+    for (size_t i = 0; intact && i < fold->kept.count; i++)
+        intact = check_kernel(fold, fold->kept.items[i], err);
+    if (intact)
         return true;
     /* No one relies on our packs yet. One that is gone was folded by another compaction. */
-    for (size_t i = 0; i < outputs->count; i++)
-        if (unlink(outputs->items[i]) != 0 && (errno == ENOENT || errno == ESTALE))
+    for (size_t i = 0; i < fold->outputs.count; i++)
+        if (!remove_pack(fold, fold->outputs.parts[i].path) && (errno == ENOENT || errno == ESTALE))
             err->code = ESTALE;
     error_remedy(err, "the old packs stay");
     return false;
 }
 
-static bool delete_pack(const struct shelf *shelf, const struct shelved *pack,
-                        const struct files *fresh, struct error *err)
+static bool delete_input(const struct fold *fold, const struct pack_file *pack, struct error *err)
 {
-    if (!shelf_check_held(shelf, pack, fresh, err))
+    if (!pack_dir_check_replaced(fold->listing, pack, fold->fresh, err))
         return err->code == ENOENT || err->code == ESTALE;
-    return unlink(pack->path) == 0 || errno == ENOENT || errno == ESTALE ||
+    return remove_pack(fold, pack->path) || errno == ENOENT || errno == ESTALE ||
            fail_errno_at(err, pack->path,
                          "cannot delete it, though its kernels are in the new pack");
 }
 
 /* Lowest precedence first, so that no hidden kernel comes to the top in between. */
-static bool delete_packs(const struct shelf *shelf, const struct files *fresh, size_t *count,
-                         struct error *err)
+static bool delete_inputs(const struct fold *fold, struct error *err)
 {
+    const struct share_dir *dir = fold->listing->dir;
     bool all = true;
-    announce(shelf);
-    for (size_t i = shelf->packs.count; i-- > 0;) {
-        const struct shelved *pack = shelf->packs.items[i];
+    share_dir_touch(dir);
+    for (size_t i = fold->listing->packs.count; i-- > 0;) {
+        const struct pack_file *pack = fold->listing->packs.items[i];
         struct error later;
-        if (pack->fold && !delete_pack(shelf, pack, fresh, all ? err : &later))
+        if (pack->fold && !delete_input(fold, pack, all ? err : &later))
             all = false;
-        *count += pack->fold;
     }
-    announce(shelf);
-    return all && path_sync_directory(shelf->directory, err);
+    share_dir_touch(dir);
+    return all && (directory_sync_at(dir->fd) || fail_errno_at(err, dir->path, "cannot sync"));
 }
 
-bool fold_shelf(const struct shelf *shelf, struct folding *done, struct error *err)
+bool fold_packs(const struct pack_dir *listing, struct fold_result *result, struct error *err)
 {
-    AUTO_BUFFER struct buffer old_source = {0}, fresh_source = {0};
-    AUTO_FILES struct files old = {0}, fresh = {0};
-    AUTO(vector_free_items) struct vector outputs = {0};
-    if (!shelf_files(shelf, false, &old_source, &old, err))
+    AUTO_SOURCE_SPEC struct source_spec inputs = {0};
+    AUTO(fold_free) struct fold fold = {.listing = listing};
+    AUTO(vector_free) struct vector archs = {0};
+    if (!pack_dir_source(listing, false, &inputs, err) || !open_packs(&inputs, &fold.old, err))
         return false;
-    if (!old.catalog)
+    if (!fold.old)
         return true;
     /* A pack that went while it was being opened is left out, and with it a winner perhaps. */
-    if (shelf_has_moved(shelf))
+    if (pack_dir_is_stale(listing))
         return refuse(err, ESTALE);
-    size_t inputs = 0;
-    if (!write_packs(shelf, &old, &outputs, err) ||
-        !read_back(shelf, &old, &outputs, &fresh_source, &fresh, err) ||
-        !delete_packs(shelf, &fresh, &inputs, err))
+    bool written = query_archs(fold.old, &archs, err);
+    for (size_t i = 0; written && i < archs.count; i++)
+        written = write_arch(&fold, archs.items[i], err);
+    if (!written || !read_back(&fold, err) || !delete_inputs(&fold, err))
         return false;
-    *done = (struct folding){inputs, outputs.count, fresh.list.count,
-                             old.list.count - fresh.list.count};
+    *result = (struct fold_result){inputs.count, fold.outputs.count, fold.kept.count,
+                                   fold.all.list.count - fold.kept.count};
     return true;
 }

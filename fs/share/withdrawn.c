@@ -1,6 +1,7 @@
-/* The list of kernels that are never to be shared again. */
-#include "kdb/commands/compact.h"
+#include "share/withdrawn.h"
 
+#include "base/directory.h"
+#include "base/io.h"
 #include "base/path.h"
 
 #include <fcntl.h>
@@ -17,12 +18,12 @@ static int by_text(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-bool withdrawals_read(struct withdrawals *list, const char *directory, struct error *err)
+bool withdrawals_read(struct withdrawals *list, const struct share_dir *dir, struct error *err)
 {
-    AUTO_FREE char *file = allocated(path_join(directory, LIST_NAME), err);
+    AUTO_FREE char *file = allocated(path_join(dir->path, LIST_NAME), err);
     if (!file)
         return false;
-    AUTO_CLOSE int fd = open(file, O_RDONLY | OPEN_FLAGS);
+    AUTO_CLOSE int fd = openat(dir->fd, LIST_NAME, O_RDONLY | OPEN_FLAGS);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return errno == ENOENT || fail_errno_at(err, file, "cannot read it");
@@ -59,21 +60,38 @@ bool withdrawals_have(const struct withdrawals *list, const char *path)
            bsearch(path, list->paths.items, list->paths.count, sizeof(void *), text_against_item);
 }
 
-/* Sets errno. */
-static int open_to_append(const char *file, struct newfile_rights rights)
+bool withdrawals_filter(const struct withdrawals *list, struct kernel *kernel, struct vector *kept,
+                        struct error *err)
 {
-    AUTO_CLOSE int fd = open(file, O_RDWR | O_APPEND | O_CREAT | O_EXCL | OPEN_FLAGS, rights.mode);
-    if (fd < 0)
-        return errno == EEXIST ? open(file, O_RDWR | O_APPEND | OPEN_FLAGS) : -1;
-    if (fchown(fd, (uid_t)-1, rights.group) != 0 && errno != EPERM && errno != EINVAL)
-        return -1;
-    return fchmod(fd, rights.mode) == 0 || errno == EPERM ? steal_fd(&fd) : -1;
+    AUTO_BUFFER struct buffer path = {0};
+    kernel_path(kernel, &path);
+    return buffer_ok(&path, err) &&
+           (withdrawals_have(list, path.data) || vector_add(kept, kernel, err));
 }
 
-static bool append(const char *file, const char *path, struct newfile_rights rights,
+/* Sets errno. */
+static int open_to_append(const struct share_dir *dir)
+{
+    const int flags = O_RDWR | O_APPEND | OPEN_FLAGS;
+    AUTO_CLOSE int fd = openat(dir->fd, LIST_NAME, flags | O_CREAT | O_EXCL, dir->rights.mode);
+    if (fd >= 0)
+        return file_rights_apply(fd, dir->rights) ? steal_fd(&fd) : -1;
+    fd = errno == EEXIST ? openat(dir->fd, LIST_NAME, flags) : -1;
+    if (fd < 0 || geteuid() != 0)
+        return steal_fd(&fd);
+    /* It may be a hard link to any file of root's, and its maker may have removed it just now. */
+    struct stat opened, named;
+    errno = EPERM;
+    bool alone = fstat(fd, &opened) == 0 &&
+                 fstatat(dir->fd, LIST_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 named.st_ino == opened.st_ino && named.st_nlink <= 1;
+    return alone ? steal_fd(&fd) : -1;
+}
+
+static bool append(const struct share_dir *dir, const char *file, const char *path,
                    struct error *err)
 {
-    AUTO_CLOSE int fd = open_to_append(file, rights);
+    AUTO_CLOSE int fd = open_to_append(dir);
     off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
     char last = '\n';
     if (size < 0 || (size > 0 && pread(fd, &last, 1, size - 1) < 0))
@@ -81,24 +99,23 @@ static bool append(const char *file, const char *path, struct newfile_rights rig
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, "%s%s\n", last == '\n' ? "" : "\n", path);
     return buffer_ok(&line, err) &&
-           ((write(fd, line.data, line.size) >= 0 && fsync(fd) == 0 && close(steal_fd(&fd)) == 0) ||
+           ((io_write(fd, buffer_span(&line)) && fsync(fd) == 0 && close(steal_fd(&fd)) == 0) ||
             fail_errno_at(err, file, "cannot write it"));
 }
 
-bool withdrawals_add(const char *directory, const char *path, struct newfile_rights rights,
-                     struct error *err)
+bool withdrawals_add(const struct share_dir *dir, const char *path, struct error *err)
 {
-    AUTO_FREE char *file = allocated(path_join(directory, LIST_NAME), err);
+    AUTO_FREE char *file = allocated(path_join(dir->path, LIST_NAME), err);
     if (!file)
         return false;
     /* Appends from two machines can land on each other, so only reading it back is proof. */
     for (unsigned tries = 0; tries < APPEND_TRIES; tries++) {
         AUTO(withdrawals_free) struct withdrawals list = {0};
-        if (!withdrawals_read(&list, directory, err))
+        if (!withdrawals_read(&list, dir, err))
             return false;
         if (withdrawals_have(&list, path))
-            return path_sync_directory(directory, err);
-        if (!append(file, path, rights, err))
+            return directory_sync_at(dir->fd) || fail_errno_at(err, dir->path, "cannot sync");
+        if (!append(dir, file, path, err))
             return false;
     }
     return fail_at(err, EIO, file, "what was written to it does not stay" REMEDY "try again");

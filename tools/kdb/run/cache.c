@@ -1,150 +1,159 @@
-/* Without FUSE, for embedded builds: `.miopen/cache` as real files, kept from run to run. */
-#include "kdb/run/run.h"
+#include "kdb/run/cache.h"
 
 #include "base/digest.h"
+#include "base/digest_set.h"
+#include "base/directory.h"
+#include "base/dirlist.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "base/progress.h"
-#include "base/text.h"
-#include "catalog/content.h"
-#include "catalog/live.h"
+#include "export/plain.h"
 
 #include <fcntl.h>
-#include <glob.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
-struct sync {
+static const char *const levels[] = {"gfx*", "[0-9a-f]*", "*"};
+
+struct cache_walker {
+    cache_visitor *visit;
+    void *context;
+    const char *parts[COUNT_OF(levels)];
+};
+
+static bool walk_level(struct cache_walker *walker, size_t level, int directory, const char *path,
+                       struct error *err)
+{
+    AUTO(vector_free_items) struct vector names = {0};
+    if (!dirlist_read(directory, path, levels[level], &names, err))
+        return err->code != ENOMEM;
+    bool walked = true, last = level + 1 == COUNT_OF(levels);
+    for (size_t i = 0; walked && i < names.count; i++) {
+        const char *name = walker->parts[level] = names.items[i];
+        AUTO_FREE char *inner = allocated(path_join(path, name), err);
+        AUTO_CLOSE int fd =
+            last ? -1 : openat(directory, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        struct stat status = {0};
+        if (!inner || fd >= 0)
+            walked = inner && walk_level(walker, level + 1, fd, inner, err);
+        else if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 S_ISLNK(status.st_mode))
+            unlinkat(directory, name, 0); /* The preloaded library would follow it. */
+        else if (last && S_ISREG(status.st_mode))
+            walked = walker->visit(walker->context,
+                                   &(struct cache_file){directory, inner, walker->parts[0],
+                                                        walker->parts[1], name,
+                                                        !(status.st_mode & S_IWUSR)},
+                                   err);
+    }
+    return walked;
+}
+
+bool cache_walk(const char *files, cache_visitor *visit, void *context, struct error *err)
+{
+    AUTO_FREE char *top = allocated(path_join(files, CACHE_DIRECTORY), err);
+    AUTO_CLOSE int fd = top ? directory_open(top, false, err) : -1;
+    return fd < 0 ? err->code != ENOMEM
+                  : walk_level(&(struct cache_walker){visit, context, {0}}, 0, fd, top, err);
+}
+
+struct cache_update {
     struct catalog *catalog;
     char *top;
+    int fd;
     struct digest_set before, now; /* fingerprints of the rows that have their copy */
     struct digest_set paths;       /* digests of those copies' paths */
     bool wrote;
 };
 
-static void sync_free(struct sync *sync)
+static void update_free(struct cache_update *update)
 {
-    free(sync->top);
-    digest_set_free(&sync->before);
-    digest_set_free(&sync->now);
-    digest_set_free(&sync->paths);
+    free(update->top);
+    cleanup_close(&update->fd);
+    digest_set_free(&update->before);
+    digest_set_free(&update->now);
+    digest_set_free(&update->paths);
 }
 
-bool cache_walk(const char *prefix, const char *pattern, cache_visitor *visit, void *context,
-                struct error *err)
+static bool write_copy(struct cache_update *update, struct kernel *kernel, const char *path,
+                       const char *inner, struct error *err)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    for (; *prefix; prefix++)
-        buffer_printf(&text, "%s%c", strchr("*?[\\", *prefix) ? "\\" : "", *prefix);
-    buffer_printf(&text, "%s/" CACHE_DIRECTORY "/gfx*/[0-9a-f]*/*", pattern);
-    if (!buffer_ok(&text, err))
+    AUTO(loaded_kernel_free) struct loaded_kernel loaded = {0};
+    if (!kernel_load(update->catalog, kernel, &loaded, err))
         return false;
-    AUTO(globfree) glob_t matches = {0};
-    if (glob(text.data, GLOB_PERIOD | GLOB_NOSORT, NULL, &matches) == GLOB_NOSPACE)
-        return fail_memory(err);
-    for (size_t i = 0; i < matches.gl_pathc; i++) {
-        struct stat status;
-        if (lstat(matches.gl_pathv[i], &status) == 0 && S_ISREG(status.st_mode) &&
-            !visit(context, matches.gl_pathv[i], !(status.st_mode & S_IWUSR), err))
-            return false;
-    }
-    return true;
+    AUTO_TMPFILE(file);
+    struct file_rights rights = file_rights_inherited(update->fd);
+    struct stat status;
+    update->wrote = true;
+    if (export_plain_file(&file, update->fd, inner, rights, buffer_span(&loaded.object), err) &&
+        ((fstat(file.fd, &status) == 0 && fchmod(file.fd, status.st_mode & CACHE_COPY_MODE) == 0 &&
+          tmpfile_commit(&file, path_base(inner))) ||
+         fail_errno(err, "cannot write it")))
+        return true;
+    error_at(err, path);
+    return false;
 }
 
-static bool write_all(int fd, struct span bytes)
+static bool update_copy(struct cache_update *update, struct kernel *kernel, struct error *err)
 {
-    while (bytes.size) {
-        ssize_t written = write(fd, bytes.data, bytes.size);
-        if (written < 0)
-            return false;
-        bytes = span_skip(bytes, (size_t)written);
-    }
-    return true;
-}
-
-/* Other runs may be reading, so the file is renamed into place. */
-static bool write_copy(const struct sync *sync, const char *path, struct span bytes,
-                       struct error *err)
-{
-    AUTO_FREE char *directory = allocated(path_directory(path), err);
-    AUTO_FREE char *partial = allocated(path_join(sync->top, "../partial"), err);
-    if (!directory || !partial)
-        return false;
-    mkdir(directory, 0777);
-    unlink(partial);
-    AUTO_CLOSE int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, CACHE_COPY_MODE);
-    return (fd >= 0 && write_all(fd, bytes) && rename(partial, path) == 0) ||
-           fail_errno_at(err, path, "cannot write it");
-}
-
-static bool copy_row(struct sync *sync, struct row *row, const char *directory, struct error *err)
-{
-    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER struct buffer path = {0};
     uint64_t fingerprint;
-    if (!live_name(sync->catalog, row, &name, err) ||
-        !live_fingerprint(sync->catalog, row, &fingerprint, err))
+    buffer_printf(&path, "%s/", update->top);
+    if (!kernel_cache_path(update->catalog, kernel, &path, err) ||
+        !kernel_fingerprint(update->catalog, kernel, &fingerprint, err))
         return false;
-    AUTO_FREE char *path =
-        allocated(text_format("%s/%s/%s", directory, md5_format(row->entry->args->md5).text,
-                              stem_to_cache_name(stem_of(buffer_span(&name)).text).text),
-                  err);
-    if (!path)
+    const char *inner = path.data + strlen(update->top) + 1;
+    bool current =
+        digest_set_has(&update->before, fingerprint) && faccessat(update->fd, inner, F_OK, 0) == 0;
+    if (!current && !write_copy(update, kernel, path.data, inner, err))
         return false;
-    if (!digest_set_has(&sync->before, fingerprint) || access(path, F_OK) != 0) {
-        struct content *content = row_load(sync->catalog, row, err);
-        bool written = content && write_copy(sync, path, content_bytes(content), err);
-        content_release(sync->catalog, content, true);
-        if (!written)
-            return false;
-        sync->wrote = true;
-    }
-    digest_set_add(&sync->now, fingerprint);
-    digest_set_add(&sync->paths, digest_of(span_of(path), 0));
+    digest_set_add(&update->now, fingerprint);
+    digest_set_add(&update->paths, digest_of(buffer_span(&path), 0));
     return true;
 }
 
-static bool copy_arch(struct sync *sync, const struct arch *arch, struct error *err)
+static bool update_arch(struct cache_update *update, const char *arch, struct error *err)
 {
-    AUTO(live_rows_free) struct live_rows list = {0};
-    AUTO_FREE char *directory = allocated(path_join(sync->top, arch->name), err);
-    if (!directory || !path_make_directories(directory, err) ||
-        !live_rows_list(sync->catalog, arch, &list, err))
+    AUTO_KERNELS struct kernels kernels = {0};
+    if (!query_kernels(update->catalog, QUERY_MIOPEN, arch, &kernels, err))
         return false;
+    kernels_sort_by_store(&kernels);
     AUTO(progress_end) struct progress progress;
-    progress_begin(&progress, arch->name, list.rows.count);
-    for (size_t i = 0; i < list.rows.count; i++, progress_advance(&progress, 1)) {
-        if (copy_row(sync, list.rows.items[i], directory, err))
+    progress_begin(&progress, arch, kernels.list.count);
+    for (size_t i = 0; i < kernels.list.count; i++, progress_advance(&progress, 1)) {
+        if (update_copy(update, kernels.list.items[i], err))
             continue;
-        if (err->code != EIO && err->code != ESTALE)
+        if (err->code != EIO && err->code != ESTALE && err->code != EBUSY)
             return false;
         log_error(err);
     }
     return true;
 }
 
-static bool drop_if_stale(void *context, const char *path, bool is_copy, struct error *err)
+static bool drop_if_stale(void *context, const struct cache_file *file, struct error *err)
 {
-    struct sync *sync = context;
-    return !is_copy || digest_set_has(&sync->paths, digest_of(span_of(path), 0)) ||
-           unlink(path) == 0 || fail_errno_at(err, path, "cannot remove it");
+    struct cache_update *update = context;
+    return !file->is_copy || digest_set_has(&update->paths, digest_of(span_of(file->path), 0)) ||
+           unlinkat(file->directory, file->name, 0) == 0 ||
+           fail_errno_at(err, file->path, "cannot remove it");
 }
 
-bool cache_serve(const struct plan *plan, struct catalog *catalog, struct error *err)
+bool cache_serve(const struct run_config *config, struct catalog *catalog, bool complete,
+                 struct error *err)
 {
-    AUTO(sync_free) struct sync sync = {catalog, .top = path_join(plan->files, CACHE_DIRECTORY)};
-    AUTO_FREE char *record = allocated(path_join(plan->files, "cache.marks"), err);
+    AUTO(update_free)
+    struct cache_update update = {catalog, path_join(config->files, CACHE_DIRECTORY), .fd = -1};
+    AUTO_FREE char *record = allocated(path_join(config->files, "cache.marks"), err);
     AUTO(vector_free) struct vector archs = {0};
-    if (!record || !allocated(sync.top, err) || !path_make_directories(sync.top, err) ||
-        !live_archs(catalog, &archs, err))
+    if (record && allocated(update.top, err))
+        update.fd = directory_open(update.top, true, err);
+    if (update.fd < 0 || !query_archs(catalog, &archs, err))
         return false;
     /* If this is cut short, nothing is known of any copy. */
-    digest_set_load(&sync.before, record);
-    unlink(record);
+    digest_set_load(&update.before, record);
+    safe_unlink(record);
     for (size_t i = 0; i < archs.count; i++)
-        if (!copy_arch(&sync, archs.items[i], err))
+        if (!update_arch(&update, archs.items[i], err))
             return false;
-    AUTO_CLOSE int fd = sync.wrote ? open(sync.top, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (fd < 0 ? !sync.wrote : syncfs(fd) == 0)
-        digest_set_save(&sync.now, record);
-    return cache_walk(plan->files, "", drop_if_stale, &sync, err);
+    AUTO_CLOSE int fd = update.wrote ? openat(update.fd, ".", O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0 ? !update.wrote : syncfs(fd) == 0)
+        digest_set_save(&update.now, record);
+    return !complete || cache_walk(config->files, drop_if_stale, &update, err);
 }

@@ -1,10 +1,8 @@
-/*
- * Runs the command as if kdb were not there. It stays in kdb's process group, so the terminal
- * signals it directly, and job control works.
- */
-#include "kdb/run/run.h"
+#include "kdb/run/child.h"
 
+#include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 
 #include <signal.h>
@@ -84,6 +82,14 @@ static bool reap(pid_t child, int *status)
     return ended;
 }
 
+static bool is_told_to_stop(void *context)
+{
+    (void)context;
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
 bool child_run(char *const *command, const struct vector *settings, struct publisher *publisher,
                int *status, struct error *err)
 {
@@ -105,12 +111,13 @@ bool child_run(char *const *command, const struct vector *settings, struct publi
     /* A closed pipe on standard error must not take the place of the command's status. */
     signal(SIGPIPE, SIG_IGN);
     for (int number = 0; !reap(child, status);) {
-        struct timespec wait = clock_to_timespec(publisher_tend(publisher, number == SIGTERM));
+        struct timespec wait = clock_to_timespec(publisher_poll(publisher, number == SIGTERM));
         siginfo_t info;
         number = sigtimedwait(&watched, &info, &wait);
         if (number > 0 && number != SIGCHLD && !has_it_already(&info, child))
             kill(child, number);
     }
+    interrupt_watch(is_told_to_stop, NULL);
     return true;
 }
 

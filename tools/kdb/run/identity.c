@@ -1,6 +1,6 @@
-/* Which MIOpen the command will load, and what follows from that. */
-#include "kdb/run/run.h"
+#include "kdb/run/identity.h"
 
+#include "base/cleanup.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -23,20 +23,20 @@ bool identity_check_tag(const char *tag, struct error *err)
                 tag, NAME_MAX);
 }
 
-static bool read_library(struct plan *plan, struct error *err)
+static bool read_library(struct run_config *config, struct error *err)
 {
     AUTO(library_free) struct library library = {0};
-    if (!library_read(plan->library, LIBRARY_MIOPEN, &library, err))
+    if (!library_read(config->library, LIBRARY_MIOPEN, &library, err))
         return false;
-    plan->embedded = library.embedded;
-    plan->hookable = library_is_hookable(&library);
-    if (!plan->identity)
-        plan->identity = strdup(library.build_id[0] ? library.build_id : library.digest);
-    if (plan->embedded && !plan->hookable)
+    config->embedded = library.embedded;
+    config->hookable = library_is_hookable(&library);
+    if (!config->identity)
+        config->identity = strdup(library.build_id[0] ? library.build_id : library.digest);
+    if (config->embedded && !config->hookable)
         log_warning("%s: an embedded build that hides its cache functions; no kernel can be served "
                     "to it or saved from it",
-                    plan->library);
-    return allocated(plan->identity, err);
+                    config->library);
+    return allocated(config->identity, err);
 }
 
 /* As MIOpen does, this lets the variable move the directory. */
@@ -55,18 +55,18 @@ static char *find_sysdb(const char *library)
                : NULL;
 }
 
-bool identity_find(struct plan *plan, char *const *command, const char *library, const char *tag,
-                   struct error *err)
+bool identity_find(struct run_config *config, char *const *command, const char *library,
+                   const char *tag, struct error *err)
 {
-    plan->identity = tag ? strdup(tag) : NULL;
-    plan->library = library ? path_absolute(library) : locate_miopen(command);
-    if ((tag && !plan->identity) || (library && !plan->library))
+    config->identity = tag ? strdup(tag) : NULL;
+    config->library = library ? path_absolute(library) : locate_miopen(command);
+    if ((tag && !config->identity) || (library && !config->library))
         return fail_errno(err, "cannot read the options");
-    if (plan->library && !read_library(plan, err)) {
+    if (config->library && !read_library(config, err)) {
         error_remedy(err, "give --miopen the libMIOpen.so that the command loads");
         return false;
     }
-    plan->sysdb = find_sysdb(plan->library);
+    config->sysdb = find_sysdb(config->library);
     return true;
 }
 

@@ -1,136 +1,133 @@
-/* Takes the kernels that the preloaded library saved as real files into the user database. */
-#include "kdb/run/run.h"
+#include "kdb/run/import.h"
 
+#include "base/bounds.h"
+#include "base/directory.h"
+#include "base/dirlist.h"
+#include "base/interrupt.h"
 #include "base/log.h"
+#include "base/path.h"
+#include "base/stem.h"
 #include "catalog/edit.h"
-#include "store/sqlite/writer.h"
+#include "kdb/run/cache.h"
+#include "kdb/run/userdb.h"
+#include "miopen/target.h"
+#include "object/object.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>
-#include <sys/stat.h>
 #include <sys/xattr.h>
 
 struct import {
-    const struct plan *plan;
+    const struct run_config *config;
     struct catalog *catalog; /* opened for the first new file */
-    size_t keyless;
+    int lock;                /* keeps other ranks from importing the same files */
+    bool postponed;
+    struct import_result result;
 };
 
-/* A new file, and the key that its path and its attribute give. */
-struct found {
-    struct catalog *catalog;
-    char arch[ARCH_SIZE];
+/* The key that a new file's path and attribute give. */
+static bool read_key(const struct cache_file *file, int fd, struct buffer *name,
+                     struct buffer *args, struct error *err)
+{
+    char *room = buffer_reserve(args, XATTR_SIZE_MAX);
+    ssize_t size = room ? fgetxattr(fd, "user.kdb.args", room, XATTR_SIZE_MAX) : -1;
     struct md5 md5;
     struct stem stem;
-    struct buffer args, bytes;
-    struct entry *entry;
-};
-
-static void found_free(struct found *found)
-{
-    buffer_free(&found->args);
-    buffer_free(&found->bytes);
-    if (found->entry) {
-        GUARD(catalog_lock(found->catalog));
-        entry_unref(found->catalog, found->entry);
-    }
-}
-
-static struct span take_last(struct span *path)
-{
-    const char *slash = memrchr(path->data, '/', path->size);
-    size_t head = slash ? (size_t)(slash - path->data) : 0;
-    struct span last = span_skip(*path, head + 1);
-    path->size = head;
-    return last;
-}
-
-static bool read_key(const char *path, int fd, struct found *found, struct error *err)
-{
-    struct span rest = span_of(path);
-    struct span name = take_last(&rest);
-    struct span digits = take_last(&rest);
-    struct span arch = take_last(&rest);
-    char *room = buffer_reserve(&found->args, XATTR_SIZE_MAX);
-    ssize_t size = room ? fgetxattr(fd, "user.kdb.args", room, XATTR_SIZE_MAX) : -1;
-    if (size < 0 || !target_is_arch(arch) || !md5_parse(digits, &found->md5) ||
-        !stem_from_cache_name(name.data, &found->stem, err) ||
-        stem_is_cut(span_of(found->stem.text)))
+    if (size < 0 || !target_is_arch(span_of(file->arch)) || !md5_parse(span_of(file->md5), &md5) ||
+        !stem_from_cache_name(file->name, &stem, err) || stem_is_cut(span_of(stem.text)))
         return false;
-    buffer_resize(&found->args, (size_t)size);
-    memcpy(found->arch, arch.data, arch.size);
-    return md5_equal(found->md5, md5_of_args(found->arch, buffer_span(&found->args)));
+    buffer_resize(args, (size_t)size);
+    return md5_equal(md5, md5_of_args(file->arch, buffer_span(args))) &&
+           stem_to_name(span_of(stem.text), name);
 }
 
 static bool open_catalog(struct import *import, struct error *err)
 {
-    if (import->catalog)
-        return true;
-    AUTO_BUFFER struct buffer source = {0};
-    plan_add_source(&source, import->plan->userdb);
-    struct catalog_config config = {.source = source.data, .userdb = import->plan->userdb};
-    import->catalog = buffer_ok(&source, err) ? catalog_open(&config, err) : NULL;
+    const struct run_config *config = import->config;
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
+    AUTO_FREE char *lock = allocated(path_join(config->state, "import.lock"), err);
+    if (lock && userdb_lock(config, lock, &import->lock, err) &&
+        source_spec_add(&source, SOURCE_PATH, config->userdb, err))
+        import->catalog =
+            catalog_open(&(struct catalog_config){.spec = &source, .userdb = config->userdb}, err);
     return import->catalog != NULL;
 }
 
-static bool place(struct found *found, struct error *err)
+static bool store(struct import *import, const struct cache_file *file, int fd,
+                  struct new_kernel *kernel, struct error *err)
 {
-    GUARD(catalog_lock(found->catalog));
-    struct arch *arch = keys_arch(found->catalog, found->arch, err);
-    struct args *args =
-        arch ? keys_learn_args(found->catalog, arch, buffer_span(&found->args), found->md5, err)
-             : NULL;
-    found->entry = args ? entry_make_kernel(found->catalog, found->stem.text, args, err) : NULL;
-    return found->entry != NULL;
+    struct stat status;
+    if (!import->catalog && !open_catalog(import, err))
+        return false;
+    if (fstat(fd, &status) != 0 || !buffer_read_at(&kernel->object, fd, 0, (size_t)status.st_size))
+        return fail_on_path(err, file->path);
+    /* The rank that had the lock before us may have stored it. */
+    if (!(status.st_mode & S_IWUSR))
+        return true;
+    /* A power cut can leave half a file, which MIOpen must not get. */
+    if (object_shape(buffer_span(&kernel->object)) == OBJECT_CUT)
+        return unlinkat(file->directory, file->name, 0) == 0 || errno == ENOENT ||
+               fail_on_path(err, file->path);
+    if (!catalog_put(import->catalog, kernel, err))
+        return false;
+    import->result.stored++;
+    /* A rank that is updating the cache does not know this row, and would delete a copy of it. */
+    AUTO_CLOSE int lock = -1;
+    userdb_lock(import->config, NULL, &lock, err);
+    return fchmod(fd, CACHE_COPY_MODE) == 0 || fail_on_path(err, file->path);
 }
 
-static bool store(struct found *found, struct error *err)
+static bool import_file(void *context, const struct cache_file *file, struct error *err)
 {
-    AUTO(blob_free) struct blob blob = {0};
-    if (!blob_encode(&found->bytes, &blob, err) || !place(found, err))
-        return false;
-    AUTO(edit_close) struct edit edit = edit_open(found->catalog);
-    if (!edit_begin(&edit, entry_arch(found->entry), false, edit_deadline(), err) ||
-        !edit_put(&edit, found->entry, &blob, &(struct key_hint){0}, err) ||
-        !edit_commit(&edit, err))
-        return false;
-    GUARD(catalog_lock(found->catalog));
-    edit_apply(&edit);
+    struct import *import = context;
+    if (file->is_copy)
+        return true;
+    AUTO_CLOSE int fd =
+        openat(file->directory, file->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO_BUFFER struct buffer name = {0}, args = {0};
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return errno == ENOENT || fail_on_path(err, file->path);
+    /* A hard link may be to a file that root alone can read. */
+    if ((uint64_t)status.st_size > OBJECT_MAX || (geteuid() == 0 && status.st_nlink > 1) ||
+        !read_key(file, fd, &name, &args, err)) {
+        import->result.keyless++;
+        return true;
+    }
+    AUTO(new_kernel_free)
+    struct new_kernel kernel = {
+        .arch = file->arch, .name = buffer_span(&name), .args = buffer_span(&args)};
+    if (import->postponed || store(import, file, fd, &kernel, err))
+        return true;
+    import->postponed = err->code == EINTR;
+    return import->postponed;
+}
+
+static bool always(void *context)
+{
+    (void)context;
     return true;
 }
 
-static bool import_file(void *context, const char *path, bool is_copy, struct error *err)
-{
-    struct import *import = context;
-    if (is_copy)
-        return true;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    AUTO(found_free) struct found found = {0};
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_errno(err, "%s", path);
-    if ((uint64_t)status.st_size > OBJECT_MAX || !read_key(path, fd, &found, err)) {
-        import->keyless++;
-        return true;
-    }
-    if (!buffer_read_at(&found.bytes, fd, 0, (size_t)status.st_size))
-        return fail_errno(err, "%s", path);
-    /* A power cut can leave half a file, which MIOpen must not get. */
-    if (object_shape(buffer_span(&found.bytes)) == OBJECT_CUT)
-        return unlink(path) == 0 || fail_errno(err, "%s", path);
-    if (!open_catalog(import, err))
-        return false;
-    found.catalog = import->catalog;
-    return store(&found, err) && (fchmod(fd, CACHE_COPY_MODE) == 0 || fail_errno(err, "%s", path));
-}
-
-size_t import_files(const struct plan *plan)
+struct import_result import_files(const struct run_config *config, bool waits)
 {
     struct error err = {0};
-    struct import import = {.plan = plan};
-    if (!cache_walk(plan->state, "/files-*", import_file, &import, &err))
-        log_warning("%s; new kernels stay in %s, and the next run tries again",
-                    error_message(&err).text, plan->state);
+    struct import import = {.config = config, .lock = -1};
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int state = directory_open(config->state, false, &err);
+    bool imported = state < 0 || dirlist_read(state, config->state, "files-*", &names, &err);
+    if (!waits)
+        interrupt_watch(always, NULL);
+    for (size_t i = 0; imported && i < names.count; i++) {
+        AUTO_FREE char *files = allocated(path_join(config->state, names.items[i]), &err);
+        imported = files && cache_walk(files, import_file, &import, &err);
+    }
     catalog_close(import.catalog);
-    return import.keyless;
+    cleanup_close(&import.lock);
+    if (!waits)
+        interrupt_watch(NULL, NULL);
+    if (!imported || (waits && import.postponed))
+        log_warning("%s; new kernels stay in %s, and the next run tries again",
+                    imported ? "interrupted" : error_message(&err).text, config->state);
+    return import.result;
 }

@@ -1,6 +1,7 @@
-/* The private directory of one run. */
-#include "kdb/run/run.h"
+#include "kdb/run/scratch.h"
 
+#include "base/cleanup.h"
+#include "base/filesystem.h"
 #include "base/path.h"
 #include "miopen/places.h"
 
@@ -14,7 +15,7 @@ char *scratch_make(struct error *err)
     const char *const parents[] = {places_variable("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         AUTO_FREE char *parent = parents[i] ? realpath(parents[i], NULL) : NULL;
-        if (!parent || strpbrk(parent, " :$") || path_is_networked(parent))
+        if (!parent || strpbrk(parent, " :$") || filesystem_network_kind(parent))
             continue;
         AUTO_FREE char *path = path_join(parent, "kdb-run.XXXXXX");
         if (path && mkdtemp(path))

@@ -1,24 +1,21 @@
-/* Without FUSE, for stock builds: a db directory of links, with one real store for each arch. */
-#include "kdb/run/run.h"
+#include "kdb/run/stores.h"
 
-#include "base/log.h"
+#include "base/digest_set.h"
+#include "base/directory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "catalog/content.h"
-#include "catalog/live.h"
+#include "export/miopen.h"
+#include "kdb/run/userdb.h"
 #include "miopen/kfd.h"
 #include "source/sysdb.h"
-#include "store/formats/miopen_writer.h"
-#include "store/sqlite/writer.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 static bool make_link(const char *target, const char *directory, const char *name,
                       const char *extension, struct error *err)
 {
     AUTO_FREE char *path = allocated(text_format("%s/%s%s", directory, name, extension), err);
-    return path && (symlink(target, path) == 0 || errno == EEXIST || fail_errno(err, "%s", path));
+    return path && (symlink(target, path) == 0 || errno == EEXIST || fail_on_path(err, path));
 }
 
 static bool link_other_files(struct catalog *catalog, const char *directory, struct error *err)
@@ -36,60 +33,38 @@ static bool link_other_files(struct catalog *catalog, const char *directory, str
 }
 
 /*
- * The CU count of a row's database if MIOpen opens that itself, else 0. A build that hides its
+ * The CU count of a kernel's database if MIOpen opens that itself, else 0. A build that hides its
  * symbols may be one that looks only in a version directory.
  */
-static unsigned own_count(const struct plan *plan, const struct row *row)
+static unsigned own_count(const struct run_config *config, const struct kernel *kernel)
 {
+    struct kernel_origin origin = kernel_origin(kernel);
     struct target target;
-    bool own = row_is_user(row) &&
-               (plan->hookable || !userdb_is_loose(plan, row_store_path(row))) &&
-               target_from_file_name(row_store_path(row), &target);
+    bool own = origin.user && (config->hookable || !userdb_is_loose(config, origin.path)) &&
+               target_from_file_name(origin.path, &target);
     return own ? target.cu : 0;
 }
 
-/* Checks the row, and keeps its blob as it is where MIOpen can read that. */
-static bool fetch_for_miopen(struct catalog *catalog, struct row *row, struct blob *blob,
-                             struct error *err)
+static bool write_store(struct catalog *catalog, const struct vector *kernels, int directory,
+                        const char *path, struct error *err)
 {
-    AUTO_BUFFER struct buffer object = {0};
-    if (!row_fetch_object(catalog, row, blob, &object, err))
-        return false;
-    if (blob->info.hashed && (blob->codec == CODEC_RAW || blob->codec == CODEC_BZIP2))
-        return true;
-    blob_free(blob);
-    return blob_encode(&object, blob, err);
+    const struct newfile_place place = {directory, path, file_rights_inherited(directory)};
+    AUTO(cleanup_miopen_writer) struct miopen_writer *writer = miopen_writer_begin(place, err);
+    struct exporter exporter = {.catalog = catalog, .policy = EXPORT_INTACT};
+    struct miopen_export format = {.writer = writer, .encoding = MIOPEN_AS_STORED};
+    return writer && export_miopen(&exporter, kernels, &format, err) &&
+           miopen_writer_finish(writer, err);
 }
 
-static bool write_store(struct catalog *catalog, const struct vector *rows, const char *path,
-                        struct error *err)
+static bool take_fingerprints(struct catalog *catalog, const struct vector *kernels,
+                              struct digest_set *set, struct error *err)
 {
-    AUTO(cleanup_export) struct export *export = export_begin(path, err);
-    for (size_t i = 0; export && i < rows->count; i++) {
-        struct row *row = rows->items[i];
-        AUTO(blob_free) struct blob blob = {0};
-        AUTO_BUFFER struct buffer name = {0};
-        if (!fetch_for_miopen(catalog, row, &blob, err)) {
-            if (err->code != EIO && err->code != ESTALE)
-                return false;
-            log_error(err);
-        } else if (!live_name(catalog, row, &name, err) ||
-                   !export_add(export, buffer_span(&name), args_text(row->entry->args), &blob,
-                               err)) {
-            return false;
-        }
-    }
-    return export && export_finish(export, err);
-}
-
-static bool take_fingerprints(struct catalog *catalog, const struct vector *rows,
-                              struct digest_set *marks, struct error *err)
-{
-    for (size_t i = 0; i < rows->count; i++) {
+    for (size_t i = 0; i < kernels->count; i++) {
         uint64_t fingerprint = 0;
-        if (!live_fingerprint(catalog, rows->items[i], &fingerprint, err) && err->code != ESTALE)
+        if (!kernel_fingerprint(catalog, kernels->items[i], &fingerprint, err) &&
+            err->code != ESTALE && err->code != EBUSY)
             return false;
-        digest_set_add(marks, fingerprint);
+        digest_set_add(set, fingerprint);
     }
     return true;
 }
@@ -102,83 +77,86 @@ static bool is_recorded(struct digest_set *now, const char *record)
 }
 
 /* Whether MIOpen can read each row as it is stored. Decoding them all would take minutes. */
-static bool miopen_accepts(struct catalog *catalog, const struct vector *rows)
+static bool miopen_accepts(struct catalog *catalog, const struct vector *kernels)
 {
-    for (size_t i = 0; i < rows->count; i++) {
+    for (size_t i = 0; i < kernels->count; i++) {
         struct error ignored;
         AUTO(blob_free) struct blob blob = {0};
-        if (!row_fetch(catalog, rows->items[i], &blob, &ignored) || blob.rejection)
+        if (!kernel_fetch(catalog, kernels->items[i], &blob, &ignored) || blob.rejection)
             return false;
     }
     return true;
 }
 
-/* The path of a store that has these rows, which are in their stores' order. The caller frees it.
- */
-static char *find_store(const struct plan *plan, struct catalog *catalog, const struct arch *arch,
-                        const struct vector *rows, struct error *err)
+/* The path of a store with these kernels, which are in their stores' order. The caller frees it. */
+static char *find_store(const struct run_config *config, struct catalog *catalog, const char *arch,
+                        const struct vector *kernels, struct error *err)
 {
     AUTO(digest_set_free) struct digest_set now = {0};
-    AUTO_FREE char *path = allocated(text_format("%s/%s.kdb", plan->files, arch->name), err);
-    AUTO_FREE char *merged = allocated(text_format("%s/%s.merged", plan->files, arch->name), err);
-    AUTO_FREE char *linked = allocated(text_format("%s/%s.linked", plan->files, arch->name), err);
-    if (!path || !merged || !linked || !path_make_directories(plan->files, err) ||
-        !take_fingerprints(catalog, rows, &now, err))
+    AUTO_FREE char *path = allocated(text_format("%s/%s.kdb", config->files, arch), err);
+    AUTO_FREE char *merged = allocated(text_format("%s/%s.merged", config->files, arch), err);
+    AUTO_FREE char *linked = allocated(text_format("%s/%s.linked", config->files, arch), err);
+    AUTO_CLOSE int files = path && merged && linked ? directory_open(config->files, true, err) : -1;
+    if (files < 0 || !take_fingerprints(catalog, kernels, &now, err))
         return NULL;
-    if (is_recorded(&now, merged) && access(path, R_OK) == 0)
+    struct stat status;
+    if (is_recorded(&now, merged) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+        access(path, R_OK) == 0)
         return STEAL(path);
-    const struct store *first = live_store(rows->items[0]);
-    if (first == live_store(rows->items[rows->count - 1]) && store_is_plain(first) &&
-        (is_recorded(&now, linked) || miopen_accepts(catalog, rows))) {
+    const struct store *first = kernel_origin(kernels->items[0]).store;
+    if (first == kernel_origin(kernels->items[kernels->count - 1]).store && store_is_plain(first) &&
+        (is_recorded(&now, linked) || miopen_accepts(catalog, kernels))) {
         digest_set_save(&now, linked);
         return allocated(strdup(store_path(first)), err);
     }
-    unlink(merged);
-    if (!write_store(catalog, rows, path, err))
+    safe_unlink(merged);
+    if (!write_store(catalog, kernels, files, path, err))
         return NULL;
     digest_set_save(&now, merged);
     return STEAL(path);
 }
 
-static bool serve_arch(const struct plan *plan, struct catalog *catalog, const struct arch *arch,
+static bool serve_arch(const struct run_config *config, struct catalog *catalog, const char *arch,
                        const char *directory, struct error *err)
 {
-    AUTO(live_rows_free) struct live_rows list = {0};
-    AUTO(vector_free) struct vector rows = {0};
-    if (!live_rows_list(catalog, arch, &list, err))
+    AUTO_KERNELS struct kernels all = {0};
+    AUTO(vector_free) struct vector kernels = {0};
+    if (!query_kernels(catalog, QUERY_MIOPEN, arch, &all, err))
         return false;
+    kernels_sort_by_store(&all);
     unsigned user_cu = 0;
-    for (size_t i = 0; i < list.rows.count; i++) {
-        unsigned cu = own_count(plan, list.rows.items[i]);
+    for (size_t i = 0; i < all.list.count; i++) {
+        unsigned cu = own_count(config, all.list.items[i]);
         if (cu)
             user_cu = cu;
-        else if (!vector_add(&rows, list.rows.items[i], err))
+        else if (!vector_add(&kernels, all.list.items[i], err))
             return false;
     }
-    if (rows.count == 0)
+    if (kernels.count == 0)
         return true;
-    AUTO_FREE char *store = find_store(plan, catalog, arch, &rows, err);
+    AUTO_FREE char *store = find_store(config, catalog, arch, &kernels, err);
     /* Before ROCm 5.7, MIOpen tries only the name with its GPU's count. */
-    const unsigned counts[] = {0, kfd_cu_count(KFD_TOPOLOGY, arch->name), arch->store_cu, user_cu};
+    const unsigned counts[] = {0, kfd_cu_count(KFD_TOPOLOGY, arch), query_store_cu(catalog, arch),
+                               user_cu};
     for (size_t i = 0; store && i < COUNT_OF(counts); i++) {
         struct target target = {.cu = counts[i]};
-        snprintf(target.arch, sizeof target.arch, "%s", arch->name);
+        snprintf(target.arch, sizeof target.arch, "%s", arch);
         if (!make_link(store, directory, target_format(&target).text, ".kdb", err))
             return false;
     }
     return store != NULL;
 }
 
-bool stores_serve(const struct plan *plan, struct catalog *catalog, const char *directory,
+bool stores_serve(const struct run_config *config, struct catalog *catalog, const char *directory,
                   struct error *err)
 {
     AUTO(vector_free) struct vector archs = {0};
     if (mkdir(directory, 0700) != 0)
-        return fail_errno(err, "%s", directory);
-    if (!link_other_files(catalog, directory, err) || !live_archs(catalog, &archs, err))
+        return fail_on_path(err, directory);
+    if (!link_other_files(catalog, directory, err) || !query_archs(catalog, &archs, err))
         return false;
     for (size_t i = 0; i < archs.count; i++)
-        if (!serve_arch(plan, catalog, archs.items[i], directory, err))
+        if (!serve_arch(config, catalog, archs.items[i], directory, err))
             return false;
     return true;
 }

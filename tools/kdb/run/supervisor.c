@@ -1,15 +1,16 @@
-/*
- * The keeper: a process in a session of its own, where the terminal's signals do not reach. It runs
- * kdbfs and passes on its messages. When its socket to kdb closes, which SIGKILL does too, it ends
- * the driver and removes the private directory.
- */
-#include "kdb/run/run.h"
+#include "kdb/run/supervisor.h"
 
 #include "base/bounds.h"
+#include "base/buffer.h"
 #include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/io.h"
 #include "base/log.h"
+#include "kdb/run/identity.h"
+#include "kdb/run/scratch.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,32 +20,21 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define LINE_FD 3
-#define MOUNT_POLL_MS 2
-#define STOP_MS ((LOCK_WAIT_SECONDS + 10) * 1000) /* a last save may wait for MIOpen's lock */
+#define SOCKET_FD 3 /* to kdb; in the driver, its --ready-fd */
+#define POLL_MS 200
+#define DETACH_AFTER SECOND
+#define KILL_AFTER ((LOCK_WAIT_SECONDS + 10) * SECOND) /* a last save may wait for MIOpen's lock   \
+                                                        */
 #define KILL_WAIT (10 * SECOND)
-#define DRIVER_PREFIX "kdbfs: "
+#define INTERRUPTED_WAIT (DETACH_AFTER + SECOND / 2)
 
-struct driver {
+struct driver_process {
     const char *mountpoint;
     pid_t pid;
-    int output;         /* its standard error; -1 once that has closed */
-    struct buffer said; /* not passed on yet */
+    int output, ready; /* pipes from its standard error and its --ready-fd; -1 once closed */
+    bool mounted;
+    struct buffer messages; /* held back until then: if it fails, kdb meets the same trouble */
 };
-
-bool mount_is_news(const char *text)
-{
-    static const char *const remarks[] = {
-        ", the version directory written last",
-        ": using the stores in the directory itself",
-        ": left out, since MIOpen looks in ",
-        ", which MIOpen does not read, because ",
-    };
-    for (size_t i = 0; i < COUNT_OF(remarks); i++)
-        if (strstr(text, remarks[i]))
-            return false;
-    return true;
-}
 
 static void add_option(struct buffer *options, const char *name, const char *value)
 {
@@ -53,98 +43,73 @@ static void add_option(struct buffer *options, const char *name, const char *val
         buffer_printf(options, "%s%c", strchr(",\\", *value) ? "\\" : "", *value);
 }
 
-static _Noreturn void exec_driver(const struct plan *plan, const char *mountpoint, int output)
+static _Noreturn void exec_driver(const struct run_config *config, const struct source_spec *source,
+                                  const char *mountpoint)
 {
-    dup2(output, STDERR_FILENO);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     struct buffer options = {0};
-    add_option(&options, "userdb", plan->userdb);
-    if (plan->sysdb)
-        add_option(&options, "sysdb", plan->sysdb);
-    const char *program = identity_own_file("kdbfs", NULL);
-    if (!options.failed)
-        execlp(program ? program : "kdbfs", "kdbfs", "-f", "-o", options.data, "--", plan->source,
-               mountpoint, (char *)NULL);
-    fprintf(stderr, "cannot run kdbfs: %s\n", strerror(errno));
+    add_option(&options, "userdb", config->userdb);
+    if (config->sysdb)
+        add_option(&options, "sysdb", config->sysdb);
+    const char *program = identity_own_file("kdbfs", NULL), *text = source_spec_print(source);
+    if (text && !options.failed)
+        execlp(program ? program : "kdbfs", "kdbfs", "-f", "--quiet", "--ready-fd", "3", "-o",
+               options.data, "--", text, mountpoint, (char *)NULL);
+    dprintf(SOCKET_FD, "cannot run kdbfs: %s\n", strerror(errno));
     _exit(EXIT_FAILURE);
 }
 
-static void start_driver(struct driver *driver, const struct plan *plan)
+static void start_driver(struct driver_process *driver, const struct run_config *config,
+                         const struct source_spec *source)
 {
-    int ends[2];
-    if (mkdir(driver->mountpoint, 0700) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
-        driver->pid = fork();
-        if (driver->pid == 0)
-            exec_driver(plan, driver->mountpoint, ends[1]);
-        driver->output = ends[0];
-        close(ends[1]);
+    int output[2], ready[2];
+    if (mkdir(driver->mountpoint, 0700) != 0 || pipe2(output, O_CLOEXEC) != 0 ||
+        pipe2(ready, O_CLOEXEC) != 0 || (driver->pid = fork()) < 0) {
+        dprintf(SOCKET_FD, "cannot start kdbfs: %s\n", strerror(errno));
+        return;
     }
-    if (driver->pid <= 0)
-        buffer_printf(&driver->said, "cannot start kdbfs: %s\n", strerror(errno));
+    if (driver->pid == 0) {
+        dup2(output[1], STDERR_FILENO);
+        dup2(ready[1], SOCKET_FD);
+        exec_driver(config, source, driver->mountpoint);
+    }
+    close(output[1]);
+    close(ready[1]);
+    driver->output = output[0];
+    driver->ready = ready[0];
 }
 
-/* Takes in what the driver says within the time. False if that ran out, or kdb has gone. */
-static bool listen_to(struct driver *driver, int line, int milliseconds)
+/* Takes in the driver's next words, if they come in time. False once kdb has closed `socket`. */
+static bool relay(struct driver_process *driver, int socket, int milliseconds)
 {
-    struct pollfd watched[] = {{.fd = driver->output, .events = POLLIN},
-                               {.fd = line, .events = POLLIN}};
-    int ready = poll(watched, COUNT_OF(watched), milliseconds);
-    if (ready > 0 && watched[0].revents) {
-        char text[4096];
+    struct pollfd watched[] = {
+        {driver->output, POLLIN, 0}, {driver->ready, POLLIN, 0}, {socket, POLLIN, 0}};
+    char text[PIPE_BUF];
+    struct span verdict = {0};
+    poll(watched, COUNT_OF(watched), milliseconds);
+    if (watched[0].revents) {
         ssize_t size = read(driver->output, text, sizeof text);
         if (size > 0)
-            buffer_add(&driver->said, (struct span){text, (size_t)size});
+            buffer_add(&driver->messages, (struct span){text, (size_t)size});
         else
             close(steal_fd(&driver->output));
+    } else if (watched[1].revents) {
+        ssize_t size = read(driver->ready, text, sizeof text);
+        close(steal_fd(&driver->ready));
+        driver->mounted = size == 1;
+        verdict = size > 0 ? (struct span){text, (size_t)size}
+                           : span_of("kdbfs ended before the mount answered\n");
     }
-    return ready != 0 && !watched[1].revents;
+    /* Its warnings come before kdb's first line. */
+    if (driver->mounted) {
+        io_write(STDERR_FILENO, buffer_span(&driver->messages));
+        buffer_free(&driver->messages);
+    }
+    io_write(SOCKET_FD, verdict);
+    return !watched[2].revents;
 }
 
-static void pass_on(struct driver *driver)
-{
-    char *rest = driver->said.data;
-    for (char *end; rest && (end = strchr(rest, '\n')); rest = end + 1) {
-        *end = '\0';
-        if (mount_is_news(rest))
-            fprintf(stderr, "%s\n", rest);
-    }
-    if (rest) {
-        size_t left = strlen(rest);
-        memmove(driver->said.data, rest, left);
-        buffer_resize(&driver->said, left);
-    }
-}
-
-static bool kdb_is_gone(void)
-{
-    return poll(&(struct pollfd){.fd = LINE_FD, .events = POLLIN}, 1, 0) > 0;
-}
-
-static bool wait_for_mount(struct driver *driver, const char *scratch)
-{
-    struct stat outside, inside;
-    while (driver->output >= 0 && !kdb_is_gone() && stat(scratch, &outside) == 0) {
-        if (stat(driver->mountpoint, &inside) == 0 && inside.st_dev != outside.st_dev)
-            return true;
-        listen_to(driver, LINE_FD, MOUNT_POLL_MS);
-    }
-    return false;
-}
-
-/* The driver's last line, without its remedy. */
-static void send_reason(const struct driver *driver)
-{
-    struct span reason = span_of("kdbfs ended before the mount answered");
-    for (struct span rest = buffer_span(&driver->said); rest.data;) {
-        struct span line = span_split(&rest, '\n');
-        if (line.size)
-            reason = span_skip(line, span_starts(line, DRIVER_PREFIX) ? strlen(DRIVER_PREFIX) : 0);
-    }
-    reason = span_split(&reason, ';');
-    send(LINE_FD, reason.data, reason.size, MSG_NOSIGNAL);
-}
-
-/* For a driver that was killed. Only root can do it without help. */
+/* For a driver that is stuck or was killed. Only root can do it without help. */
 static void force_unmount(const char *mountpoint)
 {
     if (rmdir(mountpoint) == 0 || errno != EBUSY || umount2(mountpoint, MNT_DETACH) == 0)
@@ -158,95 +123,105 @@ static void force_unmount(const char *mountpoint)
         waitpid(helper, NULL, 0);
 }
 
-static void stop_driver(struct driver *driver)
+static void signal_until(struct driver_process *driver, int64_t deadline)
 {
-    if (driver->pid <= 0)
-        return;
     /* libfuse can miss a signal that comes just as its loop starts, so it is sent again. */
-    int64_t deadline = clock_steady() + STOP_MS * MILLISECOND;
     while (driver->output >= 0 && clock_steady() < deadline) {
         kill(driver->pid, SIGTERM);
-        listen_to(driver, -1, 200);
+        relay(driver, -1, POLL_MS);
     }
+}
+
+static void stop_driver(struct driver_process *driver)
+{
+    signal_until(driver, clock_steady() + DETACH_AFTER);
+    /* It may take much longer, and by then kdb may have gone. */
+    force_unmount(driver->mountpoint);
+    signal_until(driver, clock_steady() + KILL_AFTER);
     if (driver->output >= 0)
         kill(driver->pid, SIGKILL);
     /* One that is stuck in a hung filesystem may outlive even that. */
-    deadline = clock_steady() + KILL_WAIT;
+    int64_t deadline = clock_steady() + KILL_WAIT;
     while (waitpid(driver->pid, NULL, WNOHANG) == 0 && clock_steady() < deadline)
         clock_sleep(MILLISECOND);
     force_unmount(driver->mountpoint);
 }
 
-static void keep_mount(const struct plan *plan, const char *scratch, const char *mountpoint)
+static void supervise_driver(const struct run_config *config, const struct source_spec *source,
+                             const char *mountpoint)
 {
-    struct driver driver = {.mountpoint = mountpoint, .output = -1};
-    start_driver(&driver, plan);
-    bool mounted = wait_for_mount(&driver, scratch);
-    if (mounted) {
-        pass_on(&driver);
-        send(LINE_FD, "", 1, MSG_NOSIGNAL);
-        while (driver.output >= 0 && listen_to(&driver, LINE_FD, -1))
-            pass_on(&driver);
-        if (driver.output < 0)
-            log_warning("kdbfs has ended before the command, which gets no more kernels from it");
-    } else {
-        send_reason(&driver);
-    }
-    stop_driver(&driver);
-    if (mounted)
-        pass_on(&driver);
+    struct driver_process driver = {.mountpoint = mountpoint, .output = -1, .ready = -1};
+    start_driver(&driver, config, source);
+    bool wanted = true;
+    while (wanted && (driver.output >= 0 || driver.ready >= 0))
+        wanted = relay(&driver, SOCKET_FD, -1);
+    if (wanted && driver.mounted)
+        log_warning("kdbfs has ended before the command, which gets no more kernels from it");
+    if (driver.pid > 0)
+        stop_driver(&driver);
 }
 
-static _Noreturn void keep(int line, const struct plan *plan, const char *scratch,
-                           const char *mountpoint)
+static void leave_session(int socket)
 {
     /* A scheduler signals every process of a job. kdbfs takes back the signals that it needs. */
     static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     setsid();
-    dup2(line, LINE_FD);
-    fcntl(LINE_FD, F_SETFD, FD_CLOEXEC);
-    closefrom(LINE_FD + 1);
+    dup2(socket, SOCKET_FD);
+    fcntl(SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    closefrom(SOCKET_FD + 1);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
-    if (mountpoint)
-        keep_mount(plan, scratch, mountpoint);
-    while (!kdb_is_gone())
-        poll(&(struct pollfd){.fd = LINE_FD, .events = POLLIN}, 1, -1);
-    scratch_remove(scratch);
-    _exit(EXIT_SUCCESS);
 }
 
-bool keeper_start(struct keeper *keeper, const struct plan *plan, const char *scratch,
-                  const char *mountpoint, struct error *err)
+bool supervisor_start(struct supervisor *supervisor, const struct run_config *config,
+                      const struct source_spec *source, const char *scratch, const char *mountpoint,
+                      struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_errno(err, "cannot start a process");
-    *keeper = (struct keeper){.pid = fork(), .line = ends[0]};
-    if (keeper->pid == 0) {
-        close(ends[0]);
-        keep(ends[1], plan, scratch, mountpoint);
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return fail_errno(err, "cannot start a process");
+    if (pid > 0) {
+        *supervisor = (struct supervisor){pid, steal_fd(&ours)};
+        return true;
     }
-    cleanup_close(&ends[1]);
-    return keeper->pid > 0 || fail_errno(err, "cannot start a process");
+    close(ours);
+    leave_session(theirs);
+    if (mountpoint)
+        supervise_driver(config, source, mountpoint);
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){SOCKET_FD, POLLIN, 0}, 1, -1));
+    scratch_remove(scratch);
+    _exit(EXIT_SUCCESS);
 }
 
-bool keeper_wait(const struct keeper *keeper, struct error *err)
+bool supervisor_wait(const struct supervisor *supervisor, struct error *err)
 {
-    char reason[1024] = "";
-    ssize_t size = read(keeper->line, reason, sizeof reason - 1);
-    return (size == 1 && !reason[0]) ||
-           fail(err, EIO, "%s", reason[0] ? reason : "kdbfs did not start");
+    char line[PIPE_BUF];
+    ssize_t size = read(supervisor->socket, line, sizeof line);
+    if (size <= 0)
+        return fail(err, EIO, "kdbfs did not start");
+    return size == 1 || fail(err, EIO, "%.*s", (int)size - 1, line);
 }
 
-void keeper_stop(struct keeper *keeper)
+bool supervisor_stop(struct supervisor *supervisor)
 {
-    if (keeper->line < 0)
-        return;
-    close(steal_fd(&keeper->line));
-    if (keeper->pid > 0)
-        waitpid(keeper->pid, NULL, 0);
+    if (!supervisor->pid)
+        return true;
+    AUTO_CLOSE int socket = supervisor->socket;
+    pid_t pid = supervisor->pid;
+    supervisor->pid = 0;
+    shutdown(socket, SHUT_WR);
+    int64_t deadline = clock_steady() + INTERRUPTED_WAIT;
+    /* Its exit hangs up the socket. */
+    for (struct error err; poll(&(struct pollfd){.fd = socket}, 1, POLL_MS) <= 0;)
+        if (clock_steady() > deadline && !interrupt_sleep(0, &err))
+            return false;
+    waitpid(pid, NULL, 0);
+    return true;
 }

@@ -1,70 +1,32 @@
-/* Where a run keeps the user's kernels. */
-#include "kdb/run/run.h"
+#include "kdb/run/userdb.h"
 
+#include "base/clock.h"
 #include "base/digest.h"
+#include "base/directory.h"
+#include "base/filesystem.h"
+#include "base/interrupt.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "miopen/places.h"
 #include "source/folder.h"
+#include "source/private_cache.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
 
 #define STATE_DIRECTORY ".run"
+#define READ_ATTEMPTS 20
+#define PAUSE (10 * MILLISECOND)
 
-/* Under sudo, HOME may be someone else's; and a HOME that is missing is not ours to make. */
-static bool is_own_directory(const char *path)
+static char *make_private(const char *kind, const char *name, struct error *err)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
-           (geteuid() != 0 || status.st_uid == 0);
-}
-
-static char *usual_root(void)
-{
-    const char *given = places_variable("XDG_CACHE_HOME");
-    if (given && given[0] == '/')
-        return path_join(given, "kdbfs");
-    AUTO_FREE char *home = places_home();
-    return home && strcmp(home, "/") != 0 && is_own_directory(home)
-               ? path_join(home, ".cache/kdbfs")
-               : NULL;
-}
-
-static char *make_below(const char *root, const char *kind, const char *name, struct error *err)
-{
-    AUTO_FREE char *path = allocated(text_format("%s/%s/%s", root, kind, name), err);
-    if (!path || !path_make_directories(path, err))
-        return NULL;
-    if (access(path, W_OK | X_OK) == 0)
+    AUTO_FREE char *root = private_cache_directory(true, err);
+    AUTO_FREE char *path = root ? allocated(text_format("%s/%s/%s", root, kind, name), err) : NULL;
+    if (path && directory_make(path, err) &&
+        (access(path, W_OK | X_OK) == 0 || fail_on_path(err, path)))
         return STEAL(path);
-    error_set_errno(err, NULL, "%s", path);
+    error_remedy(err, "give --userdb a directory on local disk");
     return NULL;
-}
-
-/* Anyone can make names in /var/tmp, and whoever can write a cache runs code on the GPU. */
-static bool claim(const char *path, struct error *err)
-{
-    struct stat status;
-    if ((mkdir(path, 0700) != 0 && errno != EEXIST) || lstat(path, &status) != 0)
-        return fail_errno(err, "%s", path);
-    return (S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-            !(status.st_mode & (S_IWGRP | S_IWOTH))) ||
-           fail_at(err, EPERM, path, "not a directory that you alone can write");
-}
-
-static char *make_local(const char *kind, const char *name, struct error *err)
-{
-    AUTO_FREE char *root = usual_root();
-    char *path = root && !path_is_networked(root) ? make_below(root, kind, name, err) : NULL;
-    if (path)
-        return path;
-    AUTO_FREE char *spare = allocated(text_format("/var/tmp/kdbfs-%u", (unsigned)geteuid()), err);
-    path = spare && claim(spare, err) ? make_below(spare, kind, name, err) : NULL;
-    if (!path)
-        error_remedy(err, "give --userdb a directory on local disk");
-    return path;
 }
 
 static char *make_given(const char *given, struct error *err)
@@ -76,7 +38,7 @@ static char *make_given(const char *given, struct error *err)
         return fail_null_at(
             err, ENOTDIR, given,
             "--userdb takes the directory in which MIOpen makes its databases, not a file");
-    if (path && !path_make_directories(path, err))
+    if (path && !directory_make(path, err))
         return NULL;
     if (path && access(path, W_OK | X_OK) == 0)
         return STEAL(path);
@@ -84,30 +46,48 @@ static char *make_given(const char *given, struct error *err)
     return NULL;
 }
 
-bool userdb_prepare(struct plan *plan, const char *given, struct error *err)
+static char *make_state(const char *userdb, struct error *err)
 {
-    plan->userdb = given ? make_given(given, err)
-                         : make_local("user", plan->identity ? plan->identity : "unknown", err);
-    if (!plan->userdb)
-        return false;
-    if (path_is_networked(plan->userdb)) {
-        AUTO_FREE char *name = text_format("%016" PRIx64, digest_of(span_of(plan->userdb), 0));
-        plan->state = allocated(name, err) ? make_local("run", name, err) : NULL;
-        return plan->state != NULL;
+    if (!filesystem_network_kind(userdb)) {
+        AUTO_FREE char *path = allocated(path_join(userdb, STATE_DIRECTORY), err);
+        if (path && directory_make(path, err))
+            return STEAL(path);
+        /* A link that root refuses need not stop the job. */
+        if (!resolve_refused(err))
+            return NULL;
     }
-    plan->state = allocated(path_join(plan->userdb, STATE_DIRECTORY), err);
-    return plan->state && path_make_directories(plan->state, err);
+    AUTO_FREE char *name =
+        allocated(text_format("%016" PRIx64, digest_of(span_of(userdb), 0)), err);
+    return name ? make_private("run", name, err) : NULL;
 }
 
-int userdb_lock(const struct plan *plan)
+bool userdb_prepare(struct run_config *config, const char *given, struct error *err)
 {
-    /* The command may have cleared the cache. */
+    config->userdb =
+        given ? make_given(given, err)
+              : make_private("user", config->identity ? config->identity : "unknown", err);
+    config->state = config->userdb ? make_state(config->userdb, err) : NULL;
+    if (!config->state)
+        return false;
+    const char *stores = run_config_stores(config);
+    AUTO_FREE char *whole = stores ? path_absolute(stores) : NULL;
+    uint64_t seed = config->packs ? digest_of(span_of(config->packs), 0) : 0;
+    config->files = text_format("%s/files-%016" PRIx64, config->state,
+                                digest_of(span_of(whole ? whole : ""), seed));
+    return allocated(config->files, err);
+}
+
+bool userdb_lock(const struct run_config *config, const char *file, int *fd, struct error *err)
+{
     struct error ignored;
-    path_make_directories(plan->state, &ignored);
-    int fd = open(plan->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        flock(fd, LOCK_EX);
-    return fd;
+    /* Made again, since the command may have cleared the cache. */
+    AUTO_CLOSE int state = directory_open(config->state, true, &ignored);
+    const int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+    *fd = file ? safe_open(file, flags | O_CREAT, 0666) : openat(state, ".", flags);
+    while (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        if (!interrupt_sleep(PAUSE, err))
+            return false;
+    return true;
 }
 
 static bool add_databases(struct folder *folder, struct vector *paths, struct error *err)
@@ -123,35 +103,53 @@ static bool add_databases(struct folder *folder, struct vector *paths, struct er
     return true;
 }
 
-bool userdb_list(const struct plan *plan, struct vector *paths, struct error *err)
+bool userdb_list(const struct run_config *config, struct vector *paths, struct error *err)
 {
-    AUTO(folder_free) struct folder top = {.path = strdup(plan->userdb), .links = LINKS_ALL};
+    AUTO(folder_free) struct folder top = {.path = strdup(config->userdb), .purpose = FOR_WRITING};
     if (!add_databases(&top, paths, err))
         return false;
     for (size_t i = 0; i < top.versions.count; i++) {
         AUTO(folder_free)
         struct folder version = {.path = path_join(top.path, top.versions.items[i]),
-                                 .links = LINKS_TRUSTED};
+                                 .purpose = FOR_WRITING};
         if (!add_databases(&version, paths, err) && err->code == ENOMEM)
             return false;
     }
     return true;
 }
 
-bool userdb_is_loose(const struct plan *plan, const char *path)
+bool userdb_is_loose(const struct run_config *config, const char *path)
 {
-    return path_is_under(path, plan->userdb) && path_base(path) == path + strlen(plan->userdb) + 1;
+    return path_is_under(path, config->userdb) &&
+           path_base(path) == path + strlen(config->userdb) + 1;
 }
 
-struct store *userdb_read(const char *path, struct error *err)
+static bool read_once(const char *path, userdb_reader *reader, void *context, struct error *err)
 {
-    AUTO_FREE char *directory = allocated(path_directory(path), err);
-    AUTO_FREE char *parent = directory ? realpath(directory, NULL) : NULL;
-    if (!parent) {
-        error_set_errno(err, NULL, "%s", path);
-        return NULL;
-    }
+    STORE_NO_WAIT;
     struct stat status;
-    AUTO_FREE char *real = resolve_name(parent, path_base(path), LINKS_TRUSTED, &status, err);
-    return real ? store_open(real, STORE_SHARED, err) : NULL;
+    AUTO_FREE char *real = resolve_path(path, FOR_WRITING, &status, err);
+    AUTO(cleanup_store) struct store *store = real ? store_open(real, STORE_SHARED, err) : NULL;
+    return store && (!reader || reader(context, store, err));
+}
+
+/*
+ * Other ranks' MIOpen takes no lock of ours, and a database without a WAL is read as a snapshot.
+ * So a failure counts only if the file did not change meanwhile.
+ */
+bool userdb_read(const char *path, userdb_reader *reader, void *context, struct error *err)
+{
+    for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        struct stamp before = {0}, after = {0};
+        stamp_take(path, &before);
+        if (read_once(path, reader, context, err))
+            return true;
+        if (err->cause == CAUSE_EMPTY || !interrupt_sleep(PAUSE, err))
+            return false;
+        if (!stamp_take(path, &after) && errno == ENOENT)
+            return refuse(err, ENOENT);
+        if (err->code != ESTALE && err->code != EBUSY && stamp_equal(&before, &after))
+            return false;
+    }
+    return refuse(err, EBUSY);
 }

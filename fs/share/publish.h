@@ -1,0 +1,14 @@
+/* Adds the kernels that one node alone has to a shared directory. Any step may hang. */
+#pragma once
+
+#include "source/spec.h"
+
+struct publication {
+    const char *directory;            /* DIR/IDENTITY, which is made with the first pack */
+    const char *userdb;               /* where the node's own kernels are */
+    const struct source_spec *source; /* every store that the node has, `directory` included */
+    _Atomic size_t *published;        /* grows with each pack, by its kernels */
+};
+
+/* Leaves out what is damaged or withdrawn, and each key that a store outside `userdb` has. */
+bool share_publish(const struct publication *publication, struct error *err);

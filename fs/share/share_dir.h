@@ -1,0 +1,50 @@
+/*
+ * The layout of a shared directory, and the names and rights of what is in it. For one thread.
+ *
+ *   DIR/IDENTITY/TIME-HOST-RANDOM.kdbz     a pack that a node published
+ *   DIR/IDENTITY/0-AGE-ARCH-RANDOM.kdbz    a pack that replaces others
+ *   DIR/IDENTITY/withdrawn                 share/withdrawn.h
+ *
+ * There are no locks. Readers rely on the rules at SOURCE_PACKS in source/spec.h. Packs rank by
+ * name, and the names are such that no later copy of a key displaces the first.
+ */
+#pragma once
+
+#include "base/tmpfile.h"
+#include "base/vector.h"
+
+#include <linux/limits.h>
+
+/* One identity's directory. */
+struct share_dir {
+    char *path;
+    int fd;
+    struct file_rights rights; /* for a new file */
+};
+
+#define AUTO_SHARE_DIR(variable) AUTO(share_dir_close) struct share_dir variable = {.fd = -1}
+
+/* For compacting: new files follow the directory's own rights. `dir->path` is resolved. */
+bool share_dir_open(struct share_dir *dir, const char *path, struct error *err);
+
+/* For publishing: makes it if need be. It and new files follow the rights of its parent, DIR. */
+bool share_dir_make(struct share_dir *dir, const char *path, struct error *err);
+
+void share_dir_close(struct share_dir *dir);
+
+/* Whether a node can use `top`/`identity`, which may be missing. `real` gets `top` resolved, or "".
+ */
+bool share_probe(const char *top, const char *identity, char real[static PATH_MAX],
+                 struct error *err);
+
+/* Adds the paths of `top`, which may be an identity's directory itself, and of those in it. */
+bool share_list_identities(const char *top, struct vector *paths, struct error *err);
+
+/* A new pack's path: for the packs of `folded_arch`, or if that is NULL for this node's kernels. */
+char *share_dir_name_pack(const struct share_dir *dir, const char *folded_arch, struct error *err);
+
+/* Readers poll the directory's times, which some filesystems leave alone when names change. */
+void share_dir_touch(const struct share_dir *dir);
+
+/* Deletes the temporary files that killed writers left more than a day ago. */
+bool share_dir_sweep(const struct share_dir *dir, struct error *err);

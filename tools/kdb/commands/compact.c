@@ -1,0 +1,55 @@
+/* kdb compact: folds each identity's packs in a shared directory into one for each arch. */
+#include "share/compact.h"
+
+#include "base/text.h"
+#include "kdb/cli/command.h"
+#include "kdb/cli/files.h"
+#include "kdb/cli/output.h"
+
+static char *find_path(const struct source_spec *packs, const char *directory, const char *typed,
+                       struct error *err)
+{
+    AUTO_FILES struct files files = {.source = directory};
+    if (packs->count && !files_open_spec(&files, packs, directory, QUERY_FILES, err))
+        return NULL;
+    const struct tree_file *file = files_find(&files, typed, err);
+    return file ? allocated(strdup(file->path), err) : NULL;
+}
+
+static bool print_fold(const char *directory, const struct fold_result *done, struct error *err)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    output_add(&line, COLOUR_NONE, span_of(directory));
+    if (done->inputs)
+        buffer_printf(&line, ": folded %zu pack%s into %zu, with %zu kernel%s", done->inputs,
+                      plural(done->inputs), done->outputs, done->kernels, plural(done->kernels));
+    else
+        buffer_add_text(&line, ": nothing to fold");
+    if (done->dropped)
+        buffer_printf(&line, "; dropped %zu", done->dropped);
+    return output_line(&line, err);
+}
+
+static int compact(const struct call *call, struct error *err)
+{
+    const struct compaction compaction = {call_option(call, "drop"), find_path, print_fold};
+    if (compaction.drop && !compaction.drop[0]) {
+        error_set(err, EINVAL, NULL, "option '--drop' needs a kernel's path");
+        return EXIT_WRONG_CALL;
+    }
+    return share_compact(call->operands[0], &compaction, err) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command compact_command = {
+    .name = "compact",
+    .summary = "Fold the packs of a shared directory into one for each arch",
+    .usage = "DIR [OPTIONS]",
+    .details = "DIR is what 'kdb run --shared' was given, or one identity's directory in it.\n"
+               "Jobs and other compactions may be running.\n",
+    .example = "  kdb compact /shared/kernels\n"
+               "  kdb compact /shared/kernels --drop 'naive_conv.cpp.1f0c9a7be2d4.co'\n",
+    .options = {{"drop", "PATH", "withdraw this kernel, and keep nodes from publishing it", 0}},
+    .min_operands = 1,
+    .max_operands = 1,
+    .function = compact,
+};

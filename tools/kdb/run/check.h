@@ -1,0 +1,12 @@
+/* Finds what in the user databases would make MIOpen throw, and moves it out of MIOpen's way. */
+#pragma once
+
+#include "kdb/run/census.h"
+
+/*
+ * Adds their kernels to `census`. Appends to `source` those that lie in userdb itself, so that they
+ * are served also when MIOpen, and the mount with it, moves into a version directory. It waits for
+ * another program's lock only to set aside a row that it knows to be bad.
+ */
+bool check_userdb(const struct run_config *config, struct digest_set *census,
+                  struct source_spec *source, struct error *err);

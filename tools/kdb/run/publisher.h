@@ -1,0 +1,35 @@
+/*
+ * When to publish. kdb itself never touches the shared directory here: a short-lived child does,
+ * and is given up if the filesystem does not answer. All trouble together gets one warning.
+ */
+#pragma once
+
+#include "kdb/run/config.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Zeroed, it does nothing. Times are on the steady clock. */
+struct publisher {
+    const struct run_config *config;
+    struct publish_job *job;
+    pid_t pid;   /* of the child at work, if positive */
+    size_t seen; /* how far that had come */
+    int64_t interval, timeout, due, deadline;
+    bool imports; /* the caller's to set: new kernels may be files */
+    bool hurried, thorough, timed_out, warned;
+};
+
+/* `given` is --shared, and `config` has an identity. Trouble with the directory is a warning. */
+bool publisher_open(struct publisher *publisher, struct run_config *config, const char *given,
+                    struct error *err);
+
+/* Never waits. Returns the time until it must be called again, unless a child ends sooner. */
+int64_t publisher_poll(struct publisher *publisher, bool at_once);
+
+/* Starts a round that also publishes again what the directory has lost. Never waits. */
+void publisher_wind_down(struct publisher *publisher);
+
+/* The last round, and a line about all of them. */
+void publisher_finish(struct publisher *publisher);
+void publisher_close(struct publisher *publisher);

@@ -1,0 +1,29 @@
+/* Where a run keeps the user's kernels, and its state. Other ranks use both at the same time. */
+#pragma once
+
+#include "base/vector.h"
+#include "kdb/run/config.h"
+#include "store/store.h"
+
+/* Picks and makes the directories. `given` is --userdb, or NULL. */
+bool userdb_prepare(struct run_config *config, const char *given, struct error *err);
+
+/*
+ * Takes the flock on `file`, a path in the state directory, or if NULL on that directory, which
+ * guards the served files. Closing `*fd` releases it. Fails only with EINTR: where no lock can be
+ * had, `*fd` is -1, and ranks may repeat each other's work.
+ */
+bool userdb_lock(const struct run_config *config, const char *file, int *fd, struct error *err);
+
+/* Adds the paths of the user databases in both of MIOpen's layouts. The caller frees them. */
+bool userdb_list(const struct run_config *config, struct vector *paths, struct error *err);
+
+/* Whether the user database at `path` lies in userdb itself, not in a version directory. */
+bool userdb_is_loose(const struct run_config *config, const char *path);
+
+/*
+ * Opens a user database for `reader`, which may be NULL or be called again. A database that stays
+ * locked or keeps changing for more than a moment is EBUSY.
+ */
+typedef bool userdb_reader(void *context, struct store *store, struct error *err);
+bool userdb_read(const char *path, userdb_reader *reader, void *context, struct error *err);

@@ -14,9 +14,9 @@ import pytest
 
 from driver import find_mount
 from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture  # noqa: F401
-from miopen import connect, ignored_rows, live_rows, make_store
+from miopen import connect, ignored_rows, insert, live_rows, make_store
 from sandbox import ROOT, USER
-from support import attribute, eventually, list_files, run
+from support import COMMAND_SECONDS, attribute, eventually, list_files, run
 
 
 def script(path, text):
@@ -251,6 +251,35 @@ def test_a_user_database_that_is_none_is_renamed(kdb):
     result = kdb.client("stock", 2, "--tag=t")
     assert result.stdout == "compiles=2\n" and f"set aside as {database}.set-aside" in result.stderr
     assert Path(f"{database}.set-aside").read_text() == "no database\n" * 100
+
+
+@pytest.mark.parametrize("call, code", [("pread64", "EIO"), ("pread64", "ETIMEDOUT"),
+                                        ("fcntl", "ENOLCK"), ("fcntl", "EAGAIN")])
+def test_a_database_that_cannot_be_read_for_now_is_not_set_aside(kdb, samples, store, call, code):
+    database = make_store(kdb.users / "t/gfx942130.ukdb", samples.many(3), wal=False)
+    for first in (1, 3, 5, 8):
+        kdb.traced(["-P", database, "-e", f"inject={call}:error={code}:when={first}+"],
+                   "--tag=t", "--no-fuse", "--source", store, "true")
+        assert live_rows(database) == contents(samples.many(3))
+
+
+@pytest.mark.parametrize("replaced", [[2], [0], [1, 2]])
+def test_replaced_rows_count_as_saved(kdb, samples, replaced):
+    kernels = samples.many(3)
+    database = make_store(kdb.users / "t/gfx942130.ukdb", kernels)
+    process, _ = kdb.start("--tag=t", "sh", "-c", "echo; read line")
+    with connect(database) as db:
+        db.executemany("DELETE FROM kern_db WHERE id = ?", [[n + 1] for n in replaced])
+        for n in replaced:
+            insert(db, kernels[n].but(code=samples.tuned))
+    assert f"saved {len(replaced)} kernel" in process.communicate("\n", COMMAND_SECONDS)[1]
+
+
+@ROUTES
+def test_a_userdb_may_end_in_a_backslash(kdb, route):
+    """With no system store and no database yet, the userdb is followed by the packs in SOURCE."""
+    result = kdb("run", "--tag=t", "--userdb", kdb.top / "u\\", "--shared", kdb.top, *route, "true")
+    assert "source none" in result.stderr and ("mounted on" in result.stderr) == (not route)
 
 
 def test_the_status_is_the_commands(kdb):

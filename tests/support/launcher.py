@@ -29,12 +29,25 @@ class Kdb:
     def __call__(self, *words, env=None, **options):
         return run(self.program, *words, env={**self.env, **(env or {})}, **options)
 
+    def launch(self, *words):
+        """With SIGINT as a terminal's foreground job has it, however the tests were started."""
+        self.started.append(subprocess.Popen(
+            ["env", "--default-signal=INT", self.program, "run", *words], env=self.env, text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        return self.started[-1]
+
     def start(self, *words):
         """Returns once the command has printed its first line."""
-        process = subprocess.Popen([self.program, "run", *words], env=self.env, text=True,
-                                   stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        self.started.append(process)
+        process = self.launch(*words)
         return process, process.stdout.readline().strip()
+
+    def traced(self, options, *words, **env):
+        """Runs `kdb run` under strace with these options. Returns the result and the trace."""
+        trace = self.top / "trace"
+        env["ASAN_OPTIONS"] = self.env["ASAN_OPTIONS"] + ":detect_leaks=0"
+        result = run("strace", "-f", "-s", "999", "-o", trace, *options, self.program, "run",
+                     *words, env={**self.env, **env})
+        return result, trace.read_text()
 
     def install(self, variant, prefix=None):
         prefix = prefix or self.top / variant
@@ -63,8 +76,8 @@ def kdb_fixture(kdbfs, environment, tmp_path):
     tool = Kdb(kdbfs.parent, environment, tmp_path)
     yield tool
     for process in tool.started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
     eventually(tool.is_clean)
 
 

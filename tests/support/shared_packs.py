@@ -20,11 +20,11 @@ CREATE TABLE dictionary(size INT, frame BLOB);
 """
 
 
-class Shelf:
+class PackDir:
     def __init__(self, directory):
         self.directory = directory
         self.numbers = itertools.count()
-        directory.mkdir(parents=True)
+        directory.mkdir(parents=True, exist_ok=True)
 
     def publish(self, kernels, name=None):
         """Writes a pack by docs/packs.md, under a temporary name at first."""
@@ -54,17 +54,17 @@ class Shelf:
                 for kernel in read_pack(pack)}
 
 
-@pytest.fixture(name="shelf")
-def shelf_fixture(tmp_path):
-    return Shelf(tmp_path / "shared" / "rocm-6")
+@pytest.fixture(name="pack_dir")
+def pack_dir_fixture(tmp_path):
+    return PackDir(tmp_path / "shared" / "rocm-6")
 
 
 @pytest.fixture(name="start_compaction")
-def start_compaction_fixture(kdb, shelf):
+def start_compaction_fixture(kdb, pack_dir):
     started = []
 
     def start(*options):
-        started.append(subprocess.Popen([kdb.program, "compact", shelf.directory, *options],
+        started.append(subprocess.Popen([kdb.program, "compact", pack_dir.directory, *options],
                                         env=kdb.env, text=True, stdout=subprocess.DEVNULL,
                                         stderr=subprocess.PIPE))
         return started[-1]

@@ -84,6 +84,7 @@ struct catalog *catalog_open(const struct catalog_config *config, struct error *
         return NULL;
     *catalog = (struct catalog){
         .read_only = config->read_only,
+        .shared = config->shared,
         .salvage = config->salvage,
         .no_wait = config->no_wait || config->mountpoint,
         .cu = config->cu,

@@ -26,6 +26,7 @@ struct catalog_config {
     unsigned cu;                    /* 0 if not given */
     size_t cache_size;
     bool read_only;
+    bool shared;  /* other users see the rows, so follow who may read each store */
     bool salvage; /* with `read_only`: take what can be read of a store that a mount would refuse */
     bool
         no_wait; /* leave out a locked or half-made user database until it is ready, as mounts do */

@@ -60,7 +60,8 @@ static struct entry *allocate(struct catalog *catalog, const char *name, struct 
 struct meta entry_fresh_meta(struct catalog *catalog, enum entry_kind kind)
 {
     int64_t now = catalog->loading_mtime ? catalog->loading_mtime : clock_wall();
-    return (struct meta){catalog->next_serial++, now, now, kind == ENTRY_DIRECTORY ? 0755 : 0644};
+    return (struct meta){catalog->next_serial++, now, now,
+                         .mode = kind == ENTRY_DIRECTORY ? 0755 : 0644};
 }
 
 bool entries_init(struct catalog *catalog, struct error *err)
@@ -255,7 +256,7 @@ struct entry *entry_make_for_args(struct catalog *catalog, struct args *args, st
         return NULL;
     }
     int64_t mtime = args->arch->entry->meta.mtime;
-    entry->meta = (struct meta){args->serial, mtime, mtime, 0755};
+    entry->meta = (struct meta){args->serial, mtime, mtime, .mode = 0755};
     return entry;
 }
 

@@ -16,7 +16,8 @@ struct node;
 struct meta {
     uint64_t inode;
     int64_t mtime, atime;
-    uint16_t mode; /* permission bits */
+    uid_t owner;   /* 0 for the mount's */
+    uint16_t mode; /* permission bits; higher ones are the observer's */
 };
 
 struct entry_folder {
@@ -44,7 +45,7 @@ struct entry {
     };
     struct meta meta;
     uint32_t references;
-    uint16_t veils;
+    uint16_t whiteouts;
     uint8_t kind;        /* an entry_kind, as of entry_changed */
     bool unsaved : 1;    /* made by a writer that has not stored it yet */
     bool holds_name : 1; /* see entry_hold_name */

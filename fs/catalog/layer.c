@@ -115,6 +115,8 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
         layer_free(layer);
         return NULL;
     }
+    if (catalog->shared && !audience_of_file(file->real, &file->stamp, &layer->audience))
+        layer->audience = AUDIENCE_NOBODY;
     layer->store = user ? open_user_store(catalog, layer, file, err) : source_open_store(file, err);
     if (catalog->salvage)
         reopen_for_salvage(layer, err);

@@ -19,6 +19,7 @@ struct layer {
     LIST_HEAD(, row) rows;
     SLIST_ENTRY(layer) in_dead;
     unsigned references;
+    struct audience audience;
     size_t rank;  /* lower wins, among user layers or among the others */
     bool chosen;  /* its arch's user database, which outranks all */
     bool leaving; /* about to be dropped; its rank means nothing */
@@ -34,6 +35,7 @@ struct layer {
     bool needs_scan;         /* its rows may differ from the store's */
     unsigned absences;       /* if it is replaceable, how many listings in a row have lacked it */
     int64_t edited_at;       /* on the steady clock */
+    int64_t audience_due;    /* when to check it again, on the same clock */
     struct arch *shown_arch; /* whose directory it keeps present */
     size_t skipped;          /* rows that have no path */
 };

@@ -164,9 +164,9 @@ const char *row_store_path(const struct row *row)
     return row->layer->path;
 }
 
-const struct stamp *row_store_stamp(const struct row *row)
+struct audience row_audience(const struct row *row)
 {
-    return &row->layer->stamp;
+    return row->layer->audience;
 }
 
 bool row_key(struct catalog *catalog, const struct row *row, struct store_key *key,

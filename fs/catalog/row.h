@@ -1,6 +1,7 @@
 /* The rows at an entry. As in entry.h, all but fixed fields need the catalog's lock. */
 #pragma once
 
+#include "base/audience.h"
 #include "catalog/catalog.h"
 #include "catalog/entry.h"
 #include "store/store.h"
@@ -41,11 +42,13 @@ void row_unref(struct catalog *catalog, struct row *row);
 void row_hold(struct catalog *catalog, struct row *row);
 void row_release(struct catalog *catalog, struct row *row);
 
-/* These four are fixed. The path is as the user knows it. A chmod of a store gives it new rows. */
+/* These three are fixed. The path is as the user knows it. */
 enum row_state row_state(const struct row *row);
 const char *row_store_path(const struct row *row);
-const struct stamp *row_store_stamp(const struct row *row);
 bool row_is_changeable(const struct row *row); /* programs replace its store's rows in place */
+
+/* Who may read its store; everybody, unless the catalog is `shared`. The observer hears changes. */
+struct audience row_audience(const struct row *row);
 
 /* Whether the row is in its arch's user database, which writes change. */
 bool row_is_user(const struct row *row);

@@ -1,5 +1,7 @@
 #include "catalog/internal.h"
 
+#include "base/clock.h"
+#include "base/filesystem.h"
 #include "base/log.h"
 
 /* One file of the new list. */
@@ -220,10 +222,27 @@ bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vecto
     return !fatal;
 }
 
+/* No stamp shows a chmod of a directory on the way. */
+static void check_audience(struct catalog *catalog, struct layer *layer)
+{
+    if (!catalog->shared || clock_steady() < layer->audience_due)
+        return;
+    bool remote = filesystem_network_kind(layer->real) || filesystem_is_fuse(layer->real);
+    layer->audience_due = clock_steady() + (remote ? 60 : 1) * SECOND;
+    struct audience now;
+    if (!audience_of_file(layer->real, &layer->stamp, &now) || audience_equal(now, layer->audience))
+        return;
+    GUARD(&catalog->lock);
+    layer->audience = now;
+    for (struct row *row = LIST_FIRST(&layer->rows); row; row = LIST_NEXT(row, in_layer))
+        entry_changed(catalog, row->entry, NULL);
+}
+
 void stack_scan(struct catalog *catalog, struct stack *stack)
 {
     for (size_t i = 0; i < stack->layers.count; i++) {
         struct layer *layer = stack->layers.items[i];
+        check_audience(catalog, layer);
         struct error err; /* The layer still needs a scan then, and gets it next time. */
         if (!layer->store || !(layer->needs_scan || layer->missed) ||
             !layer_scan(catalog, layer, &err) || !atomic_exchange(&layer->missed, false))

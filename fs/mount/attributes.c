@@ -27,7 +27,8 @@ static void on_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which
     struct error err;
     if ((!(which & FUSE_SET_ATTR_SIZE) ||
          tree_truncate(tree, node, (uint64_t)to->st_size, info != NULL, &err)) &&
-        tree_set_meta(tree, node, which & FUSE_SET_ATTR_MODE ? &to->st_mode : NULL,
+        tree_set_meta(tree, node, fuse_req_ctx(req)->uid,
+                      which & FUSE_SET_ATTR_MODE ? &to->st_mode : NULL,
                       which & FUSE_SET_ATTR_ATIME ? &atime : NULL,
                       which & FUSE_SET_ATTR_MTIME ? &mtime : NULL, &err))
         on_getattr(req, id, info);

@@ -23,7 +23,11 @@ static bool serve_catalog(struct catalog *catalog, const struct options *options
     if (chdir("/") != 0)
         return fail_errno(err, "cannot change to /");
     int stop_fd = daemon_catch_signals(err);
-    struct tree_config config = {.uid = options->uid, .gid = options->gid};
+    struct tree_config config = {.uid = options->uid,
+                                 .gid = options->gid,
+                                 .umask = options->umask,
+                                 .has_umask = options->has_umask,
+                                 .shared = options->allow_other};
     struct tree *tree = stop_fd >= 0 ? tree_new(catalog, &config, err) : NULL;
     if (!tree)
         return false;
@@ -58,6 +62,7 @@ bool driver_run(const struct options *options, struct error *err)
         .mountpoint = mountpoint,
         .cu = options->cu,
         .cache_size = options->has_cache_size ? options->cache_size : CATALOG_DEFAULT_CACHE_SIZE,
+        .shared = options->allow_other,
         .read_only = options->flags & MS_RDONLY,
     };
     struct catalog *catalog = catalog_open(&config, err);

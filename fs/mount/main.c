@@ -33,6 +33,7 @@ static const char help[] =
     "  sysdb=DIR         MIOpen's own db directory, whose other files .miopen/db serves\n"
     "  cache_size=SIZE   memory for decoded kernels (64M)\n"
     "  uid=USER          who owns the files (the user who mounts); also gid=GROUP\n"
+    "  umask=MASK        bits that modes lack (022); 002 lets the group write too\n"
     "  allow_other       let other users in, as the files' modes permit\n"
     "  auto_unmount      unmount even if the driver is killed\n"
     "  ro                read-only; mount(8)'s other generic options work too, but\n"

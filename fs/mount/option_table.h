@@ -21,6 +21,7 @@ enum option_kind {
     OPTION_CACHE_SIZE,
     OPTION_UID,
     OPTION_GID,
+    OPTION_UMASK,
 };
 
 struct option_rule {
@@ -39,6 +40,7 @@ static const struct option_rule option_rules[] = {
     {"cache_size", OPTION_CACHE_SIZE, "SIZE", 0},
     {"uid", OPTION_UID, "USER", 0},
     {"gid", OPTION_GID, "GROUP", 0},
+    {"umask", OPTION_UMASK, "MASK", 0},
     {"fsname", OPTION_FSNAME, "NAME", 0},
     {"allow_other", OPTION_ALLOW_OTHER, NULL, 0},
     {"allow_root", OPTION_ALLOW_ROOT, NULL, 0},

@@ -75,6 +75,12 @@ static bool apply_value(struct options *options, const struct option_rule *rule,
         options->has_cache_size = true;
         return text_size(span_of(value), &options->cache_size) ||
                fail(err, EINVAL, "cache_size=%s: not a size such as 512K, 64M or 1G", value);
+    case OPTION_UMASK:
+        if (!text_number(span_of(value), 8, 0777, &number))
+            return fail(err, EINVAL, "umask=%s: not an octal mask such as 002", value);
+        options->umask = (mode_t)number;
+        options->has_umask = true;
+        return true;
     case OPTION_LABEL:
         return vector_adopt(&options->labels, text_format("%s=\"%s\"", rule->name, value), err);
     default:
@@ -241,8 +247,11 @@ bool options_parse(struct options *options, int argc, char *const *argv, struct 
                                           {"ready-fd", required_argument, NULL, 'R'},
                                           {"quiet", no_argument, NULL, 'q'},
                                           {0}};
-    *options = (struct options){
-        .uid = getuid(), .gid = getgid(), .flags = MS_NOSUID | MS_NODEV, .ready_fd = -1};
+    *options = (struct options){.uid = getuid(),
+                                .gid = getgid(),
+                                .umask = 022,
+                                .flags = MS_NOSUID | MS_NODEV,
+                                .ready_fd = -1};
     AUTO(parser_free) struct parser parser = {.options = options};
     optind = 0;
     for (;;) {

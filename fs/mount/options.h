@@ -23,6 +23,8 @@ struct options {
     bool has_cache_size;
     uid_t uid;
     gid_t gid;
+    mode_t umask;
+    bool has_umask;
     unsigned long flags; /* mount(2)'s MS_*; MS_NOSUID and MS_NODEV always */
     int ready_fd;        /* -1 if not given */
     bool foreground, debug, quiet;

@@ -49,7 +49,8 @@ struct node *request_node(fuse_req_t req, fuse_ino_t id)
 
 struct name request_name(fuse_req_t req, fuse_ino_t parent, const char *text)
 {
-    return (struct name){request_node(req, parent), text, fuse_req_ctx(req)->pid};
+    return (struct name){request_node(req, parent), text, fuse_req_ctx(req)->pid,
+                         fuse_req_ctx(req)->uid};
 }
 
 void reply_status(fuse_req_t req, bool ok, const struct error *err)

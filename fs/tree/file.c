@@ -1,4 +1,5 @@
 #include "tree/file.h"
+#include "tree/access.h"
 #include "tree/readahead.h"
 
 #include "base/clock.h"
@@ -26,6 +27,14 @@ void file_abandon(struct tree *tree, struct node *node)
         return;
     node->state = NODE_SUPERSEDED;
     entry_abandon_file(tree->catalog, node->entry);
+    /* A failed save must not open a private file's old bytes to others. */
+    if (tree->config.shared && row_is_user(node->entry->rows)) {
+        struct meta meta = node->entry->meta;
+        meta.mode = node->meta.mode;
+        meta.owner = node->meta.owner;
+        entry_set_meta(node->entry, meta);
+        access_changed(tree, node->entry);
+    }
     node->view->announce(tree, node->entry, true, false);
 }
 

@@ -54,12 +54,13 @@ static struct node *create_file(struct tree *tree, const struct name *name, stru
     nodes_retire(view, entry, NODE_SUPERSEDED);
     node->state = NODE_LISTED;
     node->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
-    node->meta.mode = mode & 07777;
+    access_set_new(tree, &node->meta, name->user, mode);
     node->file->spooled = true;
     node->file->version = 1;
     whiteout_remove(tree, entry, name->thread);
     entry_create_file(tree->catalog, entry, view);
     node_keep_meta(node);
+    access_changed(tree, entry);
     return node;
 }
 
@@ -124,6 +125,9 @@ bool names_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct
     if (!found->node)
         return false;
     entry_create_directory(tree->catalog, entry, mode, view);
+    struct meta meta = entry->meta;
+    access_set_new(tree, &meta, name->user, mode);
+    entry_set_meta(entry, meta);
     node_stat(tree, found->node, &found->stat);
     return true;
 }

@@ -1,7 +1,5 @@
 #include "tree/node.h"
 
-#include "base/clock.h"
-
 static void attach(struct node *node, struct entry *entry)
 {
     node->entry = entry_ref(entry);
@@ -102,32 +100,6 @@ void node_keep_meta(const struct node *node)
 uint64_t node_inode(const struct view *view, uint64_t inode)
 {
     return inode * VIEW_TAGS + view->tag;
-}
-
-void node_stat(const struct tree *tree, const struct node *node, struct stat *stat)
-{
-    const struct entry *entry = node->entry;
-    const struct meta *meta = node->is_directory ? &entry->meta : &node->meta;
-    mode_t mode = view_is_writable(node->view) && !entry_is_read_only(entry) ? meta->mode
-                                                                             : meta->mode & 0555U;
-    bool is_main = node->view == tree->root->view;
-    /* One link tells `find` that the subdirectories have not been counted. */
-    nlink_t links = node->is_directory && is_main ? 2 + entry->folder->subfolders : 1;
-    /* A directory can change in a view while its entry does not. */
-    int64_t mtime = node->is_directory && !is_main ? node->meta.mtime : meta->mtime;
-    off_t size = node_is_computed(node) ? (off_t)node->view->computed->size(node) : node->size;
-    *stat = (struct stat){
-        .st_ino = node_inode(node->view, meta->inode),
-        .st_mode = (node->is_directory ? S_IFDIR : S_IFREG) | mode,
-        .st_nlink = node->state == NODE_UNLINKED ? 0 : links,
-        .st_uid = tree->config.uid,
-        .st_gid = tree->config.gid,
-        .st_size = size,
-        .st_blocks = (size + 511) / 512,
-        .st_atim = clock_to_timespec(meta->atime),
-        .st_mtim = clock_to_timespec(mtime),
-        .st_ctim = clock_to_timespec(mtime),
-    };
 }
 
 void held_release(struct held *held)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/audience.h"
 #include "tree/spool.h"
 #include "tree/view.h"
 
@@ -29,6 +30,13 @@ struct node {
     bool has_negative_dentry : 1; /* the kernel may have cached "no such name" here */
     bool invalidation_queued : 1;
     bool being_pushed : 1; /* nobody may write meanwhile, or the old bytes would land on the new */
+};
+
+/* The start of a node whose file is no row. */
+struct computed_node {
+    struct node node;
+    struct audience readers;
+    bool outdated; /* a new one might have more readers */
 };
 
 /* What an open file has on top of its node. */
@@ -96,7 +104,6 @@ void nodes_retire(const struct view *view, const struct entry *entry, enum node_
 /* Passes a listed file's meta on to its entry, where it outlives the node. */
 void node_keep_meta(const struct node *node);
 
-void node_stat(const struct tree *tree, const struct node *node, struct stat *stat);
 uint64_t node_inode(const struct view *view, uint64_t inode);
 
 static inline bool node_is_computed(const struct node *node)

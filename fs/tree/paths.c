@@ -14,7 +14,7 @@ enum validity view_validity(const struct view *view, const struct entry *entry)
 {
     /* The kernel keeps a dentry's timeout across a rename, after which the view may not show it. */
     bool may_move_out_of_sight = view->shown_row && !entry->args && entry->kind == ENTRY_FILE;
-    return entry->veils || may_move_out_of_sight ? VALID_ONCE : VALID_UNTIL_INVALIDATED;
+    return entry->whiteouts || may_move_out_of_sight ? VALID_ONCE : VALID_UNTIL_INVALIDATED;
 }
 
 /* The entry's node, if it has one or can be given one of `size` bytes; else NULL. */

@@ -1,7 +1,7 @@
 /* Looking up and listing, for the views whose directories are the catalog's own. */
 #pragma once
 
-#include "tree/invalidate.h"
+#include "tree/access.h"
 
 /* Without the lock. */
 bool paths_list(struct tree *tree, struct node *directory, uint64_t after, struct listing *listing,

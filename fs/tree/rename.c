@@ -173,6 +173,7 @@ static uint64_t publish(struct rename *rename, struct edit *edit, bool stored)
         entry_changed(tree->catalog, move->to, view);
         entry_changed(tree->catalog, move->from, view);
         entry_set_meta(move->to, move->meta);
+        access_changed(tree, move->to);
     }
     whiteout_remove(tree, rename->to, rename->to_name->thread);
     /* The kernel moves the node that it knows, and another version may have the name by now. */

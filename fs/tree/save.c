@@ -1,6 +1,6 @@
 /* Stores an open file's changes as a row. */
+#include "tree/access.h"
 #include "tree/file.h"
-#include "tree/invalidate.h"
 
 #include "base/clock.h"
 #include "base/interrupt.h"
@@ -77,6 +77,7 @@ static uint64_t publish(struct tree *tree, struct node *node, struct edit *edit,
     node_set_row(tree, node, row);
     edit_publish(edit, listed ? node->view : NULL);
     node_keep_meta(node);
+    access_changed(tree, node->entry);
     /* Its own view needs telling too if the name changes hands, as when it hides cut-off bytes. */
     if (!listed || node->state != NODE_LISTED)
         node->view->announce(tree, node->entry, true, false);

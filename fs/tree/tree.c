@@ -1,4 +1,4 @@
-#include "tree/invalidate.h"
+#include "tree/access.h"
 #include "tree/whiteout.h"
 
 #include "base/log.h"
@@ -32,6 +32,7 @@ static void observe(void *context, struct entry *entry, const void *actor)
     struct tree *tree = context;
     for (size_t i = 0; i < COUNT_OF(views); i++)
         views[i]->announce(tree, entry, view_follow(tree, views[i], entry), views[i] == actor);
+    access_changed(tree, entry);
 }
 
 struct tree *tree_new(struct catalog *catalog, const struct tree_config *config, struct error *err)
@@ -136,14 +137,14 @@ void tree_stat(struct tree *tree, struct node *node, struct stat *stat)
     node_stat(tree, node, stat);
 }
 
-bool tree_set_meta(struct tree *tree, struct node *node, const mode_t *mode, const int64_t *atime,
-                   const int64_t *mtime, struct error *err)
+static bool set_meta(struct tree *tree, struct node *node, uid_t user, const mode_t *mode,
+                     const int64_t *atime, const int64_t *mtime, uint64_t *queued,
+                     struct error *err)
 {
     GUARD(tree->lock);
-    if (!view_is_writable(node->view))
-        return refuse(err, EROFS);
     struct meta meta = node->is_directory ? node->entry->meta : node->meta;
-    meta.mode = mode ? *mode & 07777 : meta.mode;
+    if (mode && !access_set_mode(tree, node, &meta, user, *mode, err))
+        return false;
     meta.atime = atime ? *atime : meta.atime;
     meta.mtime = mtime ? *mtime : meta.mtime;
     if (node->is_directory) {
@@ -152,7 +153,22 @@ bool tree_set_meta(struct tree *tree, struct node *node, const mode_t *mode, con
         node->meta = meta;
         node_keep_meta(node);
     }
+    uint64_t before = tree->invalidations.queued;
+    if (mode && tree->config.shared)
+        each_entry(tree, node->entry, access_changed);
+    *queued = invalidations_since(tree, before);
     return true;
+}
+
+bool tree_set_meta(struct tree *tree, struct node *node, uid_t user, const mode_t *mode,
+                   const int64_t *atime, const int64_t *mtime, struct error *err)
+{
+    uint64_t queued = 0;
+    bool ok = view_is_writable(node->view)
+                  ? set_meta(tree, node, user, mode, atime, mtime, &queued, err)
+                  : refuse(err, EROFS);
+    invalidations_await(tree, queued);
+    return ok;
 }
 
 /* The space that writes can use is that of userdb, or of where it will be made. */

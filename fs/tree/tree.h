@@ -21,6 +21,9 @@ struct node;
 struct tree_config {
     uid_t uid;
     gid_t gid;
+    mode_t umask;
+    bool has_umask; /* it was given: what a user makes is theirs, and shared with the group */
+    bool shared;    /* other users may enter */
 };
 
 /* Borrows the catalog, and starts watching it. */
@@ -39,6 +42,7 @@ struct name {
     struct node *directory;
     const char *text;
     pid_t thread;
+    uid_t user;
 };
 
 enum validity {
@@ -107,9 +111,9 @@ bool tree_flush(struct tree *tree, struct node *node, bool durable, struct error
 bool tree_truncate(struct tree *tree, struct node *node, uint64_t size, bool is_open,
                    struct error *err);
 
-/* Sets those that are not NULL. */
-bool tree_set_meta(struct tree *tree, struct node *node, const mode_t *mode, const int64_t *atime,
-                   const int64_t *mtime, struct error *err);
+/* Sets those that are not NULL, for `user`. */
+bool tree_set_meta(struct tree *tree, struct node *node, uid_t user, const mode_t *mode,
+                   const int64_t *atime, const int64_t *mtime, struct error *err);
 
 bool tree_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
                 struct error *err);

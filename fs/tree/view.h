@@ -8,7 +8,7 @@
 typedef bool file_reader(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
                          struct buffer *out, struct error *err);
 
-/* A kind of file that is no row. Its nodes are larger, and start with a `struct node`. */
+/* A kind of file that is no row. Its nodes are larger, and start with a `struct computed_node`. */
 struct computed_file {
     size_t node_size;
     uint64_t (*size)(const struct node *node);

@@ -12,7 +12,7 @@ struct whiteout {
 static void drop(struct tree *tree, struct whiteout *whiteout)
 {
     TAILQ_REMOVE(&tree->whiteouts, whiteout, in_tree);
-    whiteout->entry->veils--;
+    whiteout->entry->whiteouts--;
     entry_unref(tree->catalog, whiteout->entry);
     free(whiteout);
 }
@@ -28,10 +28,11 @@ static void drop_expired(struct tree *tree, int64_t now)
 
 static struct whiteout *find(struct tree *tree, const struct entry *entry, pid_t thread)
 {
-    if (!entry->veils)
+    if (!entry->whiteouts)
         return NULL;
     drop_expired(tree, clock_steady());
-    struct whiteout *whiteout = entry->veils ? TAILQ_LAST(&tree->whiteouts, whiteout_list) : NULL;
+    struct whiteout *whiteout =
+        entry->whiteouts ? TAILQ_LAST(&tree->whiteouts, whiteout_list) : NULL;
     while (whiteout && (whiteout->entry != entry || whiteout->thread != thread))
         whiteout = TAILQ_PREV(whiteout, whiteout_list, in_tree);
     return whiteout;
@@ -41,12 +42,12 @@ void whiteout_add(struct tree *tree, struct entry *entry, pid_t thread)
 {
     int64_t now = clock_steady();
     drop_expired(tree, now);
-    struct whiteout *whiteout = entry->veils < UINT16_MAX ? malloc(sizeof *whiteout) : NULL;
+    struct whiteout *whiteout = entry->whiteouts < UINT16_MAX ? malloc(sizeof *whiteout) : NULL;
     if (!whiteout)
         return; /* The thread sees the kernel again at once, as all others do. */
     *whiteout =
         (struct whiteout){.entry = entry_ref(entry), .thread = thread, .expiry = now + SECOND};
-    entry->veils++;
+    entry->whiteouts++;
     TAILQ_INSERT_TAIL(&tree->whiteouts, whiteout, in_tree);
 }
 

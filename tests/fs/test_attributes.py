@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from miopen import live_rows, load, make_store, md5
-from support import attribute, fails_with, run, set_attribute
+from miopen import Kernel, live_rows, load, make_store, md5
+from support import MIB, attribute, fails_with, opened, run, set_attribute
 
 
 def all_attributes(path):
@@ -113,3 +113,24 @@ def test_a_backup_under_another_name_never_takes_over_the_key(mnt, ukdb, samples
     assert attribute(backup, "state") == "plain"
     assert live_rows(ukdb) == {}
     assert (mnt.remount() / samples.conv).read_bytes() == samples.conv.code
+
+
+def test_args_that_nothing_uses_any_more_are_freed(mnt):
+    def churn(numbers):
+        for n in numbers:
+            set_attribute(path, "args", f" -DN={n} " + "x" * 60_000)
+
+    path = mnt / "gfx942/file"
+    with opened(path, os.O_WRONLY | os.O_CREAT):
+        churn(range(1500))
+    churn(range(1500, 3000))
+    path.unlink()
+    if not os.environ.get("KDBFS_SANITIZE"):  # A sanitizer keeps freed memory.
+        assert mnt.stats()["memory_bytes"] < 48 * MIB
+    known = 0
+    for n in range(0, 3000, 30):
+        kernel = Kernel("probe.s.o", f" -DN={n} " + "x" * 60_000, b"code")
+        (mnt / kernel).parent.mkdir(exist_ok=True)
+        (mnt / kernel).write_bytes(kernel.code)
+        known += attribute(mnt / kernel, "state") == "live"
+    assert known <= 10

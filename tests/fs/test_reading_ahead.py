@@ -1,13 +1,14 @@
 """Decoding ahead of a reader that walks a directory. These tests count; the benchmarks time."""
 
+import fcntl
 import os
 import random
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from miopen import connect, make_store
-from support import eventually, noise
+from support import TOP, eventually, noise, run
 
 COUNT = 300
 WINDOW = 64
@@ -90,19 +91,22 @@ def test_a_damaged_file_ahead_is_reported_by_its_own_read_alone(mount, tmp_path,
 
 
 @pytest.mark.concurrent
-@pytest.mark.parametrize("seed", range(3))
-def test_old_bytes_are_never_pushed_over_a_write(mount, many, kernels, ukdb, seed):
-    mnt = mount(many, userdb=ukdb)
+def test_old_bytes_are_never_pushed_over_a_write(mount, many, kernels, ukdb, tmp_path, environment):
+    library, gate = tmp_path / "hold_pushes.so", tmp_path / "gate"
+    run("cc", "-shared", "-fPIC", "-o", library, TOP / "tests/support/hold_pushes.c")
+    mnt = mount(many, userdb=ukdb, env={
+        "LD_PRELOAD": library, "KDBFS_GATE": gate,
+        "ASAN_OPTIONS": environment["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+    })
     listed = in_order(mnt, kernels)
-    written = [kernel.but(code=b"new %d" % n) for n, kernel in enumerate(listed)][seed + 3::4]
-
-    def walk():
-        for kernel in listed:
-            (mnt / kernel).read_bytes()
-
-    with ThreadPoolExecutor(1) as pool:
-        walking = pool.submit(walk)
-        for kernel in written:
-            (mnt / kernel).write_bytes(kernel.code)
-        walking.result()
+    written = [kernel.but(code=noise(len(kernel.code), 1000)) for kernel in listed[2:6]]
+    with ThreadPoolExecutor(len(written)) as pool, open(gate, "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        read_all(mnt, listed[:2])
+        eventually(lambda: gate.stat().st_size, 30)
+        writers = [pool.submit((mnt / kernel).write_bytes, kernel.code) for kernel in written]
+        # Only the writer of a file that is being pushed is still waiting after this.
+        wait(writers, 2)
+    assert [writer.result() for writer in writers] == [len(k.code) for k in written]
+    eventually(lambda: mnt.stats()["pushes"] == gate.stat().st_size, 30)
     read_all(mnt, written)

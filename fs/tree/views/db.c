@@ -22,7 +22,7 @@
 #define SYSDB_OFFSET (UINT64_C(1) << 56)
 
 struct image_node {
-    struct node node;
+    struct computed_node computed;
     struct image *image; /* NULL while it is being made, then fixed */
     int64_t made_at;     /* on the steady clock */
     uint64_t generation; /* of its arch, before it was made */
@@ -46,6 +46,7 @@ static struct node *make_image(struct tree *tree, struct arch *arch, struct erro
     node->state = NODE_SUPERSEDED;
     node->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
     made->generation = arch->generation;
+    made->computed.readers = access_of_arch(tree, arch);
     lock_release(tree->lock);
     struct image *image = image_new(tree->catalog, arch, err);
     lock_take(tree->lock);
@@ -72,8 +73,9 @@ static bool find_image(struct tree *tree, const char *name, struct found *found,
         const struct image_node *shown = (struct image_node *)known;
         const struct image_node *newest = newest_image(arch);
         bool being_made = newest && !newest->image;
-        if (known && (being_made || shown->generation == arch->generation ||
-                      clock_steady() - shown->made_at <= SNAPSHOT_LIFE))
+        if (known &&
+            (being_made || (shown->generation == arch->generation && !shown->computed.outdated) ||
+             clock_steady() - shown->made_at <= SNAPSHOT_LIFE))
             return found_node(tree, node_ref(known), found);
         if (!being_made)
             return found_node(tree, make_image(tree, arch, err), found);

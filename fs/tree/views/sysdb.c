@@ -7,7 +7,7 @@
 #include "source/sysdb.h"
 
 struct sysdb_node {
-    struct node node;
+    struct computed_node computed;
     struct stamp stamp; /* fixed, like the path */
     char *path;
 };
@@ -27,6 +27,9 @@ bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct
     AUTO_FREE char *path = sysdb_resolve(catalog_sysdb(tree->catalog), name, &stamp, err);
     if (!path)
         return err->code == ENOENT;
+    struct audience readers = AUDIENCE_NOBODY;
+    if (tree->config.shared)
+        audience_of_file(path, &stamp, &readers);
     GUARD(tree->lock);
     struct entry *root = catalog_root(tree->catalog);
     found->node = node_ref(find_node(root, &stamp));
@@ -37,9 +40,10 @@ bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct
         struct sysdb_node *made = (struct sysdb_node *)found->node;
         made->stamp = stamp;
         made->path = STEAL(path);
-        made->node.meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
-        made->node.meta.mtime = made->node.meta.atime = stamp.mtime;
+        found->node->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
+        found->node->meta.mtime = found->node->meta.atime = stamp.mtime;
     }
+    ((struct computed_node *)found->node)->readers = readers;
     return found_node(tree, found->node, found);
 }
 

@@ -31,7 +31,7 @@ static bool walk_to(struct client *client, const char *path, struct walk *walk, 
     for (char *rest = walk->path; rest;) {
         if (!walk->last.node)
             return refuse(err, ENOENT);
-        walk->name = (struct name){walk->last.node, strsep(&rest, "/"), ++thread};
+        walk->name = (struct name){walk->last.node, strsep(&rest, "/"), ++thread, 0};
         if (!tree_lookup(walk->tree, &walk->name, &walk->last, err))
             return false;
         if (walk->last.node)

@@ -16,7 +16,7 @@ override BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/$(SANITIZE_DIR)
 SANITIZE_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
 
-MODULES := fuse3 sqlite3 libzstd zlib libmd libelf jansson msgpack
+MODULES := fuse3 sqlite3 libzstd zlib libmd jansson msgpack
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wwrite-strings
 # -iquote keeps base/md5.h and its like from hiding a library's header.

@@ -67,7 +67,7 @@ static bool check_entries(const struct bundle *bundle, struct error *err)
         struct bundle_entry entry;
         if (!read_entry(bundle->bytes, &table, &entry))
             return fail_cut(err);
-        /* Entries that share their bytes would make a look at each of them quadratic. */
+        /* Entries that share their bytes would make checking all of them quadratic. */
         if (entry.bytes.size > room)
             return fail_because(err, CAUSE_DAMAGED, EIO, "the offload bundle's entries overlap");
         room -= entry.bytes.size;

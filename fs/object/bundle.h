@@ -1,8 +1,8 @@
 /* Clang's offload bundles, plain and compressed. A bundle borrows the bytes it was opened on. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/cursor.h"
-#include "object/object.h"
 
 struct bundle {
     struct buffer decoded; /* empty for a plain bundle */

@@ -1,173 +1,184 @@
 #include "object/elf_file.h"
 
-#include "base/cursor.h"
-#include "object/gpu.h"
-#include "object/magic.h"
-
-#include <elf.h>
-
-struct table {
-    uint64_t offset;
-    uint64_t entry_size;
-    uint64_t count;
-};
-
-struct header {
-    struct span file;
-    size_t word; /* bytes in an address or an offset */
-    bool big_endian;
-    uint64_t machine;
-    uint32_t flags;
-    struct table segments, sections;
-    uint64_t names; /* the section that holds the sections' names */
-};
-
-struct section {
-    uint64_t type, offset, size, link, info;
-};
-
-static struct cursor read_from(const struct header *header, uint64_t offset)
+struct cursor elf_cursor(const struct elf_file *elf, struct span bytes)
 {
-    struct cursor cursor = cursor_at(header->file, offset);
-    cursor.big_endian = header->big_endian;
+    return (struct cursor){bytes, .big_endian = elf->big_endian};
+}
+
+static struct cursor read_entry(const struct elf_file *elf, const struct elf_table *table,
+                                uint64_t index)
+{
+    struct cursor cursor = elf_cursor(elf, elf->bytes);
+    cursor.overrun = index >= table->count;
+    cursor_skip(&cursor, table->offset);
+    cursor_skip(&cursor, index * table->entry_size);
     return cursor;
 }
 
-/* OBJECT_ELF here means only that a whole header was read, for any machine. */
-static enum object_shape read_header(struct span file, struct header *header)
+static struct elf_part with_bytes(const struct elf_file *elf, struct elf_part part)
 {
-    if (!magic_begins(file, ELFMAG))
+    if (part.size == 0)
+        part.bytes = span_of("");
+    else if (!cursor_slice(elf->bytes, part.offset, part.size, &part.bytes))
+        part.bytes = (struct span){NULL, 0};
+    return part;
+}
+
+struct elf_part elf_section(const struct elf_file *elf, uint64_t index)
+{
+    struct cursor cursor = read_entry(elf, &elf->sections, index);
+    struct elf_part section = {.name = cursor_number(&cursor, 4)};
+    section.type = cursor_number(&cursor, 4);
+    cursor_skip(&cursor, 2 * elf->word); /* flags, address */
+    section.offset = cursor_number(&cursor, elf->word);
+    section.size = cursor_number(&cursor, elf->word);
+    section.link = cursor_number(&cursor, 4);
+    section.info = cursor_number(&cursor, 4);
+    return section.type == SHT_NOBITS || section.type == SHT_NULL ? section
+                                                                  : with_bytes(elf, section);
+}
+
+/* In both classes the offset is the second word, and the size in the file the fifth. */
+struct elf_part elf_segment(const struct elf_file *elf, uint64_t index)
+{
+    struct cursor cursor = read_entry(elf, &elf->segments, index);
+    struct elf_part segment = {.type = cursor_number(&cursor, 4)};
+    cursor_skip(&cursor, elf->word - 4);
+    segment.offset = cursor_number(&cursor, elf->word);
+    cursor_skip(&cursor, 2 * elf->word);
+    segment.size = cursor_number(&cursor, elf->word);
+    return with_bytes(elf, segment);
+}
+
+bool elf_next_symbol(const struct elf_file *elf, struct cursor *table, struct elf_symbol *symbol)
+{
+    /* The value and the size come second in 32 bits, and last in 64. */
+    symbol->name = cursor_number(table, 4);
+    cursor_skip(table, elf->word == 4 ? 8 : 0);
+    symbol->info = cursor_number(table, 1);
+    symbol->other = cursor_number(table, 1);
+    symbol->section = cursor_number(table, 2);
+    cursor_skip(table, elf->word == 4 ? 0 : 16);
+    return !table->overrun;
+}
+
+bool elf_next_note(struct cursor *notes, const char *owner, uint32_t type, struct span *value)
+{
+    while (!notes->overrun) {
+        uint64_t name_size = cursor_number(notes, 4), size = cursor_number(notes, 4);
+        bool same_type = cursor_number(notes, 4) == type;
+        struct span name = cursor_take(notes, name_size);
+        cursor_skip(notes, -name_size % 4);
+        *value = cursor_take(notes, size);
+        cursor_skip(notes, -size % 4);
+        if (same_type && span_equal(name, (struct span){owner, strlen(owner) + 1}))
+            return !notes->overrun;
+    }
+    return false;
+}
+
+/* Numbers too large for the header are kept in section 0. */
+static void read_large_counts(struct elf_file *elf)
+{
+    uint64_t count = elf->sections.count;
+    elf->sections.count = 1;
+    struct elf_part first = elf_section(elf, 0);
+    elf->sections.count = count ? count : first.size;
+    if (elf->names == SHN_XINDEX)
+        elf->names = first.link;
+    if (elf->segments.count == PN_XNUM)
+        elf->segments.count = first.info;
+}
+
+enum object_shape elf_file_open(struct span bytes, struct elf_file *elf)
+{
+    if (!magic_begins(bytes, ELFMAG))
         return OBJECT_FOREIGN;
-    struct cursor cursor = cursor_at(file, EI_CLASS);
+    struct cursor cursor = cursor_at(bytes, EI_CLASS);
     uint64_t class = cursor_number(&cursor, 1);
     uint64_t order = cursor_number(&cursor, 1);
     if (class > ELFCLASS64 || order > ELFDATA2MSB)
         return OBJECT_FOREIGN;
     if (class == ELFCLASSNONE || order == ELFDATANONE)
         return OBJECT_CUT;
-    *header = (struct header){
-        .file = file, .word = class == ELFCLASS64 ? 8 : 4, .big_endian = order == ELFDATA2MSB};
-    cursor = read_from(header, offsetof(Elf64_Ehdr, e_machine));
-    header->machine = cursor_number(&cursor, 2);
-    cursor_skip(&cursor, 4 + header->word); /* version, entry point */
-    header->segments.offset = cursor_number(&cursor, header->word);
-    header->sections.offset = cursor_number(&cursor, header->word);
-    header->flags = (uint32_t)cursor_number(&cursor, 4);
+    *elf = (struct elf_file){
+        .bytes = bytes, .word = class == ELFCLASS64 ? 8 : 4, .big_endian = order == ELFDATA2MSB};
+    cursor = elf_cursor(elf, span_skip(bytes, offsetof(Elf64_Ehdr, e_machine)));
+    elf->machine = cursor_number(&cursor, 2);
+    cursor_skip(&cursor, 4 + elf->word); /* version, entry point */
+    elf->segments.offset = cursor_number(&cursor, elf->word);
+    elf->sections.offset = cursor_number(&cursor, elf->word);
+    elf->flags = (uint32_t)cursor_number(&cursor, 4);
     cursor_skip(&cursor, 2); /* the header's own size */
-    header->segments.entry_size = cursor_number(&cursor, 2);
-    header->segments.count = cursor_number(&cursor, 2);
-    header->sections.entry_size = cursor_number(&cursor, 2);
-    header->sections.count = cursor_number(&cursor, 2);
-    header->names = cursor_number(&cursor, 2);
+    elf->segments.entry_size = cursor_number(&cursor, 2);
+    elf->segments.count = cursor_number(&cursor, 2);
+    elf->sections.entry_size = cursor_number(&cursor, 2);
+    elf->sections.count = cursor_number(&cursor, 2);
+    elf->names = cursor_number(&cursor, 2);
+    if (elf->sections.offset)
+        read_large_counts(elf);
+    else
+        elf->sections.count = 0;
     return cursor.overrun ? OBJECT_CUT : OBJECT_ELF;
 }
 
-static bool has_range(const struct header *header, uint64_t offset, uint64_t size)
+static bool has_table(const struct elf_file *elf, const struct elf_table *table, size_t entry_size)
 {
-    struct span range;
-    return size == 0 || cursor_slice(header->file, offset, size, &range);
+    struct span bytes;
+    return table->count && table->entry_size >= entry_size &&
+           table->count <= elf->bytes.size / table->entry_size &&
+           cursor_slice(elf->bytes, table->offset, table->count * table->entry_size, &bytes);
 }
 
-/* Also bounds the count by the file's size, and with it every loop over the table. */
-static bool has_table(const struct header *header, const struct table *table, size_t entry_size)
+bool elf_has_section_table(const struct elf_file *elf)
 {
-    return table->entry_size >= entry_size &&
-           table->count <= header->file.size / table->entry_size &&
-           has_range(header, table->offset, table->count * table->entry_size);
+    return has_table(elf, &elf->sections, elf->word == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr));
 }
 
-static struct section read_section(const struct header *header, uint64_t index)
+static bool has_sections(const struct elf_file *elf)
 {
-    struct cursor cursor =
-        read_from(header, header->sections.offset + index * header->sections.entry_size);
-    struct section section;
-    cursor_skip(&cursor, 4); /* name */
-    section.type = cursor_number(&cursor, 4);
-    cursor_skip(&cursor, 2 * header->word); /* flags, address */
-    section.offset = cursor_number(&cursor, header->word);
-    section.size = cursor_number(&cursor, header->word);
-    section.link = cursor_number(&cursor, 4);
-    section.info = cursor_number(&cursor, 4);
-    return section;
-}
-
-/* Numbers too large for the header are kept in section 0. */
-static void read_large_counts(struct header *header)
-{
-    struct section first = read_section(header, 0);
-    if (header->sections.count == 0)
-        header->sections.count = first.size;
-    if (header->names == SHN_XINDEX)
-        header->names = first.link;
-    if (header->segments.count == PN_XNUM)
-        header->segments.count = first.info;
-}
-
-/* A linker may write the table first, and then the names are among the last bytes it fills in. */
-static bool has_names(const struct header *header)
-{
-    if (header->names == SHN_UNDEF || header->names >= header->sections.count)
-        return true;
-    struct section section = read_section(header, header->names);
-    struct span names;
-    return cursor_slice(header->file, section.offset, section.size, &names) &&
-           !magic_is_blank(names);
-}
-
-static bool has_sections(const struct header *header)
-{
-    const struct table *table = &header->sections;
-    size_t entry_size = header->word == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
-    if (table->count == 0 || !has_table(header, table, entry_size))
+    if (!elf_has_section_table(elf))
         return false;
-    for (uint64_t i = 1; i < table->count; i++) {
-        struct section section = read_section(header, i);
-        bool takes_room = section.type != SHT_NOBITS && section.type != SHT_NULL;
-        if (takes_room && !has_range(header, section.offset, section.size))
+    uint64_t count = elf->sections.count;
+    for (uint64_t i = 1; i < count; i++) {
+        struct elf_part section = elf_section(elf, i);
+        if (section.type != SHT_NOBITS && section.type != SHT_NULL && !section.bytes.data)
             return false;
     }
     /* No section's bytes start at 0, where the header is: such an entry is still to be written. */
-    struct section last = read_section(header, table->count - 1);
-    bool unwritten = last.type == SHT_NULL || (last.type != SHT_NOBITS && last.offset == 0);
-    return (table->count == 1 || !unwritten) && has_names(header);
+    struct elf_part last = elf_section(elf, count - 1);
+    if (count > 1 && (last.type == SHT_NULL || (last.type != SHT_NOBITS && last.offset == 0)))
+        return false;
+    /* A linker may write the table first, and then the names are among the last bytes it fills in.
+     */
+    return elf->names == SHN_UNDEF || elf->names >= count ||
+           !magic_is_blank(elf_section(elf, elf->names).bytes);
 }
 
-static bool has_segments(const struct header *header)
+static bool has_segments(const struct elf_file *elf)
 {
-    const struct table *table = &header->segments;
-    if (!has_table(header, table, header->word == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)))
-        return false;
-    for (uint64_t i = 0; i < table->count; i++) {
-        /* In both classes the offset is the second word, and the size in the file the fifth. */
-        struct cursor cursor = read_from(header, table->offset + i * table->entry_size);
-        cursor_skip(&cursor, header->word);
-        uint64_t offset = cursor_number(&cursor, header->word);
-        cursor_skip(&cursor, 2 * header->word);
-        if (!has_range(header, offset, cursor_number(&cursor, header->word)))
-            return false;
-    }
-    return true;
+    bool whole =
+        has_table(elf, &elf->segments, elf->word == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr));
+    for (uint64_t i = 0; whole && i < elf->segments.count; i++)
+        whole = elf_segment(elf, i).bytes.data;
+    return whole;
 }
 
 enum object_shape elf_file_shape(struct span bytes)
 {
-    struct header header;
-    enum object_shape shape = read_header(bytes, &header);
+    struct elf_file elf;
+    enum object_shape shape = elf_file_open(bytes, &elf);
     if (shape != OBJECT_ELF)
         return shape;
-    if (header.sections.offset) {
-        read_large_counts(&header);
-        if (!has_sections(&header))
-            return OBJECT_CUT;
-    }
-    if (header.segments.count ? !has_segments(&header) : !header.sections.offset)
+    if ((elf.sections.offset && !has_sections(&elf)) ||
+        (elf.segments.count ? !has_segments(&elf) : !elf.sections.offset))
         return OBJECT_CUT;
-    return header.machine == EM_AMDGPU ? OBJECT_ELF : OBJECT_FOREIGN;
+    return elf.machine == EM_AMDGPU ? OBJECT_ELF : OBJECT_FOREIGN;
 }
 
 struct gpu_name elf_file_gpu(struct span bytes)
 {
-    struct header header;
-    bool amdgpu = read_header(bytes, &header) == OBJECT_ELF && header.machine == EM_AMDGPU;
-    return amdgpu ? gpu_of_flags(header.flags) : (struct gpu_name){0};
+    struct elf_file elf;
+    bool amdgpu = elf_file_open(bytes, &elf) == OBJECT_ELF && elf.machine == EM_AMDGPU;
+    return amdgpu ? gpu_of_flags(elf.flags) : (struct gpu_name){0};
 }

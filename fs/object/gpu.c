@@ -1,5 +1,7 @@
 #include "object/gpu.h"
 
+#include "base/cleanup.h"
+
 #include <stdio.h>
 
 /* The part of e_flags that AMD's ABI calls EF_AMDGPU_MACH. */

@@ -1,9 +1,13 @@
 /* AMD's processors: their numbers in ELF files, and which code each of them runs. No state. */
 #pragma once
 
-#include "object/object.h"
+#include "base/span.h"
 
 #include <stdint.h>
+
+struct gpu_name {
+    char text[32]; /* "gfx942"; empty if unknown */
+};
 
 /* From worst to best. */
 enum gpu_fit {

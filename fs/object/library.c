@@ -2,26 +2,21 @@
 
 #include "base/cleanup.h"
 #include "base/digest.h"
+#include "object/elf_file.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 /* The URI by which only an embedded build opens the databases inside it, from ROCm 4.0 on. */
-#define EMBEDDED_MARK "file:ignoredFilename?ptr="
+#define EMBEDDED_URI "file:ignoredFilename?ptr="
 
 /* Every signature's mangled name starts so. */
 #define LOAD_SYMBOL "_ZN6miopen10LoadBinary"
 #define SAVE_SYMBOL "_ZN6miopen10SaveBinary"
-
-struct section {
-    Elf *elf;
-    GElf_Shdr header;
-    Elf_Data *data;
-};
 
 void library_free(struct library *library)
 {
@@ -32,7 +27,7 @@ void library_free(struct library *library)
     *library = (struct library){0};
 }
 
-static char **field_for(struct library *library, int64_t tag)
+static char **field_for(struct library *library, uint64_t tag)
 {
     if (tag == DT_SONAME)
         return &library->soname;
@@ -41,16 +36,15 @@ static char **field_for(struct library *library, int64_t tag)
     return tag == DT_RUNPATH ? &library->runpath : NULL;
 }
 
-static bool read_links(const struct section *section, struct library *library, struct error *err)
+static bool read_links(const struct elf_file *elf, struct cursor table, struct span strings,
+                       struct library *library, struct error *err)
 {
-    GElf_Dyn item;
-    for (int i = 0; i < INT_MAX && gelf_getdyn(section->data, i, &item) && item.d_tag != DT_NULL;
-         i++) {
-        char **field = field_for(library, item.d_tag);
-        const char *text = field || item.d_tag == DT_NEEDED
-                               ? elf_strptr(section->elf, section->header.sh_link, item.d_un.d_val)
-                               : NULL;
-        if (!text || strnlen(text, PATH_MAX) == PATH_MAX || (field && *field))
+    for (uint64_t tag; (tag = cursor_number(&table, elf->word)) != DT_NULL;) {
+        struct span rest =
+            span_head(span_skip(strings, (size_t)cursor_number(&table, elf->word)), PATH_MAX);
+        const char *text = span_split(&rest, '\0').data;
+        char **field = field_for(library, tag);
+        if (table.overrun || !rest.data || (field ? *field != NULL : tag != DT_NEEDED))
             continue;
         if (field)
             *field = strdup(text);
@@ -60,70 +54,48 @@ static bool read_links(const struct section *section, struct library *library, s
     return true;
 }
 
-static void read_build_id(const struct section *section, struct library *library)
+static void read_build_id(struct cursor notes, struct library *library)
 {
-    const unsigned char *bytes = section->data->d_buf;
-    GElf_Nhdr note;
-    size_t name, value;
-    for (size_t at = 0; (at = gelf_getnote(section->data, at, &note, &name, &value)) > 0;) {
-        if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof "GNU" ||
-            memcmp(bytes + name, "GNU", sizeof "GNU") != 0 || note.n_descsz > BUILD_ID_MAX)
+    for (struct span id; elf_next_note(&notes, "GNU", NT_GNU_BUILD_ID, &id);)
+        for (size_t i = 0; i < id.size && id.size <= BUILD_ID_MAX; i++)
+            snprintf(library->build_id + 2 * i, 3, "%02x", (unsigned char)id.data[i]);
+}
+
+static void read_symbols(const struct elf_file *elf, struct cursor table, struct span strings,
+                         struct library *library)
+{
+    for (struct elf_symbol symbol; elf_next_symbol(elf, &table, &symbol);) {
+        if (symbol.section == SHN_UNDEF || ELF64_ST_BIND(symbol.info) == STB_LOCAL ||
+            ELF64_ST_VISIBILITY(symbol.other) != STV_DEFAULT)
             continue;
-        for (size_t i = 0; i < note.n_descsz; i++)
-            snprintf(library->build_id + 2 * i, 3, "%02x", bytes[value + i]);
+        library->exports_load |= span_starts(span_skip(strings, symbol.name), LOAD_SYMBOL);
+        library->exports_save |= span_starts(span_skip(strings, symbol.name), SAVE_SYMBOL);
     }
 }
 
-static void read_symbols(const struct section *section, struct library *library)
+static bool read_section(const struct elf_file *elf, struct elf_part section,
+                         enum library_depth depth, struct library *library, struct error *err)
 {
-    GElf_Sym symbol;
-    for (int i = 0; i < INT_MAX && gelf_getsym(section->data, i, &symbol); i++) {
-        const char *name = elf_strptr(section->elf, section->header.sh_link, symbol.st_name);
-        if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_BIND(symbol.st_info) == STB_LOCAL ||
-            GELF_ST_VISIBILITY(symbol.st_other) != STV_DEFAULT)
-            continue;
-        library->exports_load |= strncmp(name, LOAD_SYMBOL, strlen(LOAD_SYMBOL)) == 0;
-        library->exports_save |= strncmp(name, SAVE_SYMBOL, strlen(SAVE_SYMBOL)) == 0;
-    }
-}
-
-/* By name, which spares reading the gigabytes of device code in other sections. */
-static bool holds_constants(const struct section *section)
-{
-    size_t names;
-    const char *name = elf_getshdrstrndx(section->elf, &names) == 0
-                           ? elf_strptr(section->elf, names, section->header.sh_name)
-                           : NULL;
-    return name && span_starts(span_of(name), ".rodata");
-}
-
-static bool read_section(Elf *elf, Elf_Scn *place, enum library_depth depth,
-                         struct library *library, struct error *err)
-{
-    struct section section = {.elf = elf};
-    if (!gelf_getshdr(place, &section.header))
-        return true;
-    uint32_t type = section.header.sh_type;
-    bool wanted = type == SHT_DYNAMIC || type == SHT_NOTE ||
-                  (depth == LIBRARY_MIOPEN && (type == SHT_DYNSYM || holds_constants(&section)));
-    section.data = wanted ? elf_getdata(place, NULL) : NULL;
-    if (!section.data || !section.data->d_buf)
-        return true;
-    if (type == SHT_DYNAMIC)
-        return read_links(&section, library, err);
-    if (type == SHT_NOTE)
-        read_build_id(&section, library);
-    else if (type == SHT_DYNSYM)
-        read_symbols(&section, library);
-    else if (memmem(section.data->d_buf, section.data->d_size, EMBEDDED_MARK,
-                    strlen(EMBEDDED_MARK)))
-        library->embedded = true;
+    struct cursor cursor = elf_cursor(elf, section.bytes);
+    struct span strings = elf_section(elf, section.link).bytes;
+    struct span name = span_skip(elf_section(elf, elf->names).bytes, section.name);
+    if (section.type == SHT_DYNAMIC)
+        return read_links(elf, cursor, strings, library, err);
+    if (section.type == SHT_NOTE)
+        read_build_id(cursor, library);
+    else if (depth == LIBRARY_MIOPEN && section.type == SHT_DYNSYM)
+        read_symbols(elf, cursor, strings, library);
+    /* By name, which spares reading the gigabytes of device code in other sections. */
+    else if (depth == LIBRARY_MIOPEN && section.bytes.size && span_starts(name, ".rodata"))
+        library->embedded |= memmem(section.bytes.data, section.bytes.size, EMBEDDED_URI,
+                                    strlen(EMBEDDED_URI)) != NULL;
     return true;
 }
 
-static void end_elf(Elf *const *elf)
+static void unmap(const struct span *file)
 {
-    elf_end(*elf);
+    if (file->size)
+        munmap((void *)file->data, file->size);
 }
 
 bool library_read(const char *path, enum library_depth depth, struct library *library,
@@ -133,20 +105,20 @@ bool library_read(const char *path, enum library_depth depth, struct library *li
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return fail_errno(err, "%s", path);
-    elf_version(EV_CURRENT);
-    AUTO(end_elf) Elf *elf = S_ISREG(status.st_mode) ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : NULL;
-    if (!elf || elf_kind(elf) != ELF_K_ELF)
+    size_t size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    const char *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
+    if (data == MAP_FAILED)
+        return fail_errno(err, "%s", path);
+    AUTO(unmap) struct span file = {data, size};
+    struct elf_file elf;
+    if (elf_file_open(file, &elf) != OBJECT_ELF)
         return fail_at(err, ENOEXEC, path, "not a program or a shared library");
-    if (!elf_nextscn(elf, NULL))
+    if (!elf_has_section_table(&elf) || elf.sections.count < 2)
         return fail_at(err, ENOEXEC, path, "it is cut off, or has no section table");
-    for (Elf_Scn *place = NULL; (place = elf_nextscn(elf, place));) {
-        if (!read_section(elf, place, depth, library, err))
+    for (uint64_t i = 1; i < elf.sections.count; i++)
+        if (!read_section(&elf, elf_section(&elf, i), depth, library, err))
             return false;
-    }
-    if (depth == LIBRARY_MIOPEN && !library->build_id[0]) {
-        struct span file = {0};
-        file.data = elf_rawfile(elf, &file.size);
+    if (depth == LIBRARY_MIOPEN && !library->build_id[0])
         snprintf(library->digest, sizeof library->digest, "%016" PRIx64, digest_of(file, 0));
-    }
     return true;
 }

@@ -3,6 +3,13 @@
 
 #include "base/span.h"
 
+enum object_shape {
+    OBJECT_CUT, /* empty, or the start of an ELF file or a bundle whose rest is missing */
+    OBJECT_ELF, /* for AMDGPU */
+    OBJECT_BUNDLE,
+    OBJECT_FOREIGN, /* anything else, a whole ELF file for another machine too */
+};
+
 /* Nothing but zeros, as in the part of a mapped file that is still to be written. */
 static inline bool magic_is_blank(struct span bytes)
 {

@@ -2,8 +2,6 @@
 
 #include "object/bundle.h"
 #include "object/elf_file.h"
-#include "object/gpu.h"
-#include "object/magic.h"
 
 /* The code knows best; the id serves for bitcode, and for processors newer than our table. */
 static struct gpu_name entry_gpu(const struct bundle_entry *entry)

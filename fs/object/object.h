@@ -5,22 +5,13 @@
 #pragma once
 
 #include "base/buffer.h"
-
-enum object_shape {
-    OBJECT_CUT, /* empty, or the start of an ELF file or a bundle whose rest is missing */
-    OBJECT_ELF, /* for AMDGPU */
-    OBJECT_BUNDLE,
-    OBJECT_FOREIGN, /* anything else, a whole ELF file for another machine too */
-};
+#include "object/gpu.h"
+#include "object/magic.h"
 
 enum object_shape object_shape(struct span bytes);
 
 /* By its magic number alone, which costs nothing. */
 bool object_is_bundle(struct span bytes);
-
-struct gpu_name {
-    char text[32]; /* "gfx942"; empty if unknown */
-};
 
 /* The processor that an ELF file is built for, or the first one in a bundle. */
 struct gpu_name object_gpu(struct span bytes);

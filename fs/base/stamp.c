@@ -2,9 +2,15 @@
 
 #include "base/clock.h"
 
-#include <linux/limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+
+struct sidecar sidecar_of(const char *database, const char *suffix)
+{
+    struct sidecar sidecar;
+    snprintf(sidecar.path, sizeof sidecar.path, "%s%s", database, suffix);
+    return sidecar;
+}
 
 struct stamp stamp_of(const struct stat *status)
 {
@@ -26,9 +32,7 @@ bool stamp_take(const char *path, struct stamp *stamp)
     if (stat(path, &status) != 0)
         return false;
     *stamp = stamp_of(&status);
-    char wal[PATH_MAX + sizeof "-wal"];
-    snprintf(wal, sizeof wal, "%s-wal", path);
-    if (lstat(wal, &status) == 0) {
+    if (lstat(sidecar_of(path, "-wal").path, &status) == 0) {
         stamp->wal_inode = status.st_ino;
         stamp->wal_size = status.st_size;
         stamp->wal_mtime = clock_from_timespec(status.st_mtim);

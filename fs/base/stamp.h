@@ -1,6 +1,7 @@
 /* What stat(2) says about a database file and its write-ahead log: enough to see a change. */
 #pragma once
 
+#include <linux/limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -17,6 +18,13 @@ struct stamp {
     off_t wal_size;
     int64_t wal_mtime;
 };
+
+struct sidecar {
+    char path[PATH_MAX + 32];
+};
+
+/* The path of a file beside a database, with a suffix such as "-wal". */
+struct sidecar sidecar_of(const char *database, const char *suffix);
 
 /* Of the file alone. */
 struct stamp stamp_of(const struct stat *status);

@@ -1,145 +1,184 @@
-#include "store/internal.h"
+#include "store/store.h"
 
-#include "base/owner.h"
-#include "base/path.h"
+#include "base/lock.h"
+#include "store/descriptor.h"
+#include "store/formats/formats.h"
 
 #include <fcntl.h>
-#include <linux/limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
-static bool has_sidecar(const char *path, const char *suffix)
+static bool read_head(struct store *store, struct file_head *head, struct error *err)
 {
-    char sidecar[PATH_MAX + sizeof "-shm"];
-    snprintf(sidecar, sizeof sidecar, "%s%s", path, suffix);
-    return access(sidecar, F_OK) == 0;
-}
-
-static bool check_writable(const char *path, struct error *err)
-{
-    AUTO_FREE char *directory = allocated(path_directory(path), err);
-    if (!directory)
-        return false;
-    AS_OWNER_OF(path);
-    if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0 &&
-        faccessat(AT_FDCWD, directory, W_OK, AT_EACCESS) == 0)
-        return true;
-    error_set_errno(err, NULL, "cannot write to it or to its directory");
-    error_remedy(err, "change their owner or mode, or choose another place with -o userdb=DIR");
-    err->cause = CAUSE_UNREADABLE;
+    struct stamp *file = &store->opened;
+    bool found = stamp_take(store->path, file) || fail_errno(err, "cannot read it");
+    if (found && !S_ISREG(file->mode))
+        return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
+                            "not a regular file" REMEDY "give a store");
+    if (found && descriptor_read_head(store->path, file, head, err))
+        return (file->size && head->size) ||
+               fail_because(err, CAUSE_EMPTY, EINVAL,
+                            "an empty file" REMEDY "copy or download it again");
+    if (err->code == EACCES)
+        error_remedy(err, "ask its owner for permission, or use a copy that you can read");
+    if (err->code != ESTALE && err->code != ENOMEM)
+        err->cause = CAUSE_UNREADABLE;
     return false;
 }
 
-static bool check_file(struct store *store, struct error *err)
+/* Tells a store from what users mistake for one. */
+static bool fail_unknown_format(struct span head, struct error *err)
 {
-    struct stat status;
-    if (stat(store->path, &status) != 0 || !stamp_take(store->path, &store->opened) ||
-        faccessat(AT_FDCWD, store->path, R_OK, AT_EACCESS) != 0) {
-        error_set_errno(err, NULL, "cannot read it");
-        if (err->code == EACCES)
-            error_remedy(err, "ask its owner for permission, or use a copy that you can read");
-        err->cause = CAUSE_UNREADABLE;
-        return false;
-    }
-    if (!S_ISREG(status.st_mode))
+    if (span_starts(head, "\xef\xbb\xbf"))
+        head = span_skip(head, 3);
+    if (span_starts(head, "version https://git-lfs"))
+        return fail_because(err, CAUSE_LFS_POINTER, EINVAL,
+                            "a Git LFS pointer, not the store itself" REMEDY
+                            "run `git lfs pull` in its repository");
+    if (memmem(head.data, head.size, "outs:", 5) && memmem(head.data, head.size, "md5:", 4))
+        return fail_because(err, CAUSE_DVC_POINTER, EINVAL,
+                            "a DVC pointer, not the store itself" REMEDY
+                            "run `dvc pull` in its repository");
+    enum codec codec = codec_detect(head);
+    if (codec == CODEC_RAW)
         return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
-                            "not a regular file" REMEDY "give a store");
-    if (store->opened.size == 0)
-        return fail_because(err, CAUSE_EMPTY, EINVAL,
-                            "an empty file" REMEDY "copy or download it again");
-    return store->access != STORE_WRITABLE || check_writable(store->path, err);
+                            "not an SQLite database" REMEDY
+                            "give a kernel store, such as a .kdb or .ukdb file");
+    error_set(err, EINVAL, NULL, "compressed with %s" REMEDY "unpack it first", codec_name(codec));
+    err->cause = CAUSE_COMPRESSED;
+    err->detail = codec_name(codec);
+    return false;
 }
 
-static bool recognise(struct connection *connection, struct error *err)
+static void close_format(struct store *store)
 {
-    struct store *store = connection->store;
-    if (!recognise_header(connection, err) || !connection_start(connection, err))
-        return false;
-    if (!store->format)
-        store->format = recognise_format(connection, err);
-    return store->format && store->format->open(connection, err);
+    if (store->state)
+        store->format->close(store);
+    free(STEAL(store->state));
 }
 
-/* Rows may outlast the first page, and carve.c knows MIOpen's by their shape. */
-static bool assume_miopen(struct store *store, const struct error *err)
+static bool open_format(struct store *store, const struct format *format, struct span head,
+                        struct error *err)
 {
-    store->shapeless = store->salvage && store->format != &pack_format && !store->opened.wal_size &&
-                       (err->cause == CAUSE_NOT_SQLITE || err->cause == CAUSE_DAMAGED);
-    if (store->shapeless)
-        store->format = &miopen_format;
-    return store->shapeless;
-}
-
-static bool connect_first(struct store *store, struct error *err)
-{
-    pool_enter(store);
-    store->own = connection_new(store, err);
-    if (!store->own || !(recognise(store->own, err) || assume_miopen(store, err)))
-        return false;
-    if (!store_is_shared(store)) {
-        pool_add(STEAL(store->own));
+    if (!format->check && store->access == STORE_WRITABLE)
+        return fail_because(err, CAUSE_NO_TABLE, EINVAL, "%s, which cannot be a user database",
+                            format->traits.description);
+    if (!format->check)
+        store->access = STORE_FROZEN;
+    store->format = format;
+    store->state = allocated(calloc(1, format->state_size), err);
+    if (store->state && format->open(store, head, err))
         return true;
-    }
-    if (!follow_start(store, err))
+    close_format(store);
+    return false;
+}
+
+static bool recognise(struct store *store, const struct format *const *formats, struct error *err)
+{
+    struct file_head start = {0};
+    if (!read_head(store, &start, err))
         return false;
-    /* Its callers hold locks of their own, so they wait in their own way. */
-    sqlite3_busy_timeout(store->own->db, 0);
+    struct span head = {start.bytes, start.size};
+    const struct format *carver = NULL;
+    bool probed = false;
+    for (const struct format *format; (format = *formats); formats++) {
+        carver = format->carves ? format : carver;
+        if (!format->probe(head))
+            continue;
+        if (open_format(store, format, head, err))
+            return true;
+        if (err->code != ENOEXEC)
+            return false;
+        err->code = EINVAL;
+        probed = true;
+    }
+    return !probed && (fail_unknown_format(head, err) ||
+                       (store->salvage && carver && err->cause == CAUSE_NOT_SQLITE &&
+                        open_format(store, carver, head, err)));
+}
+
+static bool is_unchanged(const struct store *store)
+{
+    struct stamp now;
+    return stamp_take(store->path, &now) && stamp_equal(&now, &store->opened);
+}
+
+/* Whether it found out that what looks like damage is a write in progress, and said so in `err`. */
+static bool blame_writer(const struct store *store, struct error *err)
+{
+    struct file_head head = {.asks_for_lock = true};
+    struct error ignored;
+    /* In this order, so that a writer who finishes meanwhile is still seen. */
+    if (descriptor_read_head(store->path, &store->opened, &head, &ignored) && head.write_locked)
+        error_set(err, EBUSY, NULL, "another program holds its lock");
+    else if (!is_unchanged(store))
+        error_set(err, ESTALE, NULL, "it changed while it was being read" REMEDY "try again");
+    else
+        return false;
     return true;
 }
 
-static struct store *open_as(const char *path, enum store_access access, bool salvage,
-                             struct error *err)
+static struct store *open_as(const struct format *const *formats, const char *path,
+                             enum store_access access, bool salvage, struct error *err)
 {
+    lock_check_io();
     AUTO(cleanup_store) struct store *store = allocated(calloc(1, sizeof *store), err);
     if (!store)
         return NULL;
-    store->access = access;
-    store->salvage = salvage;
-    store->dictionary_lock = (struct lock)LOCK_INITIALIZER(RANK_DICTIONARY);
-    store->path = allocated(strdup(path), err);
-    return store->path && check_file(store, err) && connect_first(store, err) ? STEAL(store) : NULL;
-}
-
-struct store *store_open(const char *path, enum store_access access, struct error *err)
-{
-    struct store *store = NULL;
-    /* Sharing would make the -wal and -shm files if no program had them open, and leave them. */
-    if (access == STORE_WRITABLE ||
-        (access == STORE_SHARED && has_sidecar(path, "-wal") && has_sidecar(path, "-shm")))
-        store = open_as(path, access, false, err);
-    if (!store && access != STORE_WRITABLE)
-        store = open_as(path, STORE_FROZEN, false, err);
-    if (store)
-        return store;
-    if (err->cause == CAUSE_DAMAGED)
+    *store = (struct store){allocated(strdup(path), err), access, .salvage = salvage};
+    if (store->path && recognise(store, formats, err))
+        return STEAL(store);
+    /* A snapshot needs no lock and no rights to the WAL's index, but would see unfinished commits.
+     */
+    if (store->path && store->access == STORE_SHARED && err->cause != CAUSE_EMPTY &&
+        err->code != EINTR) {
+        store->access = STORE_FROZEN;
+        if (recognise(store, formats, err))
+            return STEAL(store);
+    }
+    if (err->cause == CAUSE_DAMAGED || err->cause == CAUSE_TRUNCATED)
+        blame_writer(store, err);
+    if (err->cause == CAUSE_DAMAGED && !salvage)
         error_remedy(err, "restore it from a copy");
     error_at(err, path);
     return NULL;
 }
 
+struct store *store_open_among(const struct format *const *formats, const char *path,
+                               enum store_access access, struct error *err)
+{
+    return open_as(formats, path, access, false, err);
+}
+
+struct store *store_open(const char *path, enum store_access access, struct error *err)
+{
+    return open_as(store_formats, path, access, false, err);
+}
+
 struct store *store_salvage(const char *path, struct error *err)
 {
-    struct store *store = open_as(path, STORE_FROZEN, true, err);
-    if (!store)
-        error_at(err, path);
-    return store;
+    return open_as(store_formats, path, STORE_FROZEN, true, err);
 }
 
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    pool_drain(store);
-    if (store->format && store->format->close)
-        store->format->close(store);
+    close_format(store);
     free(store->path);
     free(store);
 }
 
 void store_retire(struct store *store)
 {
-    if (store_is_shared(store))
-        pool_drain(store);
+    if (is_shared(store))
+        store->format->retire(store);
+}
+
+enum store_change store_check(struct store *store)
+{
+    lock_check_io();
+    if (is_shared(store))
+        return store->format->check(store);
+    return is_unchanged(store) ? STORE_SAME : STORE_REPLACED;
 }
 
 const char *store_path(const struct store *store)
@@ -169,65 +208,51 @@ const struct stamp *store_stamp(const struct store *store)
 
 bool store_is_shared(const struct store *store)
 {
-    return store->access != STORE_FROZEN;
+    return is_shared(store);
 }
 
-/* A snapshot reads without locks, so what looks like damage may be a write in progress. */
+/* Completes the error of a failed read. A snapshot takes no locks, so it can meet a writer. */
 static bool explain(const struct store *store, struct error *err)
 {
-    if (!store_is_shared(store) && (err->code == EIO || err->code == ESTALE)) {
-        if (!snapshot_is_current(store))
-            error_set(err, ESTALE, NULL, "it changed while it was being read" REMEDY "try again");
-        else if (err->code == ESTALE)
-            error_set(err, EIO, NULL, "damaged database (its index and its table disagree)");
-    }
-    /* A connection made during an `rm -rf` can get an empty log where its index has frames. */
-    if (store_is_shared(store) && err->code == EIO && err->cause == CAUSE_UNREADABLE)
-        err->code = ESTALE;
+    if (!is_shared(store) && (err->code == EIO || err->code == ESTALE) &&
+        !blame_writer(store, err) && err->code == ESTALE)
+        error_set(err, EIO, NULL, "damaged database (its index and its table disagree)");
     if (error_has_reason(err))
         error_at(err, store->path);
     return false;
 }
 
-/* Lent to the visitor's own reads, so that they see the same snapshot as the scan. */
-static _Thread_local struct connection *scanning;
-
 bool store_scan(struct store *store, store_visitor *visit, void *context, struct error *err)
 {
-    AUTO(pool_return) struct connection *connection = pool_take(store, err);
-    struct connection *outer = scanning;
-    scanning = connection;
-    bool scanned = connection && store->format->scan(connection, visit, context, err);
-    scanning = outer;
-    return scanned || explain(store, err);
+    lock_check_io();
+    return store->format->scan(store, visit, context, err) || explain(store, err);
 }
 
 size_t store_estimate(struct store *store)
 {
-    struct error ignored;
-    AUTO(pool_return) struct connection *connection = pool_take(store, &ignored);
-    int64_t last_id;
-    /* Ids can be anything, so believe only what the file has room for. */
-    return connection && sql_number(connection, store->format->last_id_sql, &last_id, &ignored) &&
-                   last_id > 0 && last_id < store->opened.size / 256
-               ? (size_t)last_id
-               : 0;
+    return store->format->estimate ? store->format->estimate(store) : 0;
+}
+
+bool store_check_integrity(struct store *store, damage_visitor *visit, void *context,
+                           struct error *err)
+{
+    return !store->format->check_integrity ||
+           store->format->check_integrity(store, visit, context, err);
 }
 
 static bool was_written_in_place(const struct store *store)
 {
     struct stamp now;
-    return !store_is_shared(store) && stamp_take(store->path, &now) &&
+    return !is_shared(store) && stamp_take(store->path, &now) &&
            stamp_same_file(&now, &store->opened) && !stamp_equal(&now, &store->opened);
 }
 
 static bool read_row(struct store *store, const struct store_key *key, bool with_bytes,
                      struct blob *blob, struct error *err)
 {
-    bool lent = scanning && scanning->store == store;
-    AUTO(pool_return) struct connection *taken = lent ? NULL : pool_take(store, err);
-    struct connection *connection = lent ? scanning : taken;
-    if (!connection || !store->format->read(connection, key, with_bytes, blob, err))
+    lock_check_io();
+    *blob = (struct blob){0};
+    if (!store->format->read(store, key, with_bytes, blob, err))
         return explain(store, err);
     /* With no md5 to tell, bytes that were read during someone's write would pass for whole. */
     if (!blob->info.hashed && was_written_in_place(store))
@@ -242,7 +267,7 @@ static bool read_row(struct store *store, const struct store_key *key, bool with
 bool store_measure(struct store *store, const struct store_key *key, struct object_info *info,
                    struct error *err)
 {
-    struct blob blob = {0};
+    struct blob blob;
     bool found = read_row(store, key, false, &blob, err);
     *info = blob.info;
     return found;
@@ -251,7 +276,6 @@ bool store_measure(struct store *store, const struct store_key *key, struct obje
 bool store_fetch(struct store *store, const struct store_key *key, struct blob *blob,
                  struct error *err)
 {
-    *blob = (struct blob){0};
     return read_row(store, key, true, blob, err);
 }
 

@@ -6,6 +6,8 @@ import functools
 import os
 import random
 import re
+import shutil
+import sqlite3
 import struct
 from pathlib import Path
 
@@ -13,8 +15,8 @@ import pytest
 import zstandard
 
 from damage import PAGE, make_loose_store, make_paged_store, spoil_page, update
-from miopen import Kernel, connect, insert, live_rows, load, make_store, md5
-from support import MIB, fails_with, list_files, noise, read_files, tree_of
+from miopen import Kernel, connect, insert, live_rows, load, make_store, md5, save
+from support import MIB, fails_with, list_files, noise, read_files, run, tree_of
 
 STRESS = os.environ.get("KDBFS_STRESS") == "1"
 
@@ -157,6 +159,15 @@ def try_to_write(path, code):
     return True
 
 
+def miopen_can_save(path, kernel):
+    copy = Path(shutil.copy(path, path.parent.with_name("copy")))
+    try:
+        save(copy, kernel)
+    except sqlite3.DatabaseError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize("kind", ["leaf", "internal", "overflow"])
 @pytest.mark.parametrize("tree", ["kern_db", "idx_kern_db"])
 @pytest.mark.parametrize("owner, read_only, padding", [
@@ -173,6 +184,10 @@ def test_a_bad_page_costs_only_the_rows_under_it(mount, store, ukdb, samples, ow
     assert len(under) < len(kernels) * 0.7
     spared = tree_of(samples.system + [k for n, k in enumerate(kernels) if n not in under])
     before = path.read_bytes()
+    # A user database takes writes unless keys were lost, or MIOpen's write would fail as well.
+    keys_lost = tree == "kern_db" and kind != "overflow"
+    writable = not read_only and (owner == "system" or
+                                  not keys_lost and miopen_can_save(path, samples.conv))
 
     def check():
         assert {name: code for name, code in survey(mnt).items() if code is not None} == spared
@@ -181,7 +196,7 @@ def test_a_bad_page_costs_only_the_rows_under_it(mount, store, ukdb, samples, ow
     check()
     assert mnt.log_lines(path) or not under
     written = not read_only and try_to_write(mnt / samples.conv, samples.tuned)
-    assert written or read_only or owner == "user"
+    assert written == writable
     if written:
         spared[samples.conv.path] = samples.tuned
         mnt.remount()
@@ -219,6 +234,42 @@ def test_a_ruined_user_database_is_kept_and_the_system_kernels_stay(mount, store
     mnt.stop()
     assert load(samples.conv, ukdb) == samples.tuned
     assert ukdb.with_name("saved").read_bytes() == ruined
+
+
+def with_an_unknown_collation(ukdb):
+    with connect(ukdb) as db:
+        db.execute("PRAGMA writable_schema=ON")
+        db.execute("UPDATE sqlite_master SET sql = replace(sql, 'kern_db(kernel_name',"
+                   " 'kern_db(kernel_name COLLATE theirs')")
+    return []
+
+
+def of_a_later_sqlite(ukdb):
+    with open(ukdb, "r+b") as file:
+        file.seek(44)  # The schema format number.
+        file.write(struct.pack(">I", 5))
+    return []
+
+
+def on_a_failing_disk(ukdb):
+    """The headers can be read, and the pages after them cannot."""
+    return ["strace", "-fqq", "-o", os.devnull, "-P", ukdb, "-e", "trace=pread64",
+            "-e", "inject=pread64:error=EIO:when=4+"]
+
+
+@pytest.mark.parametrize("trouble", [
+    of_a_later_sqlite, on_a_failing_disk, with_an_unknown_collation,
+])
+def test_trouble_that_is_not_damage_costs_no_database(kdbfs, environment, store, ukdb, samples,
+                                                      trouble):
+    wrapper = trouble(make_store(ukdb, samples.many(3)))
+    before = ukdb.read_bytes()
+    environment["ASAN_OPTIONS"] += ":detect_leaks=0"  # It cannot work under strace.
+    result = run(*wrapper, kdbfs.with_name("kdb"), "run", "--no-fuse", "--tag", "t", "--source",
+                 store, "--userdb", ukdb.parent, "true", env=environment)
+    assert "damaged" not in result.stderr
+    assert ukdb.read_bytes() == before
+    assert not list(ukdb.parent.glob(f"{ukdb.name}.*"))
 
 
 @pytest.mark.stress

@@ -26,11 +26,11 @@ def holding(content):
     return lambda path, _: path.write_bytes(content)
 
 
-def first_half(path, sound):
-    path.write_bytes(sound[:len(sound) // 8192 * 4096])
+def first_half(path, intact):
+    path.write_bytes(intact[:len(intact) // 8192 * 4096])
 
 
-# How to make each kind from a sound store's bytes, and what its message must mention.
+# How to make each kind from an intact store's bytes, and what its message must mention.
 KINDS = {
     "tuning": (with_tables("config", "perf_db"), "tuning"),
     "lfs": (holding(LFS_POINTER.encode()), "git lfs"),

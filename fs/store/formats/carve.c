@@ -1,8 +1,4 @@
-/*
- * For salvage: finds kern_db rows in a file's leaf pages, without SQLite, which can reach a row
- * only through the header, the schema and every page above it. The md5 tells whether it is sound.
- */
-#include "store/internal.h"
+#include "store/formats/carve.h"
 
 #include "base/bounds.h"
 
@@ -14,7 +10,7 @@
 #define OFFSET_BITS 40
 #define ROWID_MAX ((UINT64_C(1) << 22) - 1)
 
-struct pages {
+struct page_file {
     sqlite3_file *file;
     uint64_t file_size;
     size_t size;
@@ -58,7 +54,7 @@ static uint64_t take_varint(struct span *rest)
 }
 
 /* Replaces the buffer's bytes. What is past the file's end reads as zeros. */
-static bool read_page(const struct pages *pages, uint64_t number, struct buffer *page)
+static bool read_page(const struct page_file *pages, uint64_t number, struct buffer *page)
 {
     buffer_resize(page, 0);
     char *data = buffer_reserve(page, pages->size);
@@ -71,10 +67,10 @@ static bool read_page(const struct pages *pages, uint64_t number, struct buffer 
 }
 
 /* Without a header, the pages are taken to have SQLite's default size, as MIOpen's do. */
-static struct pages pages_of(struct connection *connection)
+static struct page_file pages_of(struct connection *connection)
 {
-    struct pages pages = {.file_size = (uint64_t)connection->store->opened.size, .size = 4096};
-    sqlite3_file_control(connection->db, "main", SQLITE_FCNTL_FILE_POINTER, &pages.file);
+    struct page_file pages = {sql_file(connection, SQLITE_FCNTL_FILE_POINTER),
+                              (uint64_t)connection->store->opened.size, .size = 4096};
     char bytes[100] = {0};
     struct span header = {bytes, sizeof bytes};
     pages.file->pMethods->xRead(pages.file, bytes, sizeof bytes, 0);
@@ -109,7 +105,8 @@ static bool parse_record(struct cell *cell)
 }
 
 /* Reads the part of the cell that is in its own page. */
-static bool open_cell(const struct pages *pages, struct span page, size_t offset, struct cell *cell)
+static bool open_cell(const struct page_file *pages, struct span page, size_t offset,
+                      struct cell *cell)
 {
     struct span rest = span_skip(page, offset);
     cell->size = take_varint(&rest);
@@ -127,7 +124,7 @@ static bool open_cell(const struct pages *pages, struct span page, size_t offset
     return parse_record(cell);
 }
 
-static bool read_cell_to(const struct pages *pages, struct cell *cell, size_t end)
+static bool read_cell_to(const struct page_file *pages, struct cell *cell, size_t end)
 {
     AUTO_BUFFER struct buffer page = {0};
     while (cell->payload.size < end && !cell->payload.failed &&
@@ -145,7 +142,7 @@ static struct span column(const struct cell *cell, size_t start, size_t end)
 }
 
 /* Free pages still hold rows that were deleted or replaced. */
-static void mark_free_pages(const struct pages *pages, bool *is_free, uint64_t count)
+static void mark_free_pages(const struct page_file *pages, bool *is_free, uint64_t count)
 {
     AUTO_BUFFER struct buffer page = {0};
     uint64_t trunk = pages->free_list;
@@ -161,10 +158,9 @@ static void mark_free_pages(const struct pages *pages, bool *is_free, uint64_t c
 }
 
 struct carving {
-    struct pages pages;
+    struct page_file pages;
     uint64_t budget; /* rows that share their pages could otherwise take any time to read */
-    store_visitor *visit;
-    void *context;
+    const struct scan *scan;
 };
 
 static bool carve_page(struct carving *carving, uint64_t number, struct span page,
@@ -185,17 +181,16 @@ static bool carve_page(struct carving *carving, uint64_t number, struct span pag
             .args = column(&cell, cell.args, cell.blob),
         };
         if (!buffer_ok(&cell.payload, err) ||
-            (found && !carving->visit(carving->context, &key, NULL, err)))
+            (found && !carving->scan->visit(carving->scan->context, &key, NULL, err)))
             return false;
     }
     return true;
 }
 
-bool carve_scan(struct connection *connection, store_visitor *visit, void *context,
-                struct error *err)
+bool carve_scan(const struct scan *scan, struct error *err)
 {
-    struct pages pages = pages_of(connection);
-    struct carving carving = {pages, 2 * pages.file_size, visit, context};
+    struct page_file pages = pages_of(scan->connection);
+    struct carving carving = {pages, 2 * pages.file_size, scan};
     uint64_t count = (pages.file_size + pages.size - 1) / pages.size;
     AUTO_FREE bool *is_free = allocated(calloc((size_t)count + 1, sizeof *is_free), err);
     if (!is_free)
@@ -212,7 +207,7 @@ bool carve_scan(struct connection *connection, store_visitor *visit, void *conte
 bool carve_read(struct connection *connection, int64_t id, bool with_bytes, struct blob *blob,
                 struct error *err)
 {
-    struct pages pages = pages_of(connection);
+    struct page_file pages = pages_of(connection);
     uint64_t offset = (uint64_t)id & ((UINT64_C(1) << OFFSET_BITS) - 1);
     AUTO_BUFFER struct buffer page = {0};
     AUTO(cell_free) struct cell cell = {0};

@@ -1,10 +1,15 @@
 /* Reads MIOpen's `kern_db` table, in each schema that it has had. */
-#include "store/internal.h"
-
 #include "base/bounds.h"
 #include "base/log.h"
+#include "store/formats/carve.h"
+#include "store/sqlite/database.h"
 
 #include <ctype.h>
+
+struct miopen_store {
+    struct database database;
+    bool warned_of_keys; /* belongs to whoever scans */
+};
 
 enum column {
     NAME,
@@ -27,65 +32,36 @@ static const char *const row_sql[2][2] = {
      ROW_SQL("kernel_hash, uncompressed_size, kernel_blob")},
 };
 
-static bool miopen_open(struct connection *connection, struct error *err)
+/* Finds the key's row with a query by id that starts with the name and the args. */
+static sqlite3_stmt *find_row(struct connection *connection, const char *sql,
+                              const struct store_key *key, struct error *err)
 {
-    static const char *const names[] = {"kernel_name", "kernel_args", "kernel_blob", "kernel_hash",
-                                        "uncompressed_size"};
-    bool found[COUNT_OF(names)] = {0};
-    if (!recognise_columns(connection, names, found, COUNT_OF(names), err))
-        return false;
-    connection->store->has_hashes = found[3] || found[4];
-    for (size_t i = 0; i < (connection->store->has_hashes ? COUNT_OF(names) : 3); i++)
-        if (!found[i])
-            return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                                "its kern_db table has no %s column" REMEDY
-                                "give a store that MIOpen made",
-                                names[i]);
-    return true;
+    AUTO(sql_reset) sqlite3_stmt *row = sql_find(connection, sql, key->id, err);
+    struct span name, args;
+    return row && sql_bytes(row, NAME, &name, err) && sql_bytes(row, ARGS, &args, err) &&
+                   ((span_equal(name, key->name) && span_equal(args, key->args)) ||
+                    refuse(err, ESTALE))
+               ? STEAL(row)
+               : NULL;
 }
-
-/* Steps to the key's row, in a query by id that starts with the name and the args. */
-static bool find_row(struct connection *connection, sqlite3_stmt *statement,
-                     const struct store_key *key, struct error *err)
-{
-    sqlite3_bind_int64(statement, 1, key->id);
-    struct span name;
-    struct span args;
-    return sql_step_to_row(connection, statement, err) && sql_bytes(statement, NAME, &name, err) &&
-           sql_bytes(statement, ARGS, &args, err) &&
-           ((span_equal(name, key->name) && span_equal(args, key->args)) || refuse(err, ESTALE));
-}
-
-struct scan {
-    struct connection *connection;
-    int64_t inline_max; /* a longer key spills out of its index page */
-    bool by_index;
-    store_visitor *visit;
-    void *context;
-    size_t keyless;
-};
 
 /* SQLite cannot tell damage at the end of an overflow chain, so the table has to agree. */
 static bool confirm_key(struct connection *connection, const struct store_key *key,
                         struct error *err)
 {
-    AUTO(sql_reset)
-    sqlite3_stmt *statement = sql_prepare(
-        connection, "SELECT kernel_name, kernel_args FROM kern_db WHERE rowid = ?1", err);
-    if (statement && find_row(connection, statement, key, err))
-        return true;
-    return err->code == ESTALE &&
-           fail_because(err, CAUSE_DAMAGED, EIO,
-                        "damaged database (its index and its table disagree)");
+    static const char sql[] = "SELECT kernel_name, kernel_args FROM kern_db WHERE rowid = ?1";
+    AUTO(sql_reset) sqlite3_stmt *row = find_row(connection, sql, key, err);
+    return row || (err->code == ESTALE && err->cause != CAUSE_UNREADABLE &&
+                   fail_because(err, CAUSE_DAMAGED, EIO,
+                                "damaged database (its index and its table disagree)"));
 }
 
-static bool read_key(sqlite3_stmt *statement, void *context, struct error *err)
+static bool read_key(sqlite3_stmt *statement, struct scan *scan, struct error *err)
 {
-    struct scan *scan = context;
     struct store_key key = {.id = sqlite3_column_int64(statement, 0)};
     if (!sql_bytes(statement, 1, &key.name, err) || !sql_bytes(statement, 2, &key.args, err))
         return false;
-    if (scan->by_index && (int64_t)(key.name.size + key.args.size) > scan->inline_max &&
+    if (key.name.size + key.args.size > scan->inline_max &&
         !confirm_key(scan->connection, &key, err))
         return false;
     if (key.name.data && key.args.data && key.name.size <= KEY_MAX && key.args.size <= KEY_MAX)
@@ -106,37 +82,37 @@ static bool has_long_keys(struct connection *connection, int64_t inline_max)
            length > inline_max;
 }
 
-static bool scan_by_sql(struct connection *connection, store_visitor *visit, void *context,
-                        struct error *err)
+static bool scan_by_sql(struct scan *scan, struct error *err)
 {
 #define KEYS_SQL "SELECT rowid, kernel_name, kernel_args FROM kern_db"
     int64_t page_size;
-    if (!sql_number(connection, "PRAGMA page_size", &page_size, err))
+    if (!sql_number(scan->connection, "PRAGMA page_size", &page_size, err))
         return false;
-    struct scan scan = {connection, page_size / 4 - 48, .visit = visit, .context = context};
-    scan.by_index = !has_long_keys(connection, scan.inline_max);
+    int64_t inline_max = page_size / 4 - 48;
+    bool by_index = !has_long_keys(scan->connection, inline_max);
+    scan->inline_max = by_index ? (size_t)inline_max : SIZE_MAX;
     /* The unique index covers this query, so SQLite leaves the table and its blobs alone. */
-    bool scanned = scan_rows(connection, scan.by_index ? KEYS_SQL : NULL,
-                             KEYS_SQL " WHERE rowid >= ?1 ORDER BY rowid", read_key, &scan, err);
-    if (scan.keyless && !connection->store->warned_of_keys)
+    bool scanned = scan_rows(scan, by_index ? KEYS_SQL : NULL,
+                             KEYS_SQL " WHERE rowid >= ?1 ORDER BY rowid", read_key, err);
+    struct miopen_store *state = scan->connection->store->state;
+    if (scan->keyless && !state->warned_of_keys)
         log_warning("%s: left out %zu rows whose name or args is not text of at most %zu MiB",
-                    connection->store->path, scan.keyless, KEY_MAX / MIB);
-    connection->store->warned_of_keys |= scan.keyless > 0;
+                    scan->connection->store->path, scan->keyless, KEY_MAX / MIB);
+    state->warned_of_keys |= scan->keyless > 0;
     return scanned;
 }
 
-static bool miopen_scan(struct connection *connection, store_visitor *visit, void *context,
-                        struct error *err)
+static bool miopen_scan(struct scan *scan, struct error *err)
 {
-    const struct store *store = connection->store;
-    if (store->shapeless)
-        return carve_scan(connection, visit, context, err);
-    if (scan_by_sql(connection, visit, context, err))
+    const struct store *store = scan->connection->store;
+    if (database_of(store)->pool.schemaless)
+        return carve_scan(scan, err);
+    if (scan_by_sql(scan, err))
         return true;
-    /* With a log, the file's own pages may be out of date. */
+    /* With a WAL, the file's own pages may be out of date. */
     if (store->salvage && err->cause == CAUSE_DAMAGED && !store->opened.wal_size) {
         struct error damage = *err;
-        if (carve_scan(connection, visit, context, err))
+        if (carve_scan(scan, err))
             *err = damage;
     }
     return false;
@@ -198,20 +174,56 @@ static bool miopen_read(struct connection *connection, const struct store_key *k
 {
     if (connection->store->salvage && key->id >= STORE_CARVED_ID)
         return carve_read(connection, key->id, with_bytes, blob, err);
-    bool has_hashes = connection->store->has_hashes;
+    bool has_hashes = database_of(connection->store)->current_schema;
     AUTO(sql_reset)
-    sqlite3_stmt *statement = sql_prepare(connection, row_sql[has_hashes][with_bytes], err);
-    return statement && find_row(connection, statement, key, err) &&
-           read_size(statement, blob, err) && (!has_hashes || read_hash(statement, blob, err)) &&
-           (!with_bytes || read_bytes(statement, blob, err));
+    sqlite3_stmt *row = find_row(connection, row_sql[has_hashes][with_bytes], key, err);
+    return row && read_size(row, blob, err) && (!has_hashes || read_hash(row, blob, err)) &&
+           (!with_bytes || read_bytes(row, blob, err));
+}
+
+static bool check_columns(struct connection *connection, struct error *err)
+{
+    static const char *const names[] = {"kernel_name", "kernel_args", "kernel_blob", "kernel_hash",
+                                        "uncompressed_size"};
+    bool found[COUNT_OF(names)] = {0};
+    if (!database_find_columns(connection, names, found, COUNT_OF(names), err))
+        return false;
+    bool has_hashes = database_of(connection->store)->current_schema = found[3] || found[4];
+    for (size_t i = 0; i < (has_hashes ? COUNT_OF(names) : 3); i++)
+        if (!found[i])
+            return fail_because(err, CAUSE_NO_TABLE, EINVAL,
+                                "its kern_db table has no %s column" REMEDY
+                                "give a store that MIOpen made",
+                                names[i]);
+    return true;
+}
+
+static bool miopen_open(struct store *store, struct span head, struct error *err)
+{
+    static const struct key_table table = {"kern_db", "SELECT max(rowid) FROM kern_db", miopen_scan,
+                                           miopen_read};
+    bool has_header = database_probe(head);
+    if (has_header ? !database_check_size(store, head, err) : store->opened.wal_size > 0)
+        return false;
+    struct connection *connection = database_connect(store, &table, err);
+    if (!connection)
+        return false;
+    if (!has_header || !check_columns(connection, err)) {
+        /* Rows may outlast the first page, and carve.c knows them by their shape. */
+        if (!store->salvage || store->opened.wal_size || (has_header && err->code != EIO))
+            return false;
+        database_of(store)->pool.schemaless = true;
+    }
+    return database_start(store, err);
 }
 
 const struct format miopen_format = {
     .id = STORE_MIOPEN,
-    .table = "kern_db",
     .traits = {"MIOpen's kernel store", .one_arch = true, .loadable = true, .portable_blobs = true},
-    .last_id_sql = "SELECT max(rowid) FROM kern_db",
+    .state_size = sizeof(struct miopen_store),
+    .carves = true,
+    .probe = database_probe,
     .open = miopen_open,
-    .scan = miopen_scan,
-    .read = miopen_read,
+    .close = database_close,
+    DATABASE_OPERATIONS,
 };

@@ -1,12 +1,10 @@
 #include "store/formats/miopen_writer.h"
 
-#include "store/formats/schema.h"
-#include "store/internal.h"
-
-#include <fcntl.h>
+#include "store/schema.h"
+#include "store/sqlite/database.h"
+#include "store/sqlite/journal.h"
 
 #define PAGE_SIZE_BYTES 4096
-#define WRITE_VERSION_OFFSET 18 /* in SQLite's header: 1 with a journal, 2 with WAL */
 
 struct miopen_writer {
     struct newfile *file;
@@ -66,10 +64,6 @@ void miopen_writer_close(struct miopen_writer *writer)
 
 bool store_is_plain(const struct store *store)
 {
-    /* A live store has locks, which closing a descriptor would drop. */
-    if (store->access != STORE_FROZEN || store->format != &miopen_format || !store->has_hashes)
-        return false;
-    AUTO_CLOSE int fd = open(store->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    char version = 0;
-    return fd >= 0 && pread(fd, &version, 1, WRITE_VERSION_OFFSET) == 1 && version == 1;
+    return !is_shared(store) && store->format->traits.loadable &&
+           database_of(store)->current_schema && !journal_is_wal(store->path);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "store/sqlite/newfile.h"
-#include "store/store.h"
+#include "store/types.h"
 
 struct miopen_writer;
 

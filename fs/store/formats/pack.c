@@ -1,10 +1,18 @@
 /* Reads a pack, whose format docs/packs.md describes. */
-#include "store/formats/schema.h"
-#include "store/internal.h"
-
 #include "base/bounds.h"
+#include "base/lock.h"
+#include "store/schema.h"
+#include "store/sqlite/connection.h"
+#include "store/sqlite/database.h"
 
 #include <zstd.h>
+
+struct pack_store {
+    struct database database;
+    struct lock lock;
+    ZSTD_DDict *dictionary; /* or NULL; fixed once it is loaded */
+    bool dictionary_loaded;
+};
 
 /* A query for a row starts with these. */
 enum column {
@@ -17,23 +25,7 @@ enum column {
     ARGS
 };
 
-#define FACTS_SQL "SELECT keys.id, size, md5"
-
-/* With the format's tables to the letter, no query runs the file's own SQL or lacks a key. */
-static bool pack_open(struct connection *connection, struct error *err)
-{
-    static const char sql[] =
-        "SELECT count(DISTINCT sql) FROM sqlite_master WHERE type = 'table' AND sql IN "
-        "('" PACK_KEYS_SQL "', '" PACK_ARGS_SQL "', '" PACK_OBJECTS_SQL "', '" PACK_DICTIONARY_SQL
-        "')";
-    if (connection->store->access == STORE_WRITABLE)
-        return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                            "a pack, which cannot be a user database" REMEDY "rename it to .kdbz");
-    int64_t tables;
-    return sql_number(connection, sql, &tables, err) &&
-           (tables == 4 ||
-            fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (its tables are not a pack's)"));
-}
+#define INFO_SQL "SELECT keys.id, size, md5"
 
 static bool read_info(sqlite3_stmt *statement, struct object_info *info, struct error *err)
 {
@@ -52,15 +44,8 @@ static bool read_info(sqlite3_stmt *statement, struct object_info *info, struct 
     return true;
 }
 
-struct scan {
-    store_visitor *visit;
-    void *context;
-    size_t keyless;
-};
-
-static bool read_key(sqlite3_stmt *statement, void *context, struct error *err)
+static bool read_key(sqlite3_stmt *statement, struct scan *scan, struct error *err)
 {
-    struct scan *scan = context;
     struct store_key key = {.id = sqlite3_column_int64(statement, ID)};
     if (!sql_bytes(statement, ARCH, &key.arch, err) ||
         !sql_bytes(statement, NAME, &key.name, err) || !sql_bytes(statement, ARGS, &key.args, err))
@@ -70,27 +55,25 @@ static bool read_key(sqlite3_stmt *statement, void *context, struct error *err)
         scan->keyless++;
         return true;
     }
-    /* Doubtful info are left for store_measure, which says what is wrong with them. */
+    /* A doubtful size or md5 is left for store_measure, which says what is wrong with it. */
     struct object_info info;
-    bool sound = read_info(statement, &info, err) && info.size > 0;
-    return scan->visit(scan->context, &key, sound ? &info : NULL, err);
+    bool valid = read_info(statement, &info, err) && info.size > 0;
+    return scan->visit(scan->context, &key, valid ? &info : NULL, err);
 }
 
-static bool pack_scan(struct connection *connection, store_visitor *visit, void *context,
-                      struct error *err)
+static bool pack_scan(struct scan *scan, struct error *err)
 {
-    struct scan scan = {.visit = visit, .context = context};
-    return scan_rows(connection, NULL,
-                     FACTS_SQL ", arch, name, text FROM keys LEFT JOIN args ON args.id = keys.args"
-                               " WHERE keys.id >= ?1 ORDER BY keys.id",
-                     read_key, &scan, err) &&
-           (!scan.keyless ||
+    return scan_rows(scan, NULL,
+                     INFO_SQL ", arch, name, text FROM keys LEFT JOIN args ON args.id = keys.args"
+                              " WHERE keys.id >= ?1 ORDER BY keys.id",
+                     read_key, err) &&
+           (!scan->keyless ||
             fail_because(err, CAUSE_DAMAGED, EIO,
                          "damaged pack (%zu of its keys lack an arch, a name or args)",
-                         scan.keyless));
+                         scan->keyless));
 }
 
-static bool make_dictionary(struct store *store, sqlite3_stmt *statement, struct error *err)
+static bool make_dictionary(struct pack_store *store, sqlite3_stmt *statement, struct error *err)
 {
     int64_t size = sqlite3_column_int64(statement, 0);
     if (size <= 0 || size > (int64_t)PACK_DICTIONARY_MAX)
@@ -101,15 +84,17 @@ static bool make_dictionary(struct store *store, sqlite3_stmt *statement, struct
     if (!sql_bytes(statement, 1, &frame, err) ||
         !codec_decode(CODEC_ZSTD, frame, (size_t)size, &bytes, err))
         return false;
+    errno = 0;
     store->dictionary = ZSTD_createDDict(bytes.data, bytes.size);
-    return store->dictionary || fail(err, EIO, "zstd cannot load it");
+    return store->dictionary ||
+           (errno == ENOMEM ? fail_memory(err) : fail(err, EIO, "zstd cannot load it"));
 }
 
 /* With the first blob, so that a pack which is only listed costs nothing and decoding no I/O. */
 static bool load_dictionary(struct connection *connection, struct error *err)
 {
-    struct store *store = connection->store;
-    GUARD(&store->dictionary_lock);
+    struct pack_store *store = connection->store->state;
+    GUARD(&store->lock);
     if (store->dictionary_loaded)
         return true;
     AUTO(sql_finalize)
@@ -119,7 +104,7 @@ static bool load_dictionary(struct connection *connection, struct error *err)
         return false;
     store->dictionary_loaded = sql_step_to_row(connection, statement, err)
                                    ? make_dictionary(store, statement, err)
-                                   : err->code == ESTALE;
+                                   : sqlite3_errcode(connection->db) == SQLITE_DONE;
     if (!store->dictionary_loaded)
         error_prefix(err, "the pack's dictionary");
     return store->dictionary_loaded;
@@ -142,38 +127,79 @@ static bool pack_read(struct connection *connection, const struct store_key *key
                       struct blob *blob, struct error *err)
 {
     static const char *const sql[] = {
-        FACTS_SQL " FROM keys WHERE id = ?1",
-        FACTS_SQL ", frame FROM keys LEFT JOIN objects ON objects.id = object WHERE keys.id = ?1",
+        INFO_SQL " FROM keys WHERE id = ?1",
+        INFO_SQL ", frame FROM keys LEFT JOIN objects ON objects.id = object WHERE keys.id = ?1",
     };
-    AUTO(sql_reset) sqlite3_stmt *statement = sql_prepare(connection, sql[with_bytes], err);
-    if (!statement)
-        return false;
-    sqlite3_bind_int64(statement, 1, key->id);
-    return sql_step_to_row(connection, statement, err) && read_info(statement, &blob->info, err) &&
-           (!with_bytes || (load_dictionary(connection, err) && read_frame(statement, blob, err)));
+    AUTO(sql_reset) sqlite3_stmt *row = sql_find(connection, sql[with_bytes], key->id, err);
+    return row && read_info(row, &blob->info, err) &&
+           (!with_bytes || (load_dictionary(connection, err) && read_frame(row, blob, err)));
 }
 
 /* The blob came from pack_read, after which the dictionary is fixed. */
 static bool pack_decode(const struct store *store, const struct blob *blob, struct buffer *object,
                         struct error *err)
 {
-    return codec_decode_with(store->dictionary, blob->codec, buffer_span(&blob->bytes),
+    const struct pack_store *pack = store->state;
+    return codec_decode_with(pack->dictionary, blob->codec, buffer_span(&blob->bytes),
                              blob->info.size, object, err);
+}
+
+static bool pack_probe(struct span head)
+{
+    return database_probe(head) && database_header_word(head, 68) == PACK_APPLICATION_ID;
+}
+
+/* Before any SQL runs: a later version may have other tables, or need a later SQLite. */
+static bool check_version(struct span head, struct error *err)
+{
+    uint32_t version = database_header_word(head, 60);
+    if (version > PACK_VERSION)
+        return fail_because(
+            err, CAUSE_NEWER_FORMAT, EINVAL,
+            "a pack of format version %u, and this release reads up to version %d" REMEDY
+            "upgrade kdbfs, or have a newer `kdb merge` turn it into a .kdb",
+            version, PACK_VERSION);
+    return version > 0 ||
+           fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (it has no format version)");
+}
+
+static bool pack_open(struct store *store, struct span head, struct error *err)
+{
+    static const struct key_table table = {"keys", "SELECT max(id) FROM keys", pack_scan,
+                                           pack_read};
+    /* With the format's tables to the letter, no query runs the file's own SQL or lacks a key. */
+    static const char sql[] =
+        "SELECT count(DISTINCT sql) FROM sqlite_master WHERE type = 'table' AND sql IN "
+        "('" PACK_KEYS_SQL "', '" PACK_ARGS_SQL "', '" PACK_OBJECTS_SQL "', '" PACK_DICTIONARY_SQL
+        "')";
+    ((struct pack_store *)store->state)->lock = (struct lock)LOCK_INITIALIZER(RANK_DICTIONARY);
+    if (!database_check_size(store, head, err) || !check_version(head, err))
+        return false;
+    struct connection *connection = database_connect(store, &table, err);
+    if (connection && store->access == STORE_WRITABLE)
+        return fail_because(err, CAUSE_NO_TABLE, EINVAL,
+                            "a pack, which cannot be a user database" REMEDY "rename it to .kdbz");
+    int64_t tables;
+    return connection && connection_start(connection, err) &&
+           sql_number(connection, sql, &tables, err) &&
+           (tables == 4 ||
+            fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (its tables are not a pack's)")) &&
+           database_start(store, err);
 }
 
 static void pack_close(struct store *store)
 {
-    ZSTD_freeDDict(store->dictionary);
+    database_close(store);
+    ZSTD_freeDDict(((struct pack_store *)store->state)->dictionary);
 }
 
 const struct format pack_format = {
     .id = STORE_PACK,
-    .table = "keys",
     .traits = {"a kdbfs pack", .immutable = true},
-    .last_id_sql = "SELECT max(id) FROM keys",
+    .state_size = sizeof(struct pack_store),
+    .probe = pack_probe,
     .open = pack_open,
-    .scan = pack_scan,
-    .read = pack_read,
-    .decode = pack_decode,
     .close = pack_close,
+    .decode = pack_decode,
+    DATABASE_OPERATIONS,
 };

@@ -7,9 +7,8 @@
 #include "base/parallel.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "store/formats/pack_dictionary.h"
-#include "store/formats/schema.h"
-#include "store/internal.h"
+#include "store/schema.h"
+#include "store/sqlite/sql.h"
 
 /* Up to here, small pages and zstd's best level are worth their time. */
 #define SMALL_PACK (32 * MIB)

@@ -4,23 +4,11 @@
  */
 #pragma once
 
+#include "store/formats/pack_dictionary.h"
 #include "store/sqlite/newfile.h"
-#include "store/store.h"
-
-#define PACK_LEVEL_MAX 19
+#include "store/types.h"
 
 struct pack_writer;
-
-/* Objects that stand for the whole pack, to train its dictionary on. Zeroed is empty. */
-struct pack_sample {
-    struct buffer bytes; /* one after another */
-    struct buffer sizes; /* a size_t for each */
-    struct buffer seen;  /* a struct md5 for each */
-};
-
-/* Returns whether the sample wants more. A lack of memory shows in pack_writer_begin. */
-bool pack_sample_add(struct pack_sample *sample, struct span object, struct md5 md5);
-void pack_sample_free(struct pack_sample *sample);
 
 struct pack_options {
     const struct pack_sample *sample;

@@ -2,9 +2,8 @@
  * Reads rocFFT's `cache_v1` table. Its key has four parts; all but the name are spelled out as the
  * row's args. The objects are raw, and have no checksum.
  */
-#include "store/internal.h"
-
 #include "base/bounds.h"
+#include "store/sqlite/database.h"
 
 #define KEY_COLUMNS "rowid, kernel_name, arch, hip_version, hex(generator_sum)"
 #define KEYS_SQL "SELECT " KEY_COLUMNS " FROM cache_v1"
@@ -21,22 +20,6 @@ enum column {
     CODE_SIZE,
     CODE
 };
-
-static bool rocfft_open(struct connection *connection, struct error *err)
-{
-    static const char *const names[] = {"kernel_name", "arch", "hip_version", "generator_sum",
-                                        "code"};
-    bool found[COUNT_OF(names)] = {0};
-    if (!recognise_columns(connection, names, found, COUNT_OF(names), err))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (!found[i])
-            return fail_because(err, CAUSE_NO_TABLE, EINVAL,
-                                "its cache_v1 table has no %s column, so it is not rocFFT's" REMEDY
-                                "give a kernel store",
-                                names[i]);
-    return true;
-}
 
 /* A part that is missing or too long leaves the key with no arch, which nothing can place. */
 static bool read_key(sqlite3_stmt *statement, struct store_key *key, struct buffer *args,
@@ -60,24 +43,16 @@ static bool read_key(sqlite3_stmt *statement, struct store_key *key, struct buff
     return buffer_ok(args, err);
 }
 
-struct scan {
-    store_visitor *visit;
-    void *context;
-};
-
-static bool visit_row(sqlite3_stmt *statement, void *context, struct error *err)
+static bool visit_row(sqlite3_stmt *statement, struct scan *scan, struct error *err)
 {
-    const struct scan *scan = context;
     AUTO_BUFFER struct buffer args = {0};
     struct store_key key;
     return read_key(statement, &key, &args, err) && scan->visit(scan->context, &key, NULL, err);
 }
 
-static bool rocfft_scan(struct connection *connection, store_visitor *visit, void *context,
-                        struct error *err)
+static bool rocfft_scan(struct scan *scan, struct error *err)
 {
-    return scan_rows(connection, KEYS_SQL, KEYS_SQL " WHERE rowid >= ?1 ORDER BY rowid", visit_row,
-                     &(struct scan){visit, context}, err);
+    return scan_rows(scan, KEYS_SQL, KEYS_SQL " WHERE rowid >= ?1 ORDER BY rowid", visit_row, err);
 }
 
 static bool read_code(sqlite3_stmt *statement, bool with_bytes, struct blob *blob,
@@ -100,27 +75,43 @@ static bool read_code(sqlite3_stmt *statement, bool with_bytes, struct blob *blo
 static bool rocfft_read(struct connection *connection, const struct store_key *key, bool with_bytes,
                         struct blob *blob, struct error *err)
 {
-    AUTO(sql_reset)
-    sqlite3_stmt *statement =
-        sql_prepare(connection, with_bytes ? ROW_SQL(", code") : ROW_SQL(""), err);
-    if (!statement)
-        return false;
-    sqlite3_bind_int64(statement, 1, key->id);
+    const char *sql = with_bytes ? ROW_SQL(", code") : ROW_SQL("");
+    AUTO(sql_reset) sqlite3_stmt *row = sql_find(connection, sql, key->id, err);
     AUTO_BUFFER struct buffer args = {0};
     struct store_key found;
-    if (!sql_step_to_row(connection, statement, err) || !read_key(statement, &found, &args, err))
+    if (!row || !read_key(row, &found, &args, err))
         return false;
     if (!span_equal(found.name, key->name) || !span_equal(found.args, key->args))
         return refuse(err, ESTALE);
-    return read_code(statement, with_bytes, blob, err);
+    return read_code(row, with_bytes, blob, err);
+}
+
+static bool rocfft_open(struct store *store, struct span head, struct error *err)
+{
+    static const struct key_table table = {"cache_v1", "SELECT max(rowid) FROM cache_v1",
+                                           rocfft_scan, rocfft_read};
+    static const char *const names[] = {"kernel_name", "arch", "hip_version", "generator_sum",
+                                        "code"};
+    bool found[COUNT_OF(names)] = {0};
+    struct connection *connection =
+        database_check_size(store, head, err) ? database_connect(store, &table, err) : NULL;
+    if (!connection || !database_find_columns(connection, names, found, COUNT_OF(names), err))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!found[i])
+            return fail_because(err, CAUSE_NO_TABLE, EINVAL,
+                                "its cache_v1 table has no %s column, so it is not rocFFT's" REMEDY
+                                "give a kernel store",
+                                names[i]);
+    return database_start(store, err);
 }
 
 const struct format rocfft_format = {
     .id = STORE_ROCFFT,
-    .table = "cache_v1",
     .traits = {"rocFFT's kernel cache", "rocFFT", .edited_in_place = true, .portable_blobs = true},
-    .last_id_sql = "SELECT max(rowid) FROM cache_v1",
+    .state_size = sizeof(struct database),
+    .probe = database_probe,
     .open = rocfft_open,
-    .scan = rocfft_scan,
-    .read = rocfft_read,
+    .close = database_close,
+    DATABASE_OPERATIONS,
 };

@@ -1,55 +1,36 @@
 /*
- * Sees what other programs did to a store's file.
- *
- * A write-ahead log belongs to a path, not to a file. If a user moves or copies another database
- * into place while we keep the log alive, SQLite would apply the old pages to it, so such a log is
- * taken out of the way.
+ * A WAL belongs to a path, not to a file. If a user moves or copies another database into place
+ * while we keep the WAL open, SQLite would apply the old pages to it, so such a WAL is set aside.
  */
-#include "store/internal.h"
+#include "store/sqlite/change.h"
 
-#include "base/owner.h"
+#include "base/directory.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "store/sqlite/connection.h"
 
-#include <linux/limits.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 /* The header and the roots of the table and its index, which almost any change touches. */
 #define SAMPLE_BYTES 16384
 
-/* Offsets of 32-bit words in the shared index of the log. */
+/* Offsets of 32-bit words in the shared index of the WAL. */
 #define SHM_REGION_BYTES 32768
 #define SHM_FRAMES 4
 #define SHM_SALT 8
 #define SHM_BACKFILLED 24
 #define SHM_ATTEMPTED 32
 
-bool snapshot_is_current(const struct store *store)
-{
-    struct stamp now;
-    return stamp_take(store->path, &now) && stamp_equal(&now, &store->opened);
-}
-
-static sqlite3_file *file_of(const struct store *store)
-{
-    sqlite3_file *file = NULL;
-    sqlite3_file_control(store->own->db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
-    return file;
-}
-
-static bool has_open_log(const struct store *store)
-{
-    /* Outside WAL mode this is the rollback journal, which is closed between transactions. */
-    sqlite3_file *log = NULL;
-    sqlite3_file_control(store->own->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    return log && log->pMethods;
-}
-
-/* Only checkpoints write to a database that has a log, and each one moves these numbers. */
+/* Only checkpoints write to a database that has a WAL, and each one moves these numbers. */
 __attribute__((no_sanitize("thread"))) static struct checkpoint
-read_checkpoint(const struct store *store)
+read_checkpoint(const struct connection *own)
 {
-    sqlite3_file *file = file_of(store);
+    sqlite3_file *file = sql_file(own, SQLITE_FCNTL_FILE_POINTER);
     volatile void *region = NULL;
-    if (store->access != STORE_WRITABLE || !has_open_log(store) ||
+    /* Outside WAL mode the journal is the rollback journal, which is closed between transactions.
+     */
+    if (own->store->access != STORE_WRITABLE || !sql_file(own, SQLITE_FCNTL_JOURNAL_POINTER) ||
         file->pMethods->xShmMap(file, 0, SHM_REGION_BYTES, 0, &region) != SQLITE_OK || !region)
         return (struct checkpoint){0};
     const volatile uint32_t *words = region;
@@ -59,25 +40,25 @@ read_checkpoint(const struct store *store)
     return checkpoint;
 }
 
-static bool take_sample(const struct store *store, off_t size, struct md5 *sample)
+static bool take_sample(const struct connection *own, off_t size, struct md5 *sample)
 {
     char bytes[SAMPLE_BYTES] = {0};
-    sqlite3_file *file = file_of(store);
+    sqlite3_file *file = sql_file(own, SQLITE_FCNTL_FILE_POINTER);
     int result = file->pMethods->xRead(file, bytes, sizeof bytes, 0);
     memcpy(bytes, &size, sizeof size); /* in place of the magic number */
     *sample = md5_of((struct span){bytes, sizeof bytes});
     return result == SQLITE_OK || result == SQLITE_IOERR_SHORT_READ;
 }
 
-/* Looks at the file. False if it is no longer there. */
-static bool observe(const struct store *store, struct sighting *now)
+/* False if the file is no longer there. */
+static bool observe(const struct tracker *tracker, struct file_state *now)
 {
-    *now = store->checked;
-    now->checkpoint = read_checkpoint(store);
-    if (!stamp_take(store->path, &now->stamp))
+    *now = tracker->checked;
+    now->checkpoint = read_checkpoint(tracker->own);
+    if (!stamp_take(tracker->own->store->path, &now->stamp))
         return false;
-    if (!now->sampled || !stamp_same_database(&now->stamp, &store->checked.stamp))
-        now->sampled = take_sample(store, now->stamp.size, &now->sample);
+    if (!now->sampled || !stamp_same_database(&now->stamp, &tracker->checked.stamp))
+        now->sampled = take_sample(tracker->own, now->stamp.size, &now->sample);
     return true;
 }
 
@@ -87,97 +68,179 @@ static bool none_ran_between(struct checkpoint first, struct checkpoint second)
            first.backfilled == second.backfilled;
 }
 
-/* Whether the file's bytes changed, and surely not by a checkpoint. In doubt, the log is kept. */
-static bool was_overwritten(const struct store *store, const struct sighting *now)
+/* Whether the file's bytes changed, and surely not by a checkpoint. In doubt, the WAL is kept. */
+static bool was_overwritten(const struct tracker *tracker, const struct file_state *now)
 {
-    const struct sighting *before = &store->checked;
+    const struct file_state *before = &tracker->checked;
     if (!before->sampled || !now->sampled || md5_equal(before->sample, now->sample))
         return false;
-    struct checkpoint after = read_checkpoint(store);
+    struct checkpoint after = read_checkpoint(tracker->own);
     if (none_ran_between(before->checkpoint, after))
         return true;
-    /* An empty log gets a new salt with its first frame. A checkpoint would be older than that. */
+    /* An empty WAL gets a new salt with its first frame. A checkpoint would be older than that. */
     return before->stamp.wal_size == 0 && now->checkpoint.frames > 0 && after.backfilled == 0 &&
            none_ran_between(now->checkpoint, after) && now->stamp.mtime > now->stamp.wal_mtime;
 }
 
-bool remove_beside(const struct store *store, const char *suffix, struct error *err)
+bool change_remove_file(const struct store *store, const char *suffix, struct error *err)
 {
-    char path[PATH_MAX + sizeof "-wal"];
-    snprintf(path, sizeof path, "%s%s", store->path, suffix);
-    AS_OWNER_OF(store->path);
-    return unlink(path) == 0 || errno == ENOENT || fail_errno_at(err, path, "cannot remove it");
+    struct sidecar file = sidecar_of(store->path, suffix);
+    return safe_unlink(file.path) == 0 || errno == ENOENT ||
+           fail_errno_at(err, file.path, "cannot remove it");
 }
 
-static enum store_change drop_log(struct store *store)
+static bool rename_to_free_name(int directory, const char *from, const char *to)
 {
-    struct error ignored; /* Nothing more can be done for a log that cannot be removed. */
-    sqlite3_db_config(store->own->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (remove_beside(store, "-wal", &ignored))
-        remove_beside(store, "-shm", &ignored);
+    if (renameat2(directory, from, directory, to, RENAME_NOREPLACE) == 0)
+        return true;
+    /* Network filesystems lack the flag. */
+    return (errno == EINVAL || errno == ENOSYS) && linkat(directory, from, directory, to, 0) == 0 &&
+           unlinkat(directory, from, 0) == 0;
+}
+
+bool change_set_wal_aside(const struct store *store, struct error *err)
+{
+    AUTO_ACTING(acting);
+    AUTO_CLOSE int directory = connection_enter_directory(store, &acting, err);
+    if (directory < 0)
+        return false;
+    struct sidecar wal = sidecar_of(store->path, "-wal"), aside = sidecar_of(wal.path, ".stale");
+    for (unsigned copy = 2;
+         !rename_to_free_name(directory, path_base(wal.path), path_base(aside.path)); copy++) {
+        if (errno != EEXIST)
+            return errno == ENOENT || fail_errno_at(err, wal.path, "cannot rename it");
+        snprintf(aside.path, sizeof aside.path, "%s-wal.stale.%u", store->path, copy);
+    }
+    struct stat status;
+    if (fstatat(directory, path_base(aside.path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        status.st_size == 0)
+        unlinkat(directory, path_base(aside.path), 0);
+    else
+        log_warning("%s: the database was replaced, so its write-ahead log is kept as %s",
+                    store->path, aside.path);
+    return true;
+}
+
+static enum store_change leave_stale_wal(const struct connection *own)
+{
+    struct error err;
+    sqlite3_db_config(own->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (!change_set_wal_aside(own->store, &err) || !change_remove_file(own->store, "-shm", &err))
+        log_warning("%s", error_message(&err).text);
     return STORE_REPLACED;
 }
 
 /* The path leads to another file, or to none. Our file gets its commits, wherever it went. */
-static enum store_change leave_moved_file(struct store *store, const struct stamp *other)
+static enum store_change leave_moved_file(const struct tracker *tracker, const struct stamp *other)
 {
-    bool log_is_ours = store->access == STORE_WRITABLE && store->checked.stamp.wal_inode &&
-                       (!other || (other->wal_inode == store->checked.stamp.wal_inode &&
-                                   other->wal_mtime <= other->ctime));
-    if (!log_is_ours)
+    const struct connection *own = tracker->own;
+    ino_t known = tracker->checked.stamp.wal_inode;
+    if (own->store->access != STORE_WRITABLE || !known ||
+        (other && (other->wal_inode != known || other->wal_mtime > other->ctime)))
         return STORE_REPLACED;
-    sqlite3_wal_checkpoint_v2(store->own->db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
-    return other ? drop_log(store) : STORE_REPLACED;
+    sqlite3_wal_checkpoint_v2(own->db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    return other ? leave_stale_wal(own) : STORE_REPLACED;
 }
 
-static bool has_same_log(const struct store *store, const struct sighting *now)
+static bool has_same_wal(const struct tracker *tracker, const struct file_state *now)
 {
-    ino_t known = store->checked.stamp.wal_inode;
+    ino_t known = tracker->checked.stamp.wal_inode;
     return !known || known == now->stamp.wal_inode;
 }
 
-bool follow_start(struct store *store, struct error *err)
+bool change_start(struct tracker *tracker, struct error *err)
 {
-    struct sighting now;
-    store->checked.stamp = store->opened;
-    if (observe(store, &now) && stamp_same_file(&now.stamp, &store->opened))
-        store->checked = now;
-    return sql_number(store->own, "PRAGMA data_version", &store->data_version, err);
+    const struct stamp *opened = &tracker->own->store->opened;
+    struct file_state now;
+    tracker->checked.stamp = *opened;
+    if (observe(tracker, &now) && stamp_same_file(&now.stamp, opened))
+        tracker->checked = now;
+    bool started = sql_number(tracker->own, "PRAGMA data_version", &tracker->data_version, err);
+    /* No busy handler from here on: callers hold a lock of their own, and retry on EBUSY. */
+    sqlite3_busy_handler(tracker->own->db, NULL, NULL);
+    return started;
 }
 
-void follow_own_write(struct store *store)
+static bool is_still_ours(const struct tracker *tracker, struct file_state *now)
 {
-    struct sighting now;
-    if (observe(store, &now) && stamp_same_file(&now.stamp, &store->opened) &&
-        has_same_log(store, &now) && !was_overwritten(store, &now))
-        store->checked = now;
+    return observe(tracker, now) && stamp_same_file(&now->stamp, &tracker->own->store->opened) &&
+           has_same_wal(tracker, now) && !was_overwritten(tracker, now);
 }
 
-enum store_change store_check(struct store *store)
+void change_own_write(struct tracker *tracker)
 {
-    if (!store_is_shared(store))
-        return snapshot_is_current(store) ? STORE_SAME : STORE_REPLACED;
-    if (!store->own)
+    struct file_state now;
+    if (is_still_ours(tracker, &now))
+        tracker->checked = now;
+}
+
+/* The checkpoint that this thread is running, and the file as that left it before syncing. */
+static _Thread_local struct {
+    const struct tracker *tracker;
+    const sqlite3_io_methods *methods;
+    struct file_state written;
+} running;
+
+static int observe_and_sync(sqlite3_file *file, int flags)
+{
+    observe(running.tracker, &running.written);
+    return running.methods->xSync(file, flags);
+}
+
+bool change_checkpoint(struct tracker *tracker)
+{
+    struct file_state now;
+    if (!is_still_ours(tracker, &now))
+        return false;
+    sqlite3 *db = tracker->own->db;
+    sqlite3_file *file = sql_file(tracker->own, SQLITE_FCNTL_FILE_POINTER);
+    running = (__typeof__(running)){tracker, file->pMethods, .written.sampled = false};
+    sqlite3_io_methods watched = *file->pMethods;
+    watched.xSync = observe_and_sync;
+    file->pMethods = &watched;
+    /* Copy and sync first: only truncating keeps writers out. */
+    bool emptied =
+        sqlite3_wal_checkpoint_v2(db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL) == SQLITE_OK &&
+        sqlite3_wal_checkpoint_v2(db, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK;
+    file->pMethods = running.methods;
+    change_own_write(tracker);
+    /* A `cp` over the file during the slow sync is not ours: let change_check see a write. */
+    if (running.written.sampled && !md5_equal(running.written.sample, tracker->checked.sample))
+        tracker->checked.stamp.ctime = 0;
+    return emptied;
+}
+
+enum store_change change_check(struct tracker *tracker)
+{
+    if (!tracker->own)
         return STORE_REPLACED;
-    struct sighting now;
-    if (!observe(store, &now))
-        return leave_moved_file(store, NULL);
-    if (!stamp_same_file(&now.stamp, &store->opened))
-        return leave_moved_file(store, &now.stamp);
-    if (!has_same_log(store, &now))
+    const struct stamp *opened = &tracker->own->store->opened;
+    struct file_state now;
+    if (!observe(tracker, &now))
+        return leave_moved_file(tracker, NULL);
+    if (!stamp_same_file(&now.stamp, opened))
+        return leave_moved_file(tracker, &now.stamp);
+    if (!has_same_wal(tracker, &now)) {
+        /* On closing, SQLite would delete by its name a WAL that it has never read. */
+        sqlite3_file_control(tracker->own->db, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
         return STORE_REPLACED;
-    if (was_overwritten(store, &now))
-        return drop_log(store);
+    }
+    if (was_overwritten(tracker, &now))
+        return leave_stale_wal(tracker->own);
+    if (now.stamp.owner != opened->owner || now.stamp.group != opened->group ||
+        now.stamp.mode != opened->mode)
+        return STORE_REPLACED;
 
     int64_t version;
     struct error err;
-    if (!sql_number(store->own, "PRAGMA data_version", &version, &err))
+    if (!sql_number(tracker->own, "PRAGMA data_version", &version, &err))
         return err.cause == CAUSE_DAMAGED ? STORE_REPLACED : STORE_SAME;
     /* Written to, yet SQLite saw no commit: pages that it has cached may be out of date. */
-    if (version == store->data_version && !stamp_same_database(&now.stamp, &store->checked.stamp))
+    if (version == tracker->data_version &&
+        !stamp_same_database(&now.stamp, &tracker->checked.stamp))
         return STORE_REPLACED;
-    store->checked = now;
-    bool edited = version != store->data_version;
-    store->data_version = version;
+    tracker->checked = now;
+    bool edited = version != tracker->data_version;
+    tracker->data_version = version;
     return edited ? STORE_EDITED : STORE_SAME;
 }

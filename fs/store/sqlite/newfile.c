@@ -1,8 +1,10 @@
 #include "store/sqlite/newfile.h"
 
+#include "base/directory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/internal.h"
+#include "store/sqlite/newfile_vfs.h"
+#include "store/sqlite/sql.h"
 
 struct newfile {
     char *path;
@@ -102,7 +104,7 @@ bool newfile_seal(struct newfile *file, struct error *err)
 bool newfile_finish(struct newfile *file, struct error *err)
 {
     return newfile_seal(file, err) && ((tmpfile_commit(&file->tmp, path_base(file->path)) &&
-                                        path_sync_at(file->tmp.directory)) ||
+                                        directory_sync_at(file->tmp.directory)) ||
                                        fail_writing(file, errno, err));
 }
 

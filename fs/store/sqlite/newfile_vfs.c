@@ -1,7 +1,9 @@
-/* Lets SQLite write through a descriptor, since its own VFS can open only a file with a name. */
-#include "base/io.h"
-#include "store/internal.h"
+#include "store/sqlite/newfile_vfs.h"
 
+#include "base/cleanup.h"
+#include "base/io.h"
+
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
 

@@ -1,13 +1,11 @@
-/* Walks a table's rows, and around its damaged pages. */
-#include "store/internal.h"
+#include "store/sqlite/scan.h"
 
 /* Ids to try one by one after damage, before the steps start to double. */
 #define PROBES_IN_A_ROW 4096
 
 struct walk {
-    struct connection *connection;
+    struct scan *scan;
     row_reader *read_row;
-    void *context;
     int64_t rows_left; /* damaged pages can form loops */
     int64_t last_id;
 };
@@ -20,15 +18,15 @@ static bool walk_rows(struct walk *walk, sqlite3_stmt *statement, struct error *
             return fail_because(err, CAUSE_DAMAGED, EIO, "damaged database (its pages repeat)");
         int64_t id = sqlite3_column_int64(statement, 0);
         walk->last_id = id > walk->last_id ? id : walk->last_id;
-        if (!walk->read_row(statement, walk->context, err))
+        if (!walk->read_row(statement, walk->scan, err))
             return false;
     }
-    return result == SQLITE_DONE || sql_fail(walk->connection, err);
+    return result == SQLITE_DONE || sql_fail(walk->scan->connection, err);
 }
 
 static bool walk_by_id(struct walk *walk, const char *sql, struct error *err)
 {
-    AUTO(sql_finalize) sqlite3_stmt *statement = sql_prepare_once(walk->connection, sql, err);
+    AUTO(sql_finalize) sqlite3_stmt *statement = sql_prepare_once(walk->scan->connection, sql, err);
     if (!statement)
         return false;
     bool whole = true;
@@ -57,14 +55,15 @@ static bool walk_by_id(struct walk *walk, const char *sql, struct error *err)
     }
 }
 
-bool scan_rows(struct connection *connection, const char *by_index, const char *by_id,
-               row_reader *read_row, void *context, struct error *err)
+bool scan_rows(struct scan *scan, const char *by_index, const char *by_id, row_reader *read_row,
+               struct error *err)
 {
+    struct connection *connection = scan->connection;
     struct stamp stamp = connection->store->opened;
-    if (store_is_shared(connection->store))
+    if (is_shared(connection->store))
         stamp_take(connection->store->path, &stamp);
     int64_t most_rows = (stamp.size + stamp.wal_size) / 8 + 2 * (int64_t)PROBES_IN_A_ROW;
-    struct walk walk = {connection, read_row, context, .rows_left = most_rows};
+    struct walk walk = {scan, read_row, .rows_left = most_rows};
     if (!by_index)
         return walk_by_id(&walk, by_id, err);
 

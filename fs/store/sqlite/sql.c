@@ -1,16 +1,35 @@
-#include "store/internal.h"
+#include "store/sqlite/sql.h"
 
 #include "base/bounds.h"
 
-#include <assert.h>
-
-static bool fail_system(const struct connection *connection, struct error *err)
+sqlite3_file *sql_file(const struct connection *connection, int which)
 {
-    int code = sqlite3_system_errno(connection->db);
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(connection->db, "main", which, &file);
+    return file && file->pMethods ? file : NULL;
+}
+
+static bool fail_system(const struct connection *connection, int code, struct error *err)
+{
     bool telling = code == ENOSPC || code == EDQUOT || code == EFBIG || code == EACCES ||
                    code == EROFS || code == EMFILE || code == ENFILE || code == ENOMEM;
-    return fail_because(err, CAUSE_UNREADABLE, telling ? code : EIO, "%s (%s)",
-                        sqlite3_errmsg(connection->db), strerror(code ? code : EIO));
+    /* A connection made during an `rm -rf` can get an empty WAL where its index has frames. */
+    int otherwise = connection->pool && is_shared(connection->store) ? ESTALE : EIO;
+    return fail_because(err, CAUSE_UNREADABLE, telling ? code : otherwise, "%s (%s)",
+                        sqlite3_errstr(sqlite3_errcode(connection->db) == SQLITE_CANTOPEN
+                                           ? SQLITE_CANTOPEN
+                                           : SQLITE_IOERR),
+                        strerror(code ? code : EIO));
+}
+
+/* SQLite reports a read(2) that failed with EIO as corruption. Salvage goes around both alike. */
+static bool read_failed(const struct connection *connection, int which)
+{
+    sqlite3_file *file = connection->store->salvage ? NULL : sql_file(connection, which);
+    int code = 0;
+    if (file)
+        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &code);
+    return code == EIO || code == ENXIO || code == ERANGE;
 }
 
 bool sql_fail(const struct connection *connection, struct error *err)
@@ -34,9 +53,15 @@ bool sql_fail(const struct connection *connection, struct error *err)
                             OBJECT_MAX / MIB);
     case SQLITE_IOERR:
     case SQLITE_CANTOPEN:
-        return fail_system(connection, err);
-    default:
+        return fail_system(connection, sqlite3_system_errno(connection->db), err);
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        if (read_failed(connection, SQLITE_FCNTL_FILE_POINTER) ||
+            read_failed(connection, SQLITE_FCNTL_JOURNAL_POINTER))
+            return fail_system(connection, EIO, err);
         return fail_because(err, CAUSE_DAMAGED, EIO, "damaged database (%s)", message);
+    default:
+        return fail_because(err, CAUSE_UNREADABLE, EIO, "SQLite cannot use it (%s)", message);
     }
 }
 
@@ -62,10 +87,10 @@ void sql_finalize(sqlite3_stmt *const *statement)
 sqlite3_stmt *sql_prepare(struct connection *connection, const char *sql, struct error *err)
 {
     size_t slot = 0;
-    while (connection->prepared[slot].sql && connection->prepared[slot].sql != sql) {
-        slot++;
-        assert(slot < STATEMENTS_MAX);
-    }
+    while (connection->prepared[slot].sql && connection->prepared[slot].sql != sql)
+        if (++slot == STATEMENTS_MAX)
+            return fail_null(err, ENOBUFS, "more than %d statements on one connection",
+                             STATEMENTS_MAX);
     connection->prepared[slot].sql = sql;
     connection->last_prepared = slot;
     if (!connection->prepared[slot].statement)
@@ -84,7 +109,7 @@ void sql_reset(sqlite3_stmt *const *statement)
 bool sql_number(struct connection *connection, const char *sql, int64_t *number, struct error *err)
 {
     /* A snapshot asks each question once, and a thousand of them should not keep the statements. */
-    bool again = store_is_shared(connection->store);
+    bool again = is_shared(connection->store);
     AUTO(sql_finalize) sqlite3_stmt *once = again ? NULL : sql_prepare_once(connection, sql, err);
     AUTO(sql_reset) sqlite3_stmt *statement = again ? sql_prepare(connection, sql, err) : once;
     if (!statement)
@@ -99,6 +124,15 @@ bool sql_step_to_row(struct connection *connection, sqlite3_stmt *statement, str
     int result = sqlite3_step(statement);
     return result == SQLITE_ROW ||
            (result == SQLITE_DONE ? refuse(err, ESTALE) : sql_fail(connection, err));
+}
+
+sqlite3_stmt *sql_find(struct connection *connection, const char *sql, int64_t id,
+                       struct error *err)
+{
+    AUTO(sql_reset) sqlite3_stmt *statement = sql_prepare(connection, sql, err);
+    if (statement)
+        sqlite3_bind_int64(statement, 1, id);
+    return statement && sql_step_to_row(connection, statement, err) ? STEAL(statement) : NULL;
 }
 
 bool sql_bytes(sqlite3_stmt *statement, int column, struct span *bytes, struct error *err)

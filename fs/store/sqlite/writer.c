@@ -1,8 +1,9 @@
 #include "store/sqlite/writer.h"
 
-#include "base/owner.h"
-#include "store/formats/schema.h"
-#include "store/internal.h"
+#include "base/lock.h"
+#include "store/schema.h"
+#include "store/sqlite/connection.h"
+#include "store/sqlite/database.h"
 
 #define INSERT_SQL                                                                                 \
     "INSERT INTO kern_db(kernel_name, kernel_args, kernel_blob, kernel_hash, uncompressed_size) "
@@ -10,6 +11,11 @@
 /* A key that some other tool stored as a blob is listed, so it must be found too. */
 #define SAME_KEY_SQL                                                                               \
     "kernel_name IN (?1, CAST(?1 AS BLOB)) AND kernel_args IN (?2, CAST(?2 AS BLOB))"
+
+static struct connection *own(const struct store *store)
+{
+    return database_of(store)->tracker.own;
+}
 
 static bool name_store(const struct store *store, struct error *err)
 {
@@ -35,71 +41,82 @@ bool blob_encode(struct buffer *object, struct blob *blob, struct error *err)
 
 static bool enter_wal_mode(struct store *store, struct error *err)
 {
-    if (store->in_wal_mode)
+    if (database_of(store)->in_wal_mode)
         return true;
-    AS_OWNER_OF(store->path);
     AUTO(sql_finalize)
-    sqlite3_stmt *statement = sql_prepare_once(store->own, "PRAGMA journal_mode=WAL", err);
+    sqlite3_stmt *statement = sql_prepare_once(own(store), "PRAGMA journal_mode=WAL", err);
     struct span mode;
-    if (!statement || !sql_step_to_row(store->own, statement, err) ||
+    if (!statement || !sql_step_to_row(own(store), statement, err) ||
         !sql_bytes(statement, 0, &mode, err))
         return false;
     if (!span_is(mode, "wal"))
-        return fail(err, EIO, "its filesystem does not support WAL mode" REMEDY "use a local disk");
+        return fail_because(err, CAUSE_UNREADABLE, EIO,
+                            "its filesystem does not support WAL mode" REMEDY "use a local disk");
     /* The switch commits as the statement ends. */
     if (sqlite3_step(statement) != SQLITE_DONE)
-        return sql_fail(store->own, err);
-    store->in_wal_mode = sql_run(store->own,
-                                 "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=4194304;"
-                                 "PRAGMA cache_size=-1024; SELECT 1 FROM sqlite_master LIMIT 1",
-                                 err);
-    return store->in_wal_mode;
+        return sql_fail(own(store), err);
+    database_of(store)->in_wal_mode =
+        sql_run(own(store),
+                "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=4194304;"
+                "PRAGMA cache_size=-1024; SELECT 1 FROM sqlite_master LIMIT 1",
+                err);
+    return database_of(store)->in_wal_mode;
 }
 
 static bool begin(struct store *store, bool durable, struct error *err)
 {
+    lock_check_io();
     if (!enter_wal_mode(store, err))
         return false;
-    if (durable != store->durable &&
-        !sql_run(store->own, durable ? "PRAGMA synchronous=FULL" : "PRAGMA synchronous=NORMAL",
+    if (durable != database_of(store)->durable &&
+        !sql_run(own(store), durable ? "PRAGMA synchronous=FULL" : "PRAGMA synchronous=NORMAL",
                  err))
         return false;
-    store->durable = durable;
-    return sql_number(store->own, "BEGIN IMMEDIATE", &(int64_t){0}, err);
+    database_of(store)->durable = durable;
+    return sql_number(own(store), "BEGIN IMMEDIATE", &(int64_t){0}, err);
+}
+
+/* SQLite would delete it. While the lock is held, nobody can begin the database or its own WAL. */
+static bool rescue_orphaned_wal(const struct store *store, struct error *err)
+{
+    sqlite3_file *file = sql_file(own(store), SQLITE_FCNTL_FILE_POINTER);
+    if (file->pMethods->xLock(file, SQLITE_LOCK_SHARED) != SQLITE_OK)
+        return fail(err, EBUSY, "another program holds its lock");
+    struct stamp now;
+    bool rescued = !stamp_take(store->path, &now) || now.size || !now.wal_size ||
+                   change_set_wal_aside(store, err);
+    file->pMethods->xUnlock(file, SQLITE_LOCK_NONE);
+    return rescued;
 }
 
 static bool create_schema(struct store *store, struct error *err)
 {
     if (!stamp_take(store->path, &store->opened))
         return fail_errno(err, "cannot reach it");
-    store->own = connection_new(store, err);
-    if (!store->own)
+    if (!database_connect(store, NULL, err))
         return false;
-    sqlite3_busy_timeout(store->own->db, 0);
+    sqlite3_busy_handler(own(store)->db, NULL, NULL);
     int64_t objects;
     /* MIOpen may be doing the same just now. */
-    return begin(store, true, err) &&
-           sql_number(store->own, "SELECT count(*) FROM sqlite_master", &objects, err) &&
-           (objects || sql_run(store->own, MIOPEN_TABLE_SQL ";" MIOPEN_INDEX_SQL, err)) &&
-           sql_run(store->own, "COMMIT", err);
+    return rescue_orphaned_wal(store, err) && begin(store, true, err) &&
+           sql_number(own(store), "SELECT count(*) FROM sqlite_master", &objects, err) &&
+           (objects || sql_run(own(store), MIOPEN_TABLE_SQL ";" MIOPEN_INDEX_SQL, err)) &&
+           sql_run(own(store), "COMMIT", err);
 }
 
 bool store_prepare(const char *path, struct error *err)
 {
-    AUTO_FREE char *copy = allocated(strdup(path), err);
-    if (!copy)
-        return false;
-    struct store store = {.path = copy, .access = STORE_WRITABLE};
+    struct store store = {(char *)path, STORE_WRITABLE, .state = &(struct database){0}};
     bool created = create_schema(&store, err) || name_store(&store, err);
-    connection_destroy(store.own);
+    database_close(&store);
     return created;
 }
 
 bool store_begin(struct store *store, bool durable, struct error *err)
 {
-    if (!store->own)
+    if (!own(store))
         return fail_at(err, EBUSY, store->path, "it is being replaced");
-    if (store->format != &miopen_format || !store->has_hashes)
+    if (!database_of(store)->current_schema)
         return fail_at(err, EROFS, store->path,
                        "not in the schema that MIOpen writes today" REMEDY
                        "choose another place with -o userdb=DIR");
@@ -108,25 +125,25 @@ bool store_begin(struct store *store, bool durable, struct error *err)
 
 bool store_commit(struct store *store, struct error *err)
 {
-    bool committed = sql_number(store->own, "COMMIT", &(int64_t){0}, err);
-    follow_own_write(store);
+    bool committed = sql_number(own(store), "COMMIT", &(int64_t){0}, err);
+    change_own_write(&database_of(store)->tracker);
     return committed || name_store(store, err);
 }
 
 void store_rollback(struct store *store)
 {
     struct error err;
-    if (!store->own || sqlite3_get_autocommit(store->own->db) ||
-        sql_run(store->own, "ROLLBACK", &err))
+    if (!own(store) || sqlite3_get_autocommit(own(store)->db) ||
+        sql_run(own(store), "ROLLBACK", &err))
         return;
     /* Closing needs no memory, and also ends the transaction. store_check then asks to reopen. */
-    connection_destroy(STEAL(store->own));
+    connection_close(&database_of(store)->tracker.own);
 }
 
 static sqlite3_stmt *prepare_with_key(struct store *store, const char *sql, struct span name,
                                       struct span args, struct error *err)
 {
-    sqlite3_stmt *statement = sql_prepare(store->own, sql, err);
+    sqlite3_stmt *statement = sql_prepare(own(store), sql, err);
     if (!statement) {
         name_store(store, err);
         return NULL;
@@ -138,7 +155,7 @@ static sqlite3_stmt *prepare_with_key(struct store *store, const char *sql, stru
 
 static bool finish(struct store *store, sqlite3_stmt *statement, struct error *err)
 {
-    return sqlite3_step(statement) == SQLITE_DONE || sql_fail(store->own, err) ||
+    return sqlite3_step(statement) == SQLITE_DONE || sql_fail(own(store), err) ||
            name_store(store, err);
 }
 
@@ -180,7 +197,7 @@ bool store_insert(struct store *store, struct store_key *key, const struct blob 
     sqlite3_bind_int64(statement, 5, blob->codec == CODEC_RAW ? 0 : blob->info.size);
     if (!finish(store, statement, err))
         return false;
-    key->id = sqlite3_last_insert_rowid(store->own->db);
+    key->id = sqlite3_last_insert_rowid(own(store)->db);
     return true;
 }
 
@@ -200,37 +217,32 @@ bool store_copy(struct store *store, const struct store_key *from, struct store_
     sqlite3_bind_int64(statement, 3, from->id);
     if (!finish(store, statement, err))
         return false;
-    to->id = sqlite3_last_insert_rowid(store->own->db);
-    return sqlite3_changes(store->own->db) == 1 || refuse(err, ENOENT);
+    to->id = sqlite3_last_insert_rowid(own(store)->db);
+    return sqlite3_changes(own(store)->db) == 1 || refuse(err, ENOENT);
 }
 
 bool store_sync(struct store *store, struct error *err)
 {
-    /* A checkpoint syncs the database itself, so all that can be unsynced is in the log. */
-    sqlite3_file *log = NULL;
-    if (store->own)
-        sqlite3_file_control(store->own->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    if (!log || !log->pMethods || log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK)
-        return true;
-    return fail_at(err, EIO, store->path,
-                   "cannot sync its write-ahead log" REMEDY "check the disk");
+    /* A checkpoint syncs the database itself, so all that can be unsynced is in the WAL. */
+    lock_check_io();
+    sqlite3_file *wal = own(store) ? sql_file(own(store), SQLITE_FCNTL_JOURNAL_POINTER) : NULL;
+    return !wal || wal->pMethods->xSync(wal, SQLITE_SYNC_NORMAL) == SQLITE_OK ||
+           fail_because(err, CAUSE_UNREADABLE, EIO,
+                        "cannot sync its write-ahead log" REMEDY "check the disk") ||
+           name_store(store, err);
 }
 
 bool store_checkpoint(struct store *store)
 {
-    if (store->access != STORE_WRITABLE || !store->own || !store->checked.stamp.wal_size)
+    if (store->access != STORE_WRITABLE || !own(store) ||
+        !database_of(store)->tracker.checked.stamp.wal_size)
         return true;
-    /* Copy and sync first: only truncating keeps writers out. */
-    sqlite3 *db = store->own->db;
-    bool emptied =
-        sqlite3_wal_checkpoint_v2(db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL) == SQLITE_OK &&
-        sqlite3_wal_checkpoint_v2(db, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK;
-    follow_own_write(store);
-    return emptied;
+    lock_check_io();
+    return change_checkpoint(&database_of(store)->tracker);
 }
 
 bool store_destroy(struct store *store, struct error *err)
 {
-    return remove_beside(store, "", err) && remove_beside(store, "-wal", err) &&
-           remove_beside(store, "-shm", err);
+    return change_remove_file(store, "", err) && change_remove_file(store, "-wal", err) &&
+           change_remove_file(store, "-shm", err);
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "store/store.h"
+#include "store/types.h"
 
 /* Hashes and compresses an object for store_insert, and frees it. Any thread may. */
 bool blob_encode(struct buffer *object, struct blob *blob, struct error *err);

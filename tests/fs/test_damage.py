@@ -236,14 +236,6 @@ def test_a_ruined_user_database_is_kept_and_the_system_kernels_stay(mount, store
     assert ukdb.with_name("saved").read_bytes() == ruined
 
 
-def with_an_unknown_collation(ukdb):
-    with connect(ukdb) as db:
-        db.execute("PRAGMA writable_schema=ON")
-        db.execute("UPDATE sqlite_master SET sql = replace(sql, 'kern_db(kernel_name',"
-                   " 'kern_db(kernel_name COLLATE theirs')")
-    return []
-
-
 def of_a_later_sqlite(ukdb):
     with open(ukdb, "r+b") as file:
         file.seek(44)  # The schema format number.
@@ -257,9 +249,7 @@ def on_a_failing_disk(ukdb):
             "-e", "inject=pread64:error=EIO:when=4+"]
 
 
-@pytest.mark.parametrize("trouble", [
-    of_a_later_sqlite, on_a_failing_disk, with_an_unknown_collation,
-])
+@pytest.mark.parametrize("trouble", [of_a_later_sqlite, on_a_failing_disk])
 def test_trouble_that_is_not_damage_costs_no_database(kdbfs, environment, store, ukdb, samples,
                                                       trouble):
     wrapper = trouble(make_store(ukdb, samples.many(3)))

@@ -3,6 +3,7 @@
 
 #include "base/bounds.h"
 #include "object/bundle.h"
+#include "object/object.h"
 #include "object/elf_file.h"
 
 static void check_entries(struct bundle *bundle, struct span unwrapped)

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "object/elf_file.h"
+#include "object/object.h"
 
 #include <elf.h>
 

@@ -108,6 +108,7 @@ make demo         mount, read and write a sample store, or yours with KDB=file
 make test         install what the tests need, then run unit-test and mount-test
 make unit-test    the cmocka programs; run-test_NAME runs one
 make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
+make release-test build the last release from git history, and compare its data and answers
 make package-test install the package and a clone in a sandbox, and use each
 make cluster-test the shared cache on SeaweedFS, which it installs, starts and stops
 make stress       the long forms of the seeded tests: crashes, damage, MIOpen beside the mount
@@ -117,6 +118,7 @@ make kernels      compile the sample kernels into $(KERNELS)
 make bench        compare with ext4, squashfuse and MIOpen's own way; takes KDB and BENCH_ARGS
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make bench-loads  MIOpen's loads through .miopen/db and the preloaded library
+make bench-release the same work beside the last release; takes BENCH_ARGS
 make bench-docs   run every benchmark, and write the figures into $(BENCH_PAGE)
 make lint         every linter; `make format` rewrites the C sources
 make clean        delete $(BUILD)

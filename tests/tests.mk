@@ -44,4 +44,4 @@ stress:
 include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
 include tests/cluster/cluster.mk
--include tests/project/release.mk
+include tests/project/release.mk

@@ -31,7 +31,7 @@ ALLOWED["tools/preload"] = ["base", "preload"]
 OWNERS = {
     r"sqlite3\w*\.h": ("fs/store",),
     r"fuse3?/.*|fuse\w*\.h": ("fs/mount",),
-    r"libelf\.h|gelf\.h|elf\.h": ("fs/object",),
+    r"(g|lib)?elf\.h": ("fs/object",),
     r"catalog/(?!(catalog|query|edit)\.h).*": ("fs/catalog", "fs/image", "fs/tree"),
 }
 

@@ -13,16 +13,15 @@
 #include <stdint.h>
 
 enum lock_rank {
-    RANK_IMAGE,
-    RANK_LARGE_SAVE,
-    RANK_FILE,
-    RANK_UNWRAPPED,
-    RANK_REFRESH,
-    RANK_WRITE,
-    RANK_DICTIONARY,
-    RANK_CATALOG, /* no I/O happens under this one, or under any that follows */
-    RANK_POOL,
-    RANK_LEAF, /* nothing is taken under it */
+    RANK_LARGE_SAVE, /* the tree's: one large file in memory at a time */
+    RANK_FILE,       /* an open file's unsaved bytes */
+    RANK_UNWRAPPED,  /* the ELF view's last bundle */
+    RANK_REFRESH,    /* the stores of SOURCE; a read may take this one or the next */
+    RANK_WRITE,      /* the user databases */
+    RANK_DICTIONARY, /* a pack's, while it is loaded */
+    RANK_CATALOG,    /* entries, rows and nodes; no I/O under this one, or under any that follows */
+    RANK_POOL,       /* SQLite connections and their descriptors */
+    RANK_LEAF,       /* nothing is taken under it */
 };
 
 struct lock {

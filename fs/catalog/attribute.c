@@ -23,7 +23,7 @@ static bool get_codec(struct catalog *catalog, struct row *row, struct buffer *v
                       struct error *err)
 {
     AUTO(blob_free) struct blob blob = {0};
-    if (!row_fetch(catalog, row, &blob, err))
+    if (!row_fetch(catalog, row, &blob, NULL, err))
         return false;
     buffer_add_text(value, codec_name(blob.codec));
     return true;

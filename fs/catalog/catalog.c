@@ -51,11 +51,7 @@ static bool awaits_database(const struct stack *stack)
 
 static bool load(struct catalog *catalog, const struct catalog_config *config, struct error *err)
 {
-    AUTO_SOURCE_SPEC struct source_spec parsed = {0};
-    if (!config->spec && !source_spec_parse(&parsed, config->source, err))
-        return false;
-    const struct source_spec *spec = config->spec ? config->spec : &parsed;
-    catalog->source = source_open(spec, config->mountpoint, err);
+    catalog->source = source_open(config->spec, config->mountpoint, err);
     if (!catalog->source || !find_sysdb(catalog, config, err) || !open_userdb(catalog, config, err))
         return false;
     AUTO(store_restore_waiting)
@@ -70,7 +66,7 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
     if (catalog->stats.stores || awaits_database(&catalog->system) ||
         awaits_database(&catalog->user) || catalog_is_writable(catalog) || config->userdb)
         return true;
-    AUTO_FREE char *source = allocated(source_spec_print(spec), err);
+    AUTO_FREE char *source = allocated(source_spec_print(config->spec), err);
     return source &&
            fail_at(err, ENOENT, source,
                    "no kernel store there (.kdb, .ukdb, .kdbz, .kdb.bz2 or .kdb.zst)" REMEDY
@@ -106,7 +102,6 @@ void catalog_close(struct catalog *catalog)
         return;
     catalog_stop_watching(catalog);
     catalog->observer = NULL;
-    catalog->old_observer = NULL;
     stack_free(catalog, &catalog->user);
     stack_free(catalog, &catalog->system);
     layers_close_dead(catalog);
@@ -144,13 +139,6 @@ char *catalog_user_directory(struct catalog *catalog)
 const struct vector *catalog_sysdb(const struct catalog *catalog)
 {
     return &catalog->sysdb;
-}
-
-void catalog_observe(struct catalog *catalog, catalog_observer *observer, void *context)
-{
-    GUARD(&catalog->lock);
-    catalog->old_observer = observer;
-    catalog->observer_context = context;
 }
 
 struct catalog_stats catalog_stats(struct catalog *catalog)

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "base/bounds.h"
+#include "base/buffer.h"
+#include "base/vector.h"
+#include "miopen/target.h"
 #include "source/spec.h"
 
-#include <stdint.h>
-
 struct catalog;
-struct vector;
 
 /* Starts the kernel_args of drafts and plain files, so no kernel's args may. */
 #define PRIVATE_KEY_PREFIX "kdbfs:"
@@ -19,7 +19,6 @@ struct vector;
 
 struct catalog_config {
     const struct source_spec *spec; /* SOURCE */
-    const char *source;             /* for callers that still pass text */
     const char *userdb;             /* as typed; NULL for SOURCE's default */
     const char *sysdb;              /* as typed; NULL for the directories in SOURCE */
     const char *mountpoint;         /* resolved; NULL without a mount */
@@ -28,8 +27,7 @@ struct catalog_config {
     bool read_only;
     bool shared;  /* other users see the rows, so follow who may read each store */
     bool salvage; /* with `read_only`: take what can be read of a store that a mount would refuse */
-    bool
-        no_wait; /* leave out a locked or half-made user database until it is ready, as mounts do */
+    bool no_wait; /* as for a mount: leave out a user database that is locked or half made */
 };
 
 /* Opens every store and reads its keys. Starts no thread, and must not be followed by a fork. */
@@ -75,8 +73,3 @@ enum row_state {
 };
 
 const char *row_state_name(enum row_state state);
-
-/* For callers that have not moved to query.h yet. */
-#include "base/vector.h"
-#include "catalog/row.h"
-#include "catalog/watch.h"

@@ -45,12 +45,7 @@ static bool measure(struct catalog *catalog, struct row *row, struct error *err)
 
 static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err)
 {
-    AUTO_BUFFER struct buffer scratch = {0};
-    struct store_key key;
-    lock_take(&catalog->lock);
-    bool known = row_key(catalog, row, &key, &scratch, err);
-    lock_release(&catalog->lock);
-    if (!known || !store_fetch(row->layer->store, &key, blob, err))
+    if (!row_fetch_once(catalog, row, blob, err))
         return false;
     GUARD(&catalog->lock);
     row_set_info(row, &blob->info);
@@ -174,8 +169,8 @@ static bool fetch_step(struct read *read, struct error *err)
            (!read->object || store_decode(read->from->layer->store, read->blob, read->object, err));
 }
 
-bool row_fetch_object(struct catalog *catalog, struct row *row, struct blob *blob,
-                      struct buffer *object, struct error *err)
+bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct buffer *object,
+               struct error *err)
 {
     *blob = (struct blob){0};
     return perform(&(struct read){catalog, row, .blob = blob, .object = object}, fetch_step, err);

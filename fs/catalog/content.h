@@ -15,7 +15,6 @@ bool row_measure(struct catalog *catalog, struct row *row, struct error *err);
 
 /* The same, and if a program might replace the row, caches a copy: of a small or a held one. */
 bool row_prepare(struct catalog *catalog, struct row *row, struct error *err);
-#define row_secure row_prepare
 
 /*
  * The row's object, decoded and checked, once however many threads ask. Damage is EIO, and has its
@@ -32,9 +31,8 @@ struct span content_bytes(const struct content *content);
 void content_release(struct catalog *catalog, struct content *content, bool spent);
 
 /* The row as its store has it, past the cache, and decoded too unless `object` is NULL. */
-bool row_fetch_object(struct catalog *catalog, struct row *row, struct blob *blob,
-                      struct buffer *object, struct error *err);
-#define row_fetch(catalog, row, blob, err) row_fetch_object(catalog, row, blob, NULL, err)
+bool row_fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct buffer *object,
+               struct error *err);
 
 /*
  * Reads whichever row stands for a file, although programs replace rows. Call it under the

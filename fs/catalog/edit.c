@@ -71,25 +71,13 @@ bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct erro
            edit_put(&edit, change.to, &blob, &hint, err) && commit(&edit, err);
 }
 
-/* Straight from the store: within a transaction a row cannot go stale. */
-static bool fetch(struct catalog *catalog, const struct row *row, struct blob *blob,
-                  struct error *err)
-{
-    AUTO_BUFFER struct buffer scratch = {0};
-    struct store_key key;
-    lock_take(&catalog->lock);
-    bool known = row_key(catalog, row, &key, &scratch, err);
-    lock_release(&catalog->lock);
-    return known && store_fetch(row->layer->store, &key, blob, err);
-}
-
 /* SQLite reuses ids, so a good row may have taken a bad one's while we waited for the lock. */
 static bool is_still_bad(struct catalog *catalog, const struct row *row)
 {
     AUTO(blob_free) struct blob blob = {0};
     AUTO_BUFFER struct buffer object = {0};
     struct error err;
-    if (fetch(catalog, row, &blob, &err) &&
+    if (row_fetch_once(catalog, row, &blob, &err) &&
         (blob.rejection || store_decode(row->layer->store, &blob, &object, &err)))
         return blob.rejection != NULL;
     return store_error_is_damage(&err);
@@ -124,7 +112,7 @@ static bool move_aside(struct edit *edit, struct row *row, struct error *err)
     }
     /* A move clears its path, so the draft is put back. */
     AUTO(blob_free) struct blob draft = {0};
-    return (!change.draft || fetch(catalog, change.draft, &draft, err)) &&
+    return (!change.draft || row_fetch_once(catalog, change.draft, &draft, err)) &&
            edit_move(edit, row, change.to, &hint, err) &&
            (!change.draft ||
             edit_put(edit, row->entry, &draft, &change.draft->private_key->hint, err));

@@ -27,6 +27,3 @@ bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct erro
  * draft over one of them stays.
  */
 bool catalog_set_aside(struct catalog *catalog, struct digest_set *ids, struct error *err);
-
-/* For callers that have not moved yet. */
-#include "catalog/transaction.h"

@@ -321,8 +321,6 @@ void entry_changed(struct catalog *catalog, struct entry *entry, const void *act
             count_in_parent(entry, was);
             entry->parent->meta.mtime = entry->meta.mtime;
         }
-        if (catalog->old_observer)
-            catalog->old_observer(catalog->observer_context, entry);
         if (catalog->observer)
             catalog->observer(catalog->observer_context, entry, actor);
     }

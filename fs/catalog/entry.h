@@ -10,8 +10,6 @@
 #include "catalog/keys.h"
 #include "catalog/naming.h"
 
-struct node;
-
 /* What stat(2) shows. It holds while the file is unchanged. */
 struct meta {
     uint64_t inode;
@@ -39,10 +37,7 @@ struct entry {
     struct args *args;           /* fixed; NULL unless this is a kernel's path */
     struct entry_folder *folder; /* NULL until it has been a directory */
     struct row *rows;            /* highest precedence first */
-    union {
-        void *observer_data; /* the catalog never looks at it */
-        struct node *nodes;
-    };
+    void *observer_data;         /* the observer's own, like `whiteouts` */
     struct meta meta;
     uint32_t references;
     uint16_t whiteouts;
@@ -58,7 +53,7 @@ enum entry_kind {
     ENTRY_DIRECTORY
 };
 
-/* Never held across I/O. It needs no lock to ask for these two. The root's children are archs. */
+/* These two need no lock. The lock is never held across I/O. The root's children are the archs. */
 struct lock *catalog_lock(struct catalog *catalog);
 struct entry *catalog_root(const struct catalog *catalog);
 
@@ -68,8 +63,6 @@ struct entry *catalog_root(const struct catalog *catalog);
  */
 typedef void entry_observer(void *context, struct entry *entry, const void *actor);
 void catalog_set_observer(struct catalog *catalog, entry_observer *observer, void *context);
-typedef void catalog_observer(void *context, struct entry *entry);
-void catalog_observe(struct catalog *catalog, catalog_observer *observer, void *context);
 
 /* The arch of a valid name, made if it is new. Its entry may be absent. */
 struct arch *keys_arch(struct catalog *catalog, const char *name, struct error *err);
@@ -102,7 +95,6 @@ void entry_unref(struct catalog *catalog, struct entry *entry);
 
 /* Works out the entry's kind after a change, and its parents' too, and tells the observer. */
 void entry_changed(struct catalog *catalog, struct entry *entry, const void *actor);
-#define entry_settle(catalog, entry) entry_changed(catalog, entry, NULL)
 
 /* These make an unsaved file, or an empty directory at an entry that has its `folder`. */
 void entry_create_file(struct catalog *catalog, struct entry *entry, const void *actor);

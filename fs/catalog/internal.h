@@ -40,7 +40,6 @@ struct catalog {
     struct catalog_stats stats;
     char *user_directory;
     entry_observer *observer;
-    catalog_observer *old_observer;
     void *observer_context;
     struct watcher watcher;
 
@@ -48,7 +47,7 @@ struct catalog {
     struct userdb *userdb; /* or NULL */
     struct stack user;
     struct md5 user_names; /* of its files, when its layers were last chosen */
-    bool must_choose;
+    atomic_bool must_choose;
     atomic_bool user_reshaped; /* since SOURCE was last synced */
 
     /* Its holder never waits for the write lock, so no user database delays a system kernel. */

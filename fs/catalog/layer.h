@@ -80,6 +80,10 @@ void row_set_info(struct row *row, const struct object_info *info);
 bool row_key(struct catalog *catalog, const struct row *row, struct store_key *key,
              struct buffer *scratch, struct error *err);
 
+/* Without the lock. Straight from the store, with no refresh, so it is safe within an edit. */
+bool row_fetch_once(struct catalog *catalog, const struct row *row, struct blob *blob,
+                    struct error *err);
+
 /* load.c; under the lock of the layer's stack */
 
 /* Makes the layer's rows match its store's. Damage is a warning, not a failure. */

@@ -275,7 +275,7 @@ bool kernel_measure(struct catalog *catalog, struct kernel *kernel, struct objec
 bool kernel_fetch(struct catalog *catalog, struct kernel *kernel, struct blob *blob,
                   struct error *err)
 {
-    return row_fetch(catalog, &kernel->row, blob, err);
+    return row_fetch(catalog, &kernel->row, blob, NULL, err);
 }
 
 void loaded_kernel_free(struct loaded_kernel *loaded)
@@ -287,7 +287,7 @@ void loaded_kernel_free(struct loaded_kernel *loaded)
 bool kernel_load(struct catalog *catalog, struct kernel *kernel, struct loaded_kernel *loaded,
                  struct error *err)
 {
-    if (row_fetch_object(catalog, &kernel->row, &loaded->blob, &loaded->object, err))
+    if (row_fetch(catalog, &kernel->row, &loaded->blob, &loaded->object, err))
         return true;
     loaded_kernel_free(loaded);
     if (!error_has_reason(err))

@@ -201,3 +201,14 @@ bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hin
                               .args = row->entry->args};
     return hint->name != NULL;
 }
+
+bool row_fetch_once(struct catalog *catalog, const struct row *row, struct blob *blob,
+                    struct error *err)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    lock_take(&catalog->lock);
+    bool known = row_key(catalog, row, &key, &scratch, err);
+    lock_release(&catalog->lock);
+    return known && store_fetch(row->layer->store, &key, blob, err);
+}

@@ -59,13 +59,17 @@ bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct err
 {
     if (!catalog_is_writable(catalog))
         return refuse(err, EROFS);
-    GUARD(&catalog->write_lock);
-    return user_may_write(catalog, arch, err);
+    /* The save makes the same check, so this one may be skipped. */
+    if (!lock_take_until(&catalog->write_lock, clock_steady() + PAUSE_MAX, err))
+        return err->code == EBUSY;
+    bool may = user_may_write(catalog, arch, err);
+    lock_release(&catalog->write_lock);
+    return may;
 }
 
 void edit_report_cu(struct catalog *catalog, struct arch *arch, unsigned cu)
 {
-    GUARD(&catalog->write_lock);
+    GUARD(&catalog->lock);
     if (arch->reported_cu)
         return;
     arch->reported_cu = cu;

@@ -25,10 +25,15 @@ void edit_close(struct edit *edit);
 /* Takes in the rows that other programs have saved. A plain edit_put does not need that. */
 void edit_catch_up(struct edit *edit);
 
-/* Fails if it is clear already that `arch` cannot be written. Makes no file. */
+/*
+ * These two serve the creation of a file, during which the kernel holds up lookups in its
+ * directory, so they do not wait for another edit.
+ *
+ * The first fails if it is clear already that `arch` cannot be written, and makes no file. The
+ * second takes a CU count from a program on the GPU, which only `cu=` outranks. The first count
+ * holds.
+ */
 bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err);
-
-/* A CU count from a program on the GPU, which only `cu=` outranks. The first one holds. */
 void edit_report_cu(struct catalog *catalog, struct arch *arch, unsigned cu);
 
 /* When a writer that starts now gives up waiting for another program's lock. */
@@ -65,8 +70,6 @@ bool edit_db_was_replaced(struct edit *edit);
  * it is no longer unsaved. The observer gets `actor`.
  */
 void edit_publish(struct edit *edit, const void *actor);
-#define edit_apply(edit) edit_publish(edit, NULL)
-#define edit_was_uprooted edit_db_was_replaced
 
 /* Makes what was committed for `arch` survive a power cut. Needs no edit_begin. */
 bool edit_sync(struct edit *edit, const struct arch *arch, struct error *err);

@@ -140,12 +140,11 @@ static bool sync_files(struct catalog *catalog, struct error *err)
         return false;
     if (reshaped)
         catalog->user_reshaped = true;
-    if (reshaped && !same_names(catalog, err))
-        catalog->must_choose = true;
-    if (catalog->must_choose && !choose_layers(catalog, err))
-        return false;
-    catalog->must_choose = false;
-    return true;
+    bool renamed = reshaped && !same_names(catalog, err);
+    if (!(atomic_exchange(&catalog->must_choose, false) || renamed) || choose_layers(catalog, err))
+        return true;
+    catalog->must_choose = true;
+    return false;
 }
 
 bool user_sync(struct catalog *catalog, struct error *err)

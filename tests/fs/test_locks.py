@@ -13,7 +13,7 @@ import pytest
 
 from miopen import connect, create_table, insert, live_rows, load, make_store, rows
 from support import MIB, eventually, list_files, noise, read_files, tree_of
-from views import DATABASE, raw_row, select
+from views import DATABASE, cache_path, raw_row, select
 from waiting import stalled, until_it_waits
 
 pytestmark = pytest.mark.concurrent
@@ -187,6 +187,19 @@ def test_a_slow_sync_delays_no_system_kernel_that_needs_a_refresh(mount, tmp_pat
         shutil.copyfile(package, store)
         assert pool.submit((busy / newer).read_bytes).result(SLACK) == newer.code
         assert pool.submit(load, newer, busy / DATABASE).result(SLACK) == newer.code
+    writer.result()
+
+
+def test_a_file_made_during_a_slow_sync_holds_up_no_lookup_beside_it(busy, ukdb, samples, saved):
+    (busy / samples.conv).write_bytes(samples.tuned)
+    with ThreadPoolExecutor() as pool, \
+            stalled(busy, "fsync,fdatasync", f"{ukdb}-wal") as until_it_syncs:
+        writer = pool.submit(write_and_sync, busy / samples.transpose, samples.tuned)
+        until_it_syncs()
+        # The kernel locks the directory against lookups until this returns.
+        new = pool.submit(open, busy / ".miopen/cache/gfx942/.cu304.new", "wb").result(SLACK)
+        assert pool.submit(cache_path(busy, saved[0]).read_bytes).result(SLACK) == saved[0].code
+    new.close()
     writer.result()
 
 

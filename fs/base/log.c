@@ -11,12 +11,9 @@
 
 static atomic_bool in_background;
 static bool hidden[LOG_CLASSES];
-static bool (*filter)(const char *text);
 
 static void print_line(int priority, const char *text)
 {
-    if (filter && !filter(text))
-        return;
     char line[LINE_MAX_BYTES];
     text_printable(line, sizeof line, span_of(text));
     if (in_background)
@@ -47,11 +44,6 @@ void log_error(const struct error *err)
 {
     if (error_has_reason(err))
         print_line(LOG_ERR, error_message(err).text);
-}
-
-void log_filter(bool (*keep)(const char *text))
-{
-    filter = keep;
 }
 
 void log_to_syslog(void)

@@ -29,6 +29,3 @@ void log_hide(enum log_class kind);
 void log_error(const struct error *err);
 
 void log_to_syslog(void);
-
-/* From now on, prints only the lines that `keep` accepts. Call it before any thread starts. */
-void log_filter(bool (*keep)(const char *text));

@@ -4,8 +4,7 @@
 
 #include <pthread.h>
 
-/* Starts a named thread that takes no signals, so that they reach the thread that waits for them.
- */
+/* Starts a named thread with all signals blocked, so that they reach whoever waits for them. */
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context,
                   struct error *err);
 

@@ -26,7 +26,6 @@
 
 struct worker {
     struct loop *loop;
-    pthread_t thread;
     char buffer[BUFFER_BYTES];
 };
 
@@ -45,7 +44,6 @@ struct loop {
     struct lock lock;
     pthread_cond_t worker_left;
     unsigned workers, idle;
-    struct worker *leaver; /* has ended, and is joined by the next to end */
 };
 
 static void *work(void *context);
@@ -57,18 +55,13 @@ static bool add_worker(struct loop *loop, struct error *err)
     if (!worker)
         return false;
     worker->loop = loop;
-    if (!thread_start(&worker->thread, "serve", work, worker, err))
+    pthread_t thread;
+    if (!thread_start(&thread, "serve", work, worker, err))
         return false;
+    pthread_detach(thread);
     loop->workers++;
     loop->idle++;
     return STEAL(worker) != NULL;
-}
-
-static void join_worker(struct worker *worker)
-{
-    if (worker)
-        pthread_join(worker->thread, NULL);
-    free(worker);
 }
 
 static void watch_device(struct loop *loop, bool watch)
@@ -184,14 +177,10 @@ static void *work(void *context)
         if (!atomic_exchange(&loop->has_reader, true))
             read_and_run(worker);
     } while (rejoin_idle(loop));
-
-    lock_take(&loop->lock);
-    struct worker *earlier = loop->leaver;
-    loop->leaver = worker;
+    free(worker);
+    GUARD(&loop->lock);
     loop->workers--;
     pthread_cond_signal(&loop->worker_left);
-    lock_release(&loop->lock);
-    join_worker(earlier);
     return NULL;
 }
 
@@ -247,7 +236,6 @@ void loop_stop(struct loop *loop)
     while (loop->workers)
         lock_wait(&loop->worker_left, &loop->lock);
     lock_release(&loop->lock);
-    join_worker(loop->leaver);
     cleanup_close(&loop->events);
     cleanup_close(&loop->stop);
     cleanup_close(&loop->ended);

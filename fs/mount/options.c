@@ -23,6 +23,8 @@ static bool fail_unknown(struct span name, struct error *err)
     struct nearest nearest = nearest_begin(name);
     for (size_t i = 0; i < COUNT_OF(option_rules); i++)
         nearest_offer(&nearest, option_rules[i].name);
+    for (size_t i = 0; i < COUNT_OF(ignored_options); i++)
+        nearest_offer(&nearest, ignored_options[i]);
     error_set(err, EINVAL, NULL, "unknown option '%.*s'", SPAN_BRIEF(name));
     return nearest_suggest(&nearest, "", err);
 }
@@ -98,11 +100,8 @@ static void apply_switch(struct options *options, const struct option_rule *rule
         options->flags &= ~rule->flag;
     else if (rule->kind == OPTION_REMOUNT)
         options->action = ACTION_REMOUNT;
-    options->debug |= rule->kind == OPTION_DEBUG;
-    options->allow_other |= rule->kind == OPTION_ALLOW_OTHER;
-    options->allow_root |= rule->kind == OPTION_ALLOW_ROOT;
-    options->default_permissions |= rule->kind == OPTION_DEFAULT_PERMISSIONS;
-    options->auto_unmount |= rule->kind == OPTION_AUTO_UNMOUNT;
+    else
+        *((bool *)options + rule->flag) = true;
 }
 
 /* `item` is "name" or "name=value", with a NUL after it. */
@@ -121,11 +120,14 @@ static bool apply_item(struct parser *parser, struct span item, struct error *er
                         rule->value);
         if (rule->value)
             return apply_value(parser->options, rule, value.data, err);
-        if (value.data && rule->kind != OPTION_IGNORED)
+        if (value.data)
             return fail(err, EINVAL, "option '%s' takes no value", rule->name);
         apply_switch(parser->options, rule);
         return true;
     }
+    for (size_t i = 0; i < COUNT_OF(ignored_options); i++)
+        if (span_is(name, ignored_options[i]))
+            return true;
     if (parser->unknown.size == 0)
         buffer_add(&parser->unknown, name.size ? name : item);
     return buffer_ok(&parser->unknown, err);

@@ -33,8 +33,7 @@ static struct audience readers_of(const struct tree *tree, const struct node *no
     return audience_intersect(readers, allowed_by(tree, node->entry->parent, X_OK));
 }
 
-/* The file takes the readers' user or group where they differ, but gives them no more than others.
- */
+/* Shows the readers' user and group. Those that are not the file's own may at most read. */
 static void restrict_to(struct audience readers, const struct node *node, struct stat *stat)
 {
     if (!readers.restricted)

@@ -14,7 +14,7 @@
 struct subject {
     struct held held; /* the row, unless the file has unsaved changes */
     struct buffer name, args;
-    enum row_state state;
+    struct attributed file; /* points into the above */
 };
 
 static void subject_free(struct subject *subject)
@@ -24,39 +24,32 @@ static void subject_free(struct subject *subject)
     buffer_free(&subject->args);
 }
 
-static bool subject_ok(const struct subject *subject, struct error *err)
-{
-    return buffer_ok(&subject->name, err) && buffer_ok(&subject->args, err);
-}
-
-static void describe(struct tree *tree, const struct node *node, struct subject *subject)
+static bool describe(struct tree *tree, const struct node *node, struct subject *subject,
+                     struct error *err)
 {
     GUARD(tree->lock);
     const struct entry *entry = node->entry;
     const struct private_key *key = node->row ? node->row->private_key : NULL;
     subject->held.row = node_is_dirty(node) ? NULL : row_ref(node->row);
-    subject->state = node->row ? row_state(node->row) : entry->args ? ROW_DRAFT : ROW_PLAIN;
-    if (key && subject->state == ROW_ROCFFT) {
-        buffer_add(&subject->name, key->name);
-        buffer_add(&subject->args, key->args);
-        return;
-    }
+    enum row_state state = node->row ? row_state(node->row) : entry->args ? ROW_DRAFT : ROW_PLAIN;
     struct span args = args_text(entry->args);
     if (!args.data && node->file)
         args = args_text(node->file->args);
     if (!args.data && key)
         args = args_text(key->hint.args);
+    if (key && state == ROW_ROCFFT) {
+        buffer_add(&subject->name, key->name);
+        args = key->args;
+    } else if (!entry_kernel_name(tree->catalog, entry, &subject->name) && key && key->hint.name) {
+        buffer_add(&subject->name, key->hint.name->text);
+    }
     if (args.data)
         buffer_add(&subject->args, args);
-    if (!entry_kernel_name(tree->catalog, entry, &subject->name) && key && key->hint.name)
-        buffer_add(&subject->name, key->hint.name->text);
-}
-
-static struct attributed attributed(const struct subject *subject)
-{
-    struct span name = {subject->name.data, subject->name.size};
-    struct span args = {subject->args.data, subject->args.size};
-    return (struct attributed){subject->held.row, name, args, subject->state};
+    subject->file = (struct attributed){subject->held.row,
+                                        {subject->name.data, subject->name.size},
+                                        {subject->args.data, subject->args.size},
+                                        state};
+    return buffer_ok(&subject->name, err) && buffer_ok(&subject->args, err);
 }
 
 /* The process's resident memory, or 0 without /proc. */
@@ -111,14 +104,13 @@ bool tree_get_attribute(struct tree *tree, struct node *node, const char *name,
     if (node->is_directory || node_is_computed(node))
         return refuse(err, ENODATA);
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
-    describe(tree, node, &subject);
-    const struct attributed file = attributed(&subject);
-    enum attribute attribute = attribute_named(name);
-    if (!subject_ok(&subject, err))
+    if (!describe(tree, node, &subject, err))
         return false;
-    if (!attribute_exists(tree->catalog, &file, attribute))
+    enum attribute attribute = attribute_named(name);
+    if (!attribute_exists(tree->catalog, &subject.file, attribute))
         return refuse(err, ENODATA);
-    return attribute_get(tree->catalog, &file, attribute, value, err) && buffer_ok(value, err);
+    return attribute_get(tree->catalog, &subject.file, attribute, value, err) &&
+           buffer_ok(value, err);
 }
 
 bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *names,
@@ -129,14 +121,14 @@ bool tree_list_attributes(struct tree *tree, struct node *node, struct buffer *n
     if (node->is_directory || node_is_computed(node))
         return buffer_ok(names, err);
     AUTO(subject_free) struct subject subject = {.held.tree = tree};
-    describe(tree, node, &subject);
-    const struct attributed file = attributed(&subject);
+    if (!describe(tree, node, &subject, err))
+        return false;
     for (enum attribute attribute = ATTRIBUTE_NAME; attribute < ATTRIBUTES; attribute++) {
         const char *name = attribute_name(attribute);
-        if (attribute_exists(tree->catalog, &file, attribute))
+        if (attribute_exists(tree->catalog, &subject.file, attribute))
             buffer_add(names, (struct span){name, strlen(name) + 1});
     }
-    return subject_ok(&subject, err) && buffer_ok(names, err);
+    return buffer_ok(names, err);
 }
 
 /* Under the lock. */
@@ -148,7 +140,7 @@ static bool shows_private_key(const struct node *node)
 
 /* Stores the args with a draft or a plain file. A draft goes live if they were all it lacked. */
 static bool store_args(struct tree *tree, struct node *node, struct arch *arch, struct args *args,
-                       uint64_t *queued, struct error *err)
+                       struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     if (!edit_begin(&edit, arch, false, edit_deadline(), err))
@@ -167,10 +159,8 @@ static bool store_args(struct tree *tree, struct node *node, struct arch *arch, 
     if (!row || !edit_commit(&edit, err))
         return false;
     GUARD(tree->lock);
-    uint64_t before = tree->invalidations.queued;
     node_set_row(tree, node, row);
     edit_publish(&edit, node->view);
-    *queued = invalidations_since(tree, before);
     return true;
 }
 
@@ -200,9 +190,8 @@ static bool set_args(struct tree *tree, struct node *node, struct span text, str
             return true;
         args_ref(args);
     }
-    uint64_t queued = 0;
-    bool stored = store_args(tree, node, arch, args, &queued, err);
-    invalidations_await(tree, queued);
+    AWAIT_INVALIDATIONS(tree);
+    bool stored = store_args(tree, node, arch, args, err);
     GUARD(tree->lock);
     args_unref(tree->catalog, args);
     return stored;

@@ -35,7 +35,7 @@ void file_abandon(struct tree *tree, struct node *node)
         entry_set_meta(node->entry, meta);
         access_changed(tree, node->entry);
     }
-    node->view->announce(tree, node->entry, true, false);
+    node->view->announce(tree, node->view, node->entry, true, false);
 }
 
 /* Returns the file if that was its last open. */

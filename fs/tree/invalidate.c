@@ -11,6 +11,9 @@ struct invalidation {
     char name[];       /* empty for the node itself */
 };
 
+/* What `invalidations.queued` was after this thread's last one, or 0. */
+static _Thread_local uint64_t own_last;
+
 static bool enqueue(struct tree *tree, struct node *node, const char *name)
 {
     if (tree->invalidations.stopped)
@@ -25,7 +28,7 @@ static bool enqueue(struct tree *tree, struct node *node, const char *name)
     item->node = node_ref(node);
     memcpy(item->name, name, size);
     STAILQ_INSERT_TAIL(&tree->invalidations.queue, item, in_queue);
-    tree->invalidations.queued++;
+    own_last = ++tree->invalidations.queued;
     return true;
 }
 
@@ -100,18 +103,21 @@ void tree_stop_invalidations(struct tree *tree)
     pthread_cond_signal(&tree->invalidations.has_work);
 }
 
-uint64_t invalidations_since(const struct tree *tree, uint64_t before)
+struct tree *invalidations_track(struct tree *tree)
 {
-    return tree->invalidations.queued == before ? 0 : tree->invalidations.queued;
+    own_last = 0;
+    return tree;
 }
 
-void invalidations_await(struct tree *tree, uint64_t count)
+void invalidations_await(struct tree *const *awaited)
 {
-    if (count == 0)
+    struct tree *tree = *awaited;
+    if (own_last == 0)
         return;
     int64_t deadline = clock_steady() + SEND_WAIT;
     GUARD(tree->lock);
-    while (tree->invalidations.sent < count && !tree->invalidations.stopped &&
+    while (tree->invalidations.sent < own_last && !tree->invalidations.stopped &&
            lock_wait_until(&tree->invalidations.progressed, tree->lock, deadline))
         continue;
+    own_last = 0;
 }

@@ -10,11 +10,16 @@
 void invalidate_node(struct tree *tree, struct node *node);
 void invalidate_name(struct tree *tree, struct node *directory, const char *name);
 
-/* Under the lock. `before` is an earlier `invalidations.queued`. 0 if none was queued since. */
-uint64_t invalidations_since(const struct tree *tree, uint64_t before);
+/*
+ * At the end of the block, which must hold no lock by then, waits a moment until what this thread
+ * has queued in it is sent. So a change shows in the other views when its request returns.
+ */
+#define AWAIT_INVALIDATIONS(of)                                                                    \
+    AUTO(invalidations_await) __attribute__((unused)) struct tree *awaited = invalidations_track(of)
+void invalidations_await(struct tree *const *awaited);
 
-/* Without any lock. Takes that result, and waits a moment until other views show the change. */
-void invalidations_await(struct tree *tree, uint64_t count);
+/* Starts the count anew. Those for other programs' changes may be stuck behind this request. */
+struct tree *invalidations_track(struct tree *tree);
 
 /* Under the lock. Drops those that were not sent. */
 void invalidations_free(struct tree *tree);

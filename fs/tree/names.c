@@ -4,21 +4,40 @@
 
 #include "catalog/transaction.h"
 
+bool tree_lookup(struct tree *tree, const struct name *name, struct found *found, struct error *err)
+{
+    *found = (struct found){0};
+    return name->directory->view->lookup(tree, name, found, err);
+}
+
+void tree_forget(struct tree *tree, struct node *node, uint64_t count)
+{
+    GUARD(tree->lock);
+    if (node != tree->root)
+        node_unref(tree, node, count);
+}
+
+void tree_stat(struct tree *tree, struct node *node, struct stat *stat)
+{
+    GUARD(tree->lock);
+    node_stat(tree, node, stat);
+}
+
 static bool is_writable(const struct tree *tree, const struct name *name, struct error *err)
 {
     return (view_is_writable(name->directory->view) && catalog_is_writable(tree->catalog)) ||
            refuse(err, EROFS);
 }
 
-struct entry *name_place(struct tree *tree, const struct name *name, struct error *err)
+bool name_hold(struct tree *tree, const struct name *name, struct held *held, struct error *err)
 {
-    struct entry *entry =
-        is_writable(tree, name, err) ? name->directory->view->place(tree, name, err) : NULL;
-    if (!entry || !entry_is_read_only(entry))
-        return entry;
-    entry_unref(tree->catalog, entry);
-    refuse(err, EROFS);
-    return NULL;
+    const struct view *view = name->directory->view;
+    GUARD(tree->lock);
+    held->entry = is_writable(tree, name, err) ? view->place(tree, name, err) : NULL;
+    if (!held->entry)
+        return false;
+    held->node = node_ref(node_at(view, held->entry, false));
+    return !entry_is_read_only(held->entry) || refuse(err, EROFS);
 }
 
 enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry)
@@ -27,17 +46,10 @@ enum entry_kind name_kind(struct tree *tree, const struct name *name, const stru
                                                      : view_kind(name->directory->view, entry);
 }
 
-static bool place(struct tree *tree, const struct name *name, struct held *held, struct error *err)
-{
-    GUARD(tree->lock);
-    held->entry = name_place(tree, name, err);
-    return held->entry != NULL;
-}
-
 static bool place_for_writing(struct tree *tree, const struct name *name, struct held *held,
                               struct error *err)
 {
-    return place(tree, name, held, err) &&
+    return name_hold(tree, name, held, err) &&
            edit_may_write(tree->catalog, entry_arch(held->entry), err);
 }
 
@@ -121,21 +133,21 @@ bool names_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct
     if (!entry_make_folder(entry, err))
         return false;
     nodes_retire(view, entry, NODE_SUPERSEDED);
-    *found = (struct found){node_new(view, entry, true, err), .validity = VALID_UNTIL_INVALIDATED};
-    if (!found->node)
+    struct node *node = node_new(view, entry, true, err);
+    if (!node)
         return false;
     entry_create_directory(tree->catalog, entry, mode, view);
     struct meta meta = entry->meta;
     access_set_new(tree, &meta, name->user, mode);
     entry_set_meta(entry, meta);
-    node_stat(tree, found->node, &found->stat);
-    return true;
+    found->validity = VALID_UNTIL_INVALIDATED;
+    return found_node(tree, node, found);
 }
 
 bool names_rmdir(struct tree *tree, const struct name *name, struct error *err)
 {
     AUTO(held_release) struct held held = {.tree = tree};
-    if (!place(tree, name, &held, err))
+    if (!name_hold(tree, name, &held, err))
         return false;
     GUARD(tree->lock);
     struct entry *entry = held.entry;
@@ -161,18 +173,14 @@ bool tree_rmdir(struct tree *tree, const struct name *name, struct error *err)
     return is_writable(tree, name, err) && name->directory->view->rmdir(tree, name, err);
 }
 
-static bool entry_has_user_row(struct tree *tree, const struct entry *entry)
-{
-    GUARD(tree->lock);
-    return row_is_user(entry->rows);
-}
-
 static bool remove_file(struct tree *tree, const struct name *name, struct entry *entry,
-                        uint64_t *queued, struct error *err)
+                        struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     edit_catch_up(&edit);
-    bool stored = entry_has_user_row(tree, entry);
+    lock_take(tree->lock);
+    bool stored = row_is_user(entry->rows);
+    lock_release(tree->lock);
     if (stored && !(edit_begin(&edit, entry_arch(entry), false, edit_deadline(), err) &&
                     edit_remove(&edit, entry, err) && edit_commit(&edit, err)))
         return false;
@@ -180,14 +188,13 @@ static bool remove_file(struct tree *tree, const struct name *name, struct entry
     GUARD(tree->lock);
     if (!stored && entry->kind != ENTRY_FILE)
         return refuse(err, entry->kind == ENTRY_DIRECTORY ? EISDIR : ENOENT);
-    uint64_t before = tree->invalidations.queued;
+    invalidations_track(tree);
     nodes_retire(name->directory->view, entry, NODE_UNLINKED);
     entry_vacate(entry);
     if (stored)
         edit_publish(&edit, name->directory->view);
     else
         entry_changed(tree->catalog, entry, name->directory->view);
-    *queued = invalidations_since(tree, before);
     if (entry->rows)
         whiteout_add(tree, entry, name->thread);
     return true;
@@ -198,13 +205,7 @@ bool tree_unlink(struct tree *tree, const struct name *name, struct error *err)
     AUTO(held_release) struct held held = {.tree = tree};
     if (!place_for_writing(tree, name, &held, err))
         return false;
-    {
-        GUARD(tree->lock);
-        held.node = node_ref(node_at(name->directory->view, held.entry, false));
-    }
     file_rescue(tree, held.node);
-    uint64_t queued = 0;
-    bool removed = remove_file(tree, name, held.entry, &queued, err);
-    invalidations_await(tree, queued);
-    return removed;
+    AWAIT_INVALIDATIONS(tree);
+    return remove_file(tree, name, held.entry, err);
 }

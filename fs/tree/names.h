@@ -1,4 +1,4 @@
-/* Making and removing names. */
+/* Looking up, making and removing names. */
 #pragma once
 
 #include "tree/paths.h"
@@ -8,8 +8,8 @@ bool names_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct
                  struct error *err);
 bool names_rmdir(struct tree *tree, const struct name *name, struct error *err);
 
-/* Under the lock. The view's `place`, or EROFS. */
-struct entry *name_place(struct tree *tree, const struct name *name, struct error *err);
+/* Without the lock. Holds the entry of a name that may be changed, and its file's node if any. */
+bool name_hold(struct tree *tree, const struct name *name, struct held *held, struct error *err);
 
 /* Under the lock. What the name is for the thread that asks. */
 enum entry_kind name_kind(struct tree *tree, const struct name *name, const struct entry *entry);

@@ -39,7 +39,6 @@ struct ahead {
     pthread_t workers[WORKERS_MAX];
     unsigned worker_count;
     pthread_cond_t has_work;
-    bool stopping;
     struct walk walks[WALKS];
 };
 
@@ -111,7 +110,7 @@ static void *work(void *context)
     /* It must not take the core from a reader as it wakes. Not nice(2): readers wait for it too. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     GUARD(tree->lock);
-    while (!ahead->stopping) {
+    while (tree->ahead) {
         struct walk *walk;
         bool is_marker;
         const struct entry *entry = take_job(ahead, &walk, &is_marker);
@@ -220,13 +219,10 @@ void tree_stop_reading_ahead(struct tree *tree)
 {
     lock_take(tree->lock);
     AUTO_FREE struct ahead *ahead = STEAL(tree->ahead);
-    if (ahead) {
-        ahead->stopping = true;
-        pthread_cond_broadcast(&ahead->has_work);
-    }
     lock_release(tree->lock);
     if (!ahead)
         return;
+    pthread_cond_broadcast(&ahead->has_work);
     for (unsigned i = 0; i < ahead->worker_count; i++)
         pthread_join(ahead->workers[i], NULL);
     GUARD(tree->lock);

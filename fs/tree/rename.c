@@ -158,12 +158,12 @@ static void move_nodes(const struct rename *rename, struct move *move)
     entry_move(move->from, move->to, move->from == rename->from);
 }
 
-static uint64_t publish(struct rename *rename, struct edit *edit, bool stored)
+static void publish(struct rename *rename, struct edit *edit, bool stored)
 {
     struct tree *tree = rename->tree;
     GUARD(tree->lock);
     const struct view *view = rename->from_name->directory->view;
-    uint64_t before = tree->invalidations.queued;
+    invalidations_track(tree);
     for (size_t i = 0; i < rename->moves.count; i++)
         move_nodes(rename, rename->moves.items[i]);
     if (stored)
@@ -179,32 +179,6 @@ static uint64_t publish(struct rename *rename, struct edit *edit, bool stored)
     /* The kernel moves the node that it knows, and another version may have the name by now. */
     if (!node_at(view, rename->to, rename->to->kind == ENTRY_DIRECTORY))
         invalidate_name(tree, rename->to_name->directory, rename->to_name->text);
-    return invalidations_since(tree, before);
-}
-
-static bool move_all(struct rename *rename, uint64_t *queued, struct error *err)
-{
-    AUTO(edit_close) struct edit edit = edit_open(rename->tree->catalog);
-    edit_catch_up(&edit);
-    if (!collect_moves(rename, err))
-        return false;
-    bool stored = rename->has_rows;
-    if (stored && !store_moves(rename, &edit, err))
-        return false;
-    *queued = publish(rename, &edit, stored);
-    return true;
-}
-
-static bool hold_name(struct tree *tree, const struct name *name, struct held *held,
-                      struct error *err)
-{
-    if (!node_arch(tree, name->directory))
-        return refuse(err, EXDEV);
-    GUARD(tree->lock);
-    held->entry = name_place(tree, name, err);
-    if (held->entry)
-        held->node = node_ref(node_at(name->directory->view, held->entry, false));
-    return held->entry != NULL;
 }
 
 bool tree_rename(struct tree *tree, const struct name *from, const struct name *to, bool replace,
@@ -212,12 +186,13 @@ bool tree_rename(struct tree *tree, const struct name *from, const struct name *
 {
     if (!view_is_writable(to->directory->view))
         return refuse(err, EROFS);
-    /* A node belongs to one view, so `mv` has to copy between them. */
-    if (from->directory->view != to->directory->view)
+    /* A node belongs to one view, so `mv` has to copy between them. Archs do not move. */
+    if (from->directory->view != to->directory->view || !node_arch(tree, from->directory) ||
+        !node_arch(tree, to->directory))
         return refuse(err, EXDEV);
     AUTO(held_release) struct held source = {.tree = tree};
     AUTO(held_release) struct held target = {.tree = tree};
-    if (!hold_name(tree, from, &source, err) || !hold_name(tree, to, &target, err))
+    if (!name_hold(tree, from, &source, err) || !name_hold(tree, to, &target, err))
         return false;
     if (source.entry == target.entry)
         return true;
@@ -227,8 +202,14 @@ bool tree_rename(struct tree *tree, const struct name *from, const struct name *
     file_rescue(tree, target.node);
     AUTO(rename_free)
     struct rename rename = {tree, from, to, source.entry, target.entry, .replace = replace};
-    uint64_t queued = 0;
-    bool moved = move_all(&rename, &queued, err);
-    invalidations_await(tree, queued);
-    return moved;
+    AWAIT_INVALIDATIONS(tree);
+    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
+    edit_catch_up(&edit);
+    if (!collect_moves(&rename, err))
+        return false;
+    bool stored = rename.has_rows;
+    if (stored && !store_moves(&rename, &edit, err))
+        return false;
+    publish(&rename, &edit, stored);
+    return true;
 }

@@ -53,24 +53,12 @@ static bool take_snapshot(struct tree *tree, struct node *node, struct snapshot 
     return blob_encode(&bytes, &snapshot->blob, err);
 }
 
-static bool file_hint(struct tree *tree, const struct node *node, struct key_hint *hint,
-                      struct error *err)
-{
-    *hint = (struct key_hint){0};
-    if (node->row && !row_key_hint(tree->catalog, node->row, hint, err))
-        return false;
-    if (node->file && node->file->args)
-        hint->args = node->file->args;
-    return true;
-}
-
 /* The node has the name from now on, also if another version took it meanwhile. */
-static uint64_t publish(struct tree *tree, struct node *node, struct edit *edit, struct row *row,
-                        uint64_t version)
+static void publish(struct tree *tree, struct node *node, struct edit *edit, struct row *row,
+                    uint64_t version)
 {
     GUARD(tree->lock);
     bool listed = node->state == NODE_LISTED;
-    uint64_t before = tree->invalidations.queued;
     nodes_retire(node->view, node->entry, NODE_SUPERSEDED);
     node->state = NODE_LISTED;
     node->file->saved = version;
@@ -80,24 +68,24 @@ static uint64_t publish(struct tree *tree, struct node *node, struct edit *edit,
     access_changed(tree, node->entry);
     /* Its own view needs telling too if the name changes hands, as when it hides cut-off bytes. */
     if (!listed || node->state != NODE_LISTED)
-        node->view->announce(tree, node->entry, true, false);
-    return invalidations_since(tree, before);
+        node->view->announce(tree, node->view, node->entry, true, false);
 }
 
 static bool commit(struct tree *tree, struct node *node, struct snapshot *snapshot, bool durable,
-                   int64_t deadline, uint64_t *queued, struct error *err)
+                   int64_t deadline, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
     if (!edit_begin(&edit, snapshot->arch, durable, deadline, err))
         return false;
     /* Only now is its place settled: renames and unlinks need the edit too. */
-    struct key_hint hint;
+    struct key_hint hint = {0};
     {
         GUARD(tree->lock);
         if (node->state == NODE_UNLINKED || node->file->saved >= snapshot->version)
             return true;
-        if (!file_hint(tree, node, &hint, err))
+        if (node->row && !row_key_hint(tree->catalog, node->row, &hint, err))
             return false;
+        hint.args = node->file->args ? node->file->args : hint.args;
     }
     hint.flaw = snapshot->flaw;
     hint.gpu = snapshot->gpu;
@@ -106,12 +94,12 @@ static bool commit(struct tree *tree, struct node *node, struct snapshot *snapsh
         snapshot->try_again = err->code == EIO && edit_db_was_replaced(&edit);
         return false;
     }
-    *queued = publish(tree, node, &edit, row, snapshot->version);
+    publish(tree, node, &edit, row, snapshot->version);
     return true;
 }
 
-static uint64_t record_failure(struct tree *tree, struct node *node, uint64_t version,
-                               struct error *err)
+static void record_failure(struct tree *tree, struct node *node, uint64_t version,
+                           struct error *err)
 {
     GUARD(tree->lock);
     AUTO_BUFFER struct buffer path = {0};
@@ -119,14 +107,11 @@ static uint64_t record_failure(struct tree *tree, struct node *node, uint64_t ve
     if (error_has_reason(err))
         error_prefix(err, "%s", path.failed ? node->entry->name : path.data);
     node->file->refused = version;
-    uint64_t before = tree->invalidations.queued;
     file_abandon(tree, node);
-    return invalidations_since(tree, before);
 }
 
 /* The node is open. */
-static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *queued,
-                 struct error *err)
+static bool save(struct tree *tree, struct node *node, bool durable, struct error *err)
 {
     int64_t deadline = edit_deadline();
     AUTO(snapshot_free) struct snapshot snapshot = {0};
@@ -145,12 +130,12 @@ static bool save(struct tree *tree, struct node *node, bool durable, uint64_t *q
         snapshot_free(&snapshot);
         snapshot.try_again = false;
         if (take_snapshot(tree, node, &snapshot, err) &&
-            commit(tree, node, &snapshot, durable, deadline, queued, err))
+            commit(tree, node, &snapshot, durable, deadline, err))
             return true;
     } while (snapshot.try_again && clock_steady() < deadline);
     /* An interrupted save leaves the changes in place, and tree_close tries again. */
     if (err->code != EINTR)
-        *queued = record_failure(tree, node, snapshot.version, err);
+        record_failure(tree, node, snapshot.version, err);
     return false;
 }
 
@@ -182,15 +167,13 @@ static bool sync_database(struct tree *tree, const struct node *node, struct err
 bool tree_flush(struct tree *tree, struct node *node, bool durable, struct error *err)
 {
     AUTO(held_file_release) struct held open = {.tree = tree};
-    {
-        GUARD(tree->lock);
-        open.node = file_borrow(node);
-    }
-    uint64_t queued = 0;
-    bool saved = !open.node || save(tree, node, durable, &queued, err);
-    invalidations_await(tree, queued);
+    lock_take(tree->lock);
+    open.node = file_borrow(node);
+    lock_release(tree->lock);
+    AWAIT_INVALIDATIONS(tree);
     /* An earlier close, or another thread, may have committed these bytes without a sync. */
-    return saved && (!durable || sync_database(tree, node, err));
+    return (!open.node || save(tree, node, durable, err)) &&
+           (!durable || sync_database(tree, node, err));
 }
 
 bool tree_close(struct tree *tree, struct node *node, int flags, struct error *err)
@@ -201,8 +184,7 @@ bool tree_close(struct tree *tree, struct node *node, int flags, struct error *e
     lock_release(tree->lock);
     bool saved = !wanted || tree_flush(tree, node, false, err);
     if (!saved && err->code == EINTR) {
-        error_set(err, EINTR, NULL,
-                  "not stored: the driver was stopped while it waited for a lock");
+        error_set(err, EINTR, NULL, "not stored: a signal ended the wait for a lock");
         record_failure(tree, node, 0, err);
     }
     file_detach(tree, node);

@@ -31,7 +31,8 @@ static void observe(void *context, struct entry *entry, const void *actor)
     static const struct view *const views[] = {&main_view, &elf_view, &cache_view};
     struct tree *tree = context;
     for (size_t i = 0; i < COUNT_OF(views); i++)
-        views[i]->announce(tree, entry, view_follow(tree, views[i], entry), views[i] == actor);
+        views[i]->announce(tree, views[i], entry, view_follow(tree, views[i], entry),
+                           views[i] == actor);
     access_changed(tree, entry);
 }
 
@@ -118,29 +119,12 @@ bool tree_can_skip_open(struct tree *tree)
     return !catalog_has_user_database(tree->catalog);
 }
 
-bool tree_lookup(struct tree *tree, const struct name *name, struct found *found, struct error *err)
+bool tree_set_meta(struct tree *tree, struct node *node, uid_t user, const mode_t *mode,
+                   const int64_t *atime, const int64_t *mtime, struct error *err)
 {
-    *found = (struct found){0};
-    return name->directory->view->lookup(tree, name, found, err);
-}
-
-void tree_forget(struct tree *tree, struct node *node, uint64_t count)
-{
-    GUARD(tree->lock);
-    if (node != tree->root)
-        node_unref(tree, node, count);
-}
-
-void tree_stat(struct tree *tree, struct node *node, struct stat *stat)
-{
-    GUARD(tree->lock);
-    node_stat(tree, node, stat);
-}
-
-static bool set_meta(struct tree *tree, struct node *node, uid_t user, const mode_t *mode,
-                     const int64_t *atime, const int64_t *mtime, uint64_t *queued,
-                     struct error *err)
-{
+    if (!view_is_writable(node->view))
+        return refuse(err, EROFS);
+    AWAIT_INVALIDATIONS(tree);
     GUARD(tree->lock);
     struct meta meta = node->is_directory ? node->entry->meta : node->meta;
     if (mode && !access_set_mode(tree, node, &meta, user, *mode, err))
@@ -153,22 +137,9 @@ static bool set_meta(struct tree *tree, struct node *node, uid_t user, const mod
         node->meta = meta;
         node_keep_meta(node);
     }
-    uint64_t before = tree->invalidations.queued;
     if (mode && tree->config.shared)
         each_entry(tree, node->entry, access_changed);
-    *queued = invalidations_since(tree, before);
     return true;
-}
-
-bool tree_set_meta(struct tree *tree, struct node *node, uid_t user, const mode_t *mode,
-                   const int64_t *atime, const int64_t *mtime, struct error *err)
-{
-    uint64_t queued = 0;
-    bool ok = view_is_writable(node->view)
-                  ? set_meta(tree, node, user, mode, atime, mtime, &queued, err)
-                  : refuse(err, EROFS);
-    invalidations_await(tree, queued);
-    return ok;
 }
 
 /* The space that writes can use is that of userdb, or of where it will be made. */

@@ -31,7 +31,8 @@ struct view {
 
     /* Under the lock. Tells the view's directories that `entry` changed; see invalidate_name.
      * `replaced`: its name leads to another file now. `own`: a request in this view did it. */
-    void (*announce)(struct tree *tree, struct entry *entry, bool replaced, bool own);
+    void (*announce)(struct tree *tree, const struct view *view, struct entry *entry, bool replaced,
+                     bool own);
 
     /* Under the lock. NULL if the view shows the row that is on top. */
     struct row *(*shown_row)(const struct entry *entry);

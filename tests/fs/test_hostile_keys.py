@@ -94,15 +94,15 @@ def test_args_whose_digests_collide_keep_their_own_paths(mount, tmp_path, ukdb, 
     assert files_by_content(mnt.remount()) == {samples.tuned: path, **paths}
 
 
-def note(path, rest=""):
+def private_key(path, rest=""):
     return path, f"kdbfs:1:path=gfx942/{path}{rest}"
 
 
 BAD_NOTES = [
     ("a", "kdbfs:"), ("a", "kdbfs:1:"), ("a", "kdbfs:1:path"), ("a", "kdbfs:1:name=a"),
-    ("a", "kdbfs:2:path=gfx942/a"), ("a", "kdbfs:10:path=gfx942/a"), ("b", note("a")[1]),
-    note("a", ";"), note("a", ";md5=12"), note("a", ";args=%"), note("a", ";name=%zz"),
-    *map(note, ["", ".", "..", "../up", "a/../b", "/a", "a/", "a//b", "%61", "a%2Fb", "a%00b",
+    ("a", "kdbfs:2:path=gfx942/a"), ("a", "kdbfs:10:path=gfx942/a"), ("b", private_key("a")[1]),
+    private_key("a", ";"), private_key("a", ";md5=12"), private_key("a", ";args=%"), private_key("a", ";name=%zz"),
+    *map(private_key, ["", ".", "..", "../up", "a/../b", "/a", "a/", "a//b", "%61", "a%2Fb", "a%00b",
                 "x" * 300, "d/" * 5000 + "f"]),
 ]
 
@@ -122,7 +122,7 @@ def test_malformed_and_newer_notes_are_left_out_and_left_alone(mount, store, ukd
 
 
 def test_a_note_with_an_unknown_field_is_read_and_can_be_removed(mount, store, ukdb):
-    make_store(ukdb, [Kernel(*note("a", ";colour=red"), b"kept")])
+    make_store(ukdb, [Kernel(*private_key("a", ";colour=red"), b"kept")])
     mnt = mount(store, userdb=ukdb)
     assert (mnt / "gfx942/a").read_bytes() == b"kept"
     (mnt / "gfx942/a").unlink()
@@ -132,7 +132,7 @@ def test_a_note_with_an_unknown_field_is_read_and_can_be_removed(mount, store, u
 @pytest.mark.parametrize("clash", ["{0}", "{0}/{1}/below"], ids=["solver", "kernel"])
 def test_a_note_in_a_kernels_way_does_not_hide_it(mount, store, ukdb, samples, clash):
     path = clash.format(samples.conv.solver, samples.conv.file_name)
-    mnt = mount(store, userdb=make_store(ukdb, [Kernel(*note(path), b"in the way")]))
+    mnt = mount(store, userdb=make_store(ukdb, [Kernel(*private_key(path), b"in the way")]))
     assert read_files(mnt).items() >= tree_of(samples.system).items()
 
 

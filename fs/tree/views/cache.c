@@ -218,11 +218,12 @@ static void touch(struct tree *tree, struct node *directory)
     invalidate_node(tree, directory);
 }
 
-static void announce(struct tree *tree, struct entry *entry, bool replaced, bool own)
+static void announce(struct tree *tree, const struct view *view, struct entry *entry, bool replaced,
+                     bool own)
 {
     struct args *args = entry->args;
     if (!args) {
-        paths_announce(tree, &cache_view, entry, replaced, own);
+        paths_announce(tree, view, entry, replaced, own);
         return;
     }
     struct node *arch = node_at(&cache_view, args->arch->entry, true);

@@ -71,17 +71,12 @@ static bool lookup(struct tree *tree, const struct name *name, struct found *fou
     return !entry || paths_find(tree, &elf_view, entry, found, err);
 }
 
-static void announce(struct tree *tree, struct entry *entry, bool replaced, bool own)
-{
-    paths_announce(tree, &elf_view, entry, replaced, own);
-}
-
 const struct view elf_view = {
     .tag = 1,
     .root_name = ".elf",
     .lookup = lookup,
     .list = paths_list,
-    .announce = announce,
+    .announce = paths_announce,
     .measure = measure,
     .read = read_elf,
 };

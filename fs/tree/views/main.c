@@ -31,11 +31,6 @@ static bool lookup(struct tree *tree, const struct name *name, struct found *fou
            paths_find(tree, &main_view, entry, found, err);
 }
 
-static void announce(struct tree *tree, struct entry *entry, bool replaced, bool own)
-{
-    paths_announce(tree, &main_view, entry, replaced, own);
-}
-
 static struct entry *place(struct tree *tree, const struct name *name, struct error *err)
 {
     return entry_make(tree->catalog, name->directory->entry, name->text, err);
@@ -45,7 +40,7 @@ const struct view main_view = {
     .tag = 0,
     .lookup = lookup,
     .list = paths_list,
-    .announce = announce,
+    .announce = paths_announce,
     .place = place,
     .mkdir = names_mkdir,
     .rmdir = names_rmdir,

@@ -24,7 +24,7 @@
 #define SPIN_TIME (60 * MILLISECOND / 1000)
 #define SPIN_PENALTY_MAX 256U
 
-struct worker {
+struct loop_worker {
     struct loop *loop;
     char buffer[BUFFER_BYTES];
 };
@@ -51,7 +51,7 @@ static void *work(void *context);
 /* Under the lock. The new worker counts as idle. */
 static bool add_worker(struct loop *loop, struct error *err)
 {
-    AUTO_FREE struct worker *worker = allocated(malloc(sizeof *worker), err);
+    AUTO_FREE struct loop_worker *worker = allocated(malloc(sizeof *worker), err);
     if (!worker)
         return false;
     worker->loop = loop;
@@ -85,7 +85,7 @@ static void step_down(struct loop *loop)
 }
 
 /* The size of the next request, 0 if there is none yet, or -1 at the end. */
-static ssize_t read_request(struct worker *worker)
+static ssize_t read_request(struct loop_worker *worker)
 {
     struct loop *loop = worker->loop;
     ssize_t size = loop->stopping ? -1 : read(loop->device, worker->buffer, BUFFER_BYTES);
@@ -100,7 +100,7 @@ static ssize_t read_request(struct worker *worker)
 }
 
 /* Spins for the next request, and backs off exponentially when spinning finds none. */
-static ssize_t await_request(struct worker *worker)
+static ssize_t await_request(struct loop_worker *worker)
 {
     struct loop *loop = worker->loop;
     ssize_t size = read_request(worker);
@@ -131,7 +131,7 @@ static bool is_cleanup(const char *request)
 }
 
 /* Serves for as long as requests keep coming and no other thread takes over. */
-static void read_and_run(struct worker *worker)
+static void read_and_run(struct loop_worker *worker)
 {
     struct loop *loop = worker->loop;
     while (true) {
@@ -169,7 +169,7 @@ static bool rejoin_idle(struct loop *loop)
 
 static void *work(void *context)
 {
-    struct worker *worker = context;
+    struct loop_worker *worker = context;
     struct loop *loop = worker->loop;
     do {
         epoll_wait(loop->events, &(struct epoll_event){0}, 1, -1);

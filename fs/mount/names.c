@@ -101,7 +101,7 @@ static void on_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
         fuse_reply_open(req, info);
 }
 
-struct page {
+struct readdir_page {
     struct listing listing;
     fuse_req_t req;
     char *data;
@@ -111,7 +111,7 @@ struct page {
 static bool add_to_page(struct listing *listing, const char *name, const struct found *found,
                         uint64_t offset)
 {
-    struct page *page = (struct page *)listing;
+    struct readdir_page *page = (struct readdir_page *)listing;
     char *end = page->data + page->used;
     size_t room = page->size - page->used;
     struct fuse_entry_param entry = reply_entry_of(found);
@@ -130,7 +130,7 @@ static void reply_page(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
         reply_status(req, false, &err);
         return;
     }
-    struct page page = {{(uint64_t)offset, with_nodes, add_to_page}, req, data, 0, size};
+    struct readdir_page page = {{(uint64_t)offset, with_nodes, add_to_page}, req, data, 0, size};
     if (tree_list(request_tree(req), request_node(req, id), &page.listing, &err) || page.used)
         fuse_reply_buf(req, data, page.used);
     else

@@ -33,7 +33,7 @@ static struct node *node_for(struct tree *tree, const struct view *view, struct 
     return node;
 }
 
-struct search {
+struct size_query {
     struct tree *tree;
     const struct view *view;
     const struct entry *entry;
@@ -43,28 +43,28 @@ struct search {
 /* An open file has its size already. */
 static struct row *row_to_measure(void *context)
 {
-    const struct search *search = context;
-    const struct node *known = node_at(search->view, search->entry, false);
-    return known && known->file ? NULL : view_row(search->view, search->entry);
+    const struct size_query *query = context;
+    const struct node *known = node_at(query->view, query->entry, false);
+    return known && known->file ? NULL : view_row(query->view, query->entry);
 }
 
 static bool measure(void *context, struct row *row, struct error *err)
 {
-    struct search *search = context;
-    if (!row_prepare(search->tree->catalog, row, err))
+    struct size_query *query = context;
+    if (!row_prepare(query->tree->catalog, row, err))
         return false;
-    search->size = row->info.size;
-    return !search->view->measure || search->view->measure(search->tree, row, &search->size, err);
+    query->size = row->info.size;
+    return !query->view->measure || query->view->measure(query->tree, row, &query->size, err);
 }
 
 bool paths_find(struct tree *tree, const struct view *view, struct entry *entry,
                 struct found *found, struct error *err)
 {
-    struct search search = {tree, view, entry_ref(entry), 0};
-    bool ok = row_read_current(tree->catalog, row_to_measure, measure, &search, err);
+    struct size_query query = {tree, view, entry_ref(entry), 0};
+    bool ok = row_read_current(tree->catalog, row_to_measure, measure, &query, err);
     if (ok && view_kind(view, entry) != ENTRY_ABSENT) {
         found->validity = view_validity(view, entry);
-        ok = found_node(tree, node_for(tree, view, entry, &search.size, err), found);
+        ok = found_node(tree, node_for(tree, view, entry, &query.size, err), found);
     }
     entry_unref(tree->catalog, entry);
     return ok;

@@ -22,7 +22,7 @@
 #define WALK_PAUSE (100 * MILLISECOND)
 
 /* One reader's way through one directory. Places are the entries' serial numbers. */
-struct walk {
+struct reader_walk {
     struct entry *directory; /* with a reference; NULL if the walk is unused */
     uint64_t read;           /* the last file that the reader asked for */
     uint64_t taken;          /* the last one that a worker took */
@@ -39,10 +39,10 @@ struct ahead {
     pthread_t workers[WORKERS_MAX];
     unsigned worker_count;
     pthread_cond_t has_work;
-    struct walk walks[WALKS];
+    struct reader_walk walks[WALKS];
 };
 
-static struct entry *next_file(const struct walk *walk, uint64_t after)
+static struct entry *next_file(const struct reader_walk *walk, uint64_t after)
 {
     struct serial_list_walk children =
         serial_list_walk_after(&walk->directory->folder->children, after);
@@ -52,9 +52,9 @@ static struct entry *next_file(const struct walk *walk, uint64_t after)
     return entry;
 }
 
-static struct entry *take_job(struct ahead *ahead, struct walk **owner, bool *is_marker)
+static struct entry *take_job(struct ahead *ahead, struct reader_walk **owner, bool *is_marker)
 {
-    for (struct walk *walk = ahead->walks; walk < ahead->walks + WALKS; walk++) {
+    for (struct reader_walk *walk = ahead->walks; walk < ahead->walks + WALKS; walk++) {
         struct entry *entry = walk->ahead < walk->window ? next_file(walk, walk->taken) : NULL;
         if (!entry)
             continue;
@@ -71,7 +71,7 @@ static struct entry *take_job(struct ahead *ahead, struct walk **owner, bool *is
 }
 
 /* The node to push to, unless the kernel has none, a writer may have, or the reader is there. */
-static struct node *claim_node(const struct tree *tree, const struct walk *walk,
+static struct node *claim_node(const struct tree *tree, const struct reader_walk *walk,
                                const struct row *row)
 {
     const struct entry *entry = row->entry;
@@ -83,7 +83,8 @@ static struct node *claim_node(const struct tree *tree, const struct walk *walk,
     return node_ref(node);
 }
 
-static void prefetch(struct ahead *ahead, const struct walk *walk, struct row *row, bool is_marker)
+static void prefetch(struct ahead *ahead, const struct reader_walk *walk, struct row *row,
+                     bool is_marker)
 {
     struct tree *tree = ahead->tree;
     struct content *content = row_load_ahead(tree->catalog, row, FILE_MAX);
@@ -111,7 +112,7 @@ static void *work(void *context)
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     GUARD(tree->lock);
     while (tree->ahead) {
-        struct walk *walk;
+        struct reader_walk *walk;
         bool is_marker;
         const struct entry *entry = take_job(ahead, &walk, &is_marker);
         if (!entry) {
@@ -139,20 +140,20 @@ static void wake_workers(struct ahead *ahead)
     pthread_cond_broadcast(&ahead->has_work);
 }
 
-static void restart(struct tree *tree, struct walk *walk, struct entry *directory)
+static void restart(struct tree *tree, struct reader_walk *walk, struct entry *directory)
 {
     tree->prefetched_wasted += walk->ahead;
     struct entry *old = walk->directory;
-    *walk = (struct walk){.directory = directory ? entry_ref(directory) : NULL};
+    *walk = (struct reader_walk){.directory = directory ? entry_ref(directory) : NULL};
     entry_unref(tree->catalog, old);
 }
 
 /* The directory's walk, or else the one that was used longest ago, made over to it. */
-static struct walk *walk_in(struct ahead *ahead, struct entry *directory)
+static struct reader_walk *walk_in(struct ahead *ahead, struct entry *directory)
 {
-    struct walk *oldest = ahead->walks;
-    struct walk *newest = ahead->walks;
-    for (struct walk *walk = ahead->walks; walk < ahead->walks + WALKS; walk++) {
+    struct reader_walk *oldest = ahead->walks;
+    struct reader_walk *newest = ahead->walks;
+    for (struct reader_walk *walk = ahead->walks; walk < ahead->walks + WALKS; walk++) {
         if (walk->directory == directory)
             return walk;
         oldest = walk->read_at < oldest->read_at ? walk : oldest;
@@ -167,7 +168,7 @@ static struct walk *walk_in(struct ahead *ahead, struct entry *directory)
 }
 
 /* How many files on from the last read it is, or 0 if that is not within what was expected. */
-static unsigned steps_to(const struct walk *walk, const struct entry *target)
+static unsigned steps_to(const struct reader_walk *walk, const struct entry *target)
 {
     const struct entry *entry = next_file(walk, walk->read);
     for (unsigned steps = 1; entry && steps <= walk->ahead + 1; steps++) {
@@ -184,7 +185,7 @@ void readahead_on_read(struct tree *tree, const struct node *node)
     if (!ahead || node->view != tree->root->view)
         return;
     const struct entry *entry = node->entry;
-    struct walk *walk = walk_in(ahead, entry->parent);
+    struct reader_walk *walk = walk_in(ahead, entry->parent);
     if (entry->serial == walk->read)
         return;
     unsigned steps = steps_to(walk, entry);

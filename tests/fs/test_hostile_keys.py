@@ -98,22 +98,22 @@ def private_key(path, rest=""):
     return path, f"kdbfs:1:path=gfx942/{path}{rest}"
 
 
-BAD_NOTES = [
+BAD_PRIVATE_KEYS = [
     ("a", "kdbfs:"), ("a", "kdbfs:1:"), ("a", "kdbfs:1:path"), ("a", "kdbfs:1:name=a"),
     ("a", "kdbfs:2:path=gfx942/a"), ("a", "kdbfs:10:path=gfx942/a"), ("b", private_key("a")[1]),
-    private_key("a", ";"), private_key("a", ";md5=12"), private_key("a", ";args=%"), private_key("a", ";name=%zz"),
-    *map(private_key, ["", ".", "..", "../up", "a/../b", "/a", "a/", "a//b", "%61", "a%2Fb", "a%00b",
-                "x" * 300, "d/" * 5000 + "f"]),
+    *(private_key("a", rest) for rest in [";", ";md5=12", ";args=%", ";name=%zz"]),
+    *map(private_key, ["", ".", "..", "../up", "a/../b", "/a", "a/", "a//b", "%61", "a%2Fb",
+                       "a%00b", "x" * 300, "d/" * 5000 + "f"]),
 ]
 
 
-def test_malformed_and_newer_notes_are_left_out_and_left_alone(mount, store, ukdb, samples):
-    make_store(ukdb, [Kernel(*key, b"odd") for key in BAD_NOTES])
+def test_malformed_and_newer_private_keys_are_left_out_and_left_alone(mount, store, ukdb, samples):
+    make_store(ukdb, [Kernel(*key, b"odd") for key in BAD_PRIVATE_KEYS])
     before = list(map(tuple, rows(ukdb)))
     mnt = mount(store, userdb=ukdb)
     assert read_files(mnt) == tree_of(samples.system)
     assert sorted(os.listdir(mnt / "gfx942")) == sorted(k.solver for k in samples.system)
-    assert len(mnt.log_lines(ukdb, f"left out {len(BAD_NOTES)} rows")) == 1
+    assert len(mnt.log_lines(ukdb, f"left out {len(BAD_PRIVATE_KEYS)} rows")) == 1
     (mnt / "gfx942/a").write_bytes(b"mine")
     assert (mnt.remount() / "gfx942/a").read_bytes() == b"mine"
     (mnt / "gfx942/a").unlink()
@@ -121,7 +121,7 @@ def test_malformed_and_newer_notes_are_left_out_and_left_alone(mount, store, ukd
     assert set(newer) <= set(map(tuple, rows(ukdb))) <= set(before)
 
 
-def test_a_note_with_an_unknown_field_is_read_and_can_be_removed(mount, store, ukdb):
+def test_a_private_key_with_an_unknown_field_is_read_and_can_be_removed(mount, store, ukdb):
     make_store(ukdb, [Kernel(*private_key("a", ";colour=red"), b"kept")])
     mnt = mount(store, userdb=ukdb)
     assert (mnt / "gfx942/a").read_bytes() == b"kept"
@@ -130,7 +130,7 @@ def test_a_note_with_an_unknown_field_is_read_and_can_be_removed(mount, store, u
 
 
 @pytest.mark.parametrize("clash", ["{0}", "{0}/{1}/below"], ids=["solver", "kernel"])
-def test_a_note_in_a_kernels_way_does_not_hide_it(mount, store, ukdb, samples, clash):
+def test_a_private_key_in_a_kernels_way_does_not_hide_it(mount, store, ukdb, samples, clash):
     path = clash.format(samples.conv.solver, samples.conv.file_name)
     mnt = mount(store, userdb=make_store(ukdb, [Kernel(*private_key(path), b"in the way")]))
     assert read_files(mnt).items() >= tree_of(samples.system).items()

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#include <stdlib.h>
+
 #define EXIT_WRONG_CALL 2
 #define COMMAND_OPTIONS_MAX 16
 

@@ -77,7 +77,7 @@ static bool start(const char *program, const char *gpu, const char *option,
         failure = posix_spawn(child, program, &actions, NULL, (char *const *)words, environ);
     posix_spawn_file_actions_destroy(&actions);
     errno = failure;
-    return !failure || fail_errno(err, "%s", program);
+    return !failure || fail_on_path(err, program);
 }
 
 /* Whether it exited with 0. Appends the start of what it wrote to `complaints_fd`. */
@@ -159,7 +159,7 @@ static bool run_objdump(const char *program, const char *gpu, int elf_fd, struct
     AUTO_CLOSE int errors = memfd_create("complaints", MFD_CLOEXEC);
     int ends[2];
     if (errors < 0 || pipe2(ends, O_CLOEXEC) != 0)
-        return fail_errno(err, "%s", program);
+        return fail_on_path(err, program);
     pid_t child;
     bool started = start(program, gpu, NULL, (int[]){elf_fd, ends[1], errors}, &child, err);
     close(ends[1]);

@@ -1,27 +1,18 @@
 /* kdb find: from a symbol, some args or a MIOpen log to the files. */
 #include "kdb/cli/command.h"
-#include "kdb/find/print.h"
 #include "kdb/find/search.h"
 
 static int find_main(const struct call *call, struct error *err)
 {
-    AUTO(search_free)
-    struct search search = {.symbol = call_option(call, "symbol"),
-                            .args = call_option(call, "args"),
-                            .log_path = call_option(call, "log")};
-    if (!search.symbol && !search.args && !search.log_path) {
+    struct conditions conditions = {call_option(call, "symbol"), call_option(call, "args"),
+                                    call_option(call, "log")};
+    if (!conditions.symbol && !conditions.args && !conditions.log) {
         error_set(err, EINVAL, NULL, "say what to look for, with --symbol, --args or --log");
         return EXIT_WRONG_CALL;
     }
-    if (!search_run(&search, call->operands[0], err) ||
-        !(call_option(call, "json") ? found_print_json : found_print_text)(&search.found,
-                                                                           &search.log, err))
-        return EXIT_FAILURE;
-    if (search.found.count)
-        return EXIT_SUCCESS;
-    error_set(err, ENOENT, call->operands[0], "no kernel matches");
-    nearest_suggest(&search.nearest, "", err);
-    return EXIT_FAILURE;
+    bool as_json = call_option(call, "json") != NULL;
+    return search_kernels(call->operands[0], conditions, as_json, err) ? EXIT_SUCCESS
+                                                                       : EXIT_FAILURE;
 }
 
 const struct command find_command = {

@@ -130,7 +130,7 @@ static bool examine_part(struct exam *exam, const char *part, struct error *err)
     struct stat status;
     bool embedded = false;
     if (lstat(path, &status) != 0 && errno != EACCES)
-        return fail_errno(err, "%s", path) || suggest_path(path, err);
+        return fail_on_path(err, path) || suggest_path(path, err);
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
         examine_directory(exam, path);
     } else if (is_library(path)) {

@@ -121,14 +121,14 @@ bool logged_keys_read(struct logged_keys *log, const char *path, struct error *e
         return false;
     AUTO(close_file) FILE *file = piped ? stdin : fopen(path, "re");
     if (!file)
-        return fail_errno(err, "%s", shown);
+        return fail_on_path(err, shown);
     AUTO_FREE char *line = NULL;
     size_t room = 0;
     for (ssize_t size; (size = getline(&line, &room, file)) >= 0;)
         if (!read_line(log, (struct span){line, (size_t)size}, err))
             return false;
     if (!feof(file))
-        return fail_errno(err, "%s", shown);
+        return fail_on_path(err, shown);
     return log->keys.count > 0 ||
            fail_at(err, EINVAL, shown,
                    "no 'Loading binary for:' or 'Saving binary for:' line" REMEDY

@@ -1,11 +1,12 @@
 #include "kdb/find/print.h"
 
 #include "base/bounds.h"
+#include "base/digest.h"
+#include "base/digest_set.h"
 #include "base/log.h"
 #include "kdb/cli/files.h"
 #include "kdb/cli/grid.h"
 #include "kdb/cli/json.h"
-#include "kdb/find/options.h"
 
 /* The files that were built from one source for one arch. */
 struct group {
@@ -17,6 +18,54 @@ struct group {
 static void group_free(struct group *group)
 {
     digest_set_free(&group->shared);
+}
+
+static struct span next_word(struct span *rest)
+{
+    struct span word = {NULL, 0};
+    while (rest->data && word.size == 0)
+        word = span_split(rest, ' ');
+    return word;
+}
+
+/* An option, with the words that are its value: "-D N=1", "-mllvm -amdgpu-early-inline-all". */
+static bool next_option(struct span *rest, struct span *option)
+{
+    *option = next_word(rest);
+    bool takes_option = span_is(*option, "-mllvm") || span_is(*option, "-Xclang");
+    while (option->size) {
+        struct span after = *rest;
+        struct span word = next_word(&after);
+        if (word.size == 0 || (word.data[0] == '-' && !takes_option))
+            break;
+        option->size = (size_t)(word.data - option->data) + word.size;
+        *rest = after;
+        takes_option = false;
+    }
+    return option->size > 0;
+}
+
+/* Keeps in `shared` only the options that `args` has too. The `first` args fill it. */
+static bool intersect(struct digest_set *shared, struct span args, bool first, struct error *err)
+{
+    struct digest_set both = {0};
+    for (struct span option; next_option(&args, &option);) {
+        uint64_t digest = digest_of(option, 0);
+        if (first || digest_set_has(shared, digest))
+            digest_set_add(&both, digest);
+    }
+    digest_set_free(shared);
+    *shared = both;
+    return buffer_ok(&both.values, err);
+}
+
+/* Takes the next option that is not shared off `args`. False at the end. */
+static bool next_distinct(struct digest_set *shared, struct span *args, struct span *option)
+{
+    while (next_option(args, option))
+        if (!digest_set_has(shared, digest_of(*option, 0)))
+            return true;
+    return false;
 }
 
 static int by_group(const void *left, const void *right)
@@ -37,12 +86,12 @@ static bool group_next(struct group *group, const struct vector *found, struct e
         const struct tree_file *file = found->items[group->end];
         if (!span_equal(key_path_head(file->path), name))
             break;
-        if (!options_intersect(&group->shared, file->args, file == first, err))
+        if (!intersect(&group->shared, file->args, file == first, err))
             return false;
     }
     for (size_t i = group->first; i < group->end && !group->has_distinct_options; i++) {
         struct span args = ((const struct tree_file *)found->items[i])->args, option;
-        group->has_distinct_options = options_next_distinct(&group->shared, &args, &option);
+        group->has_distinct_options = next_distinct(&group->shared, &args, &option);
     }
     return true;
 }
@@ -58,7 +107,7 @@ static void describe(struct group *group, struct span args, struct buffer *text)
         buffer_add_text(text, "'");
         return;
     }
-    for (struct span option; options_next_distinct(&group->shared, &args, &option);) {
+    for (struct span option; next_distinct(&group->shared, &args, &option);) {
         buffer_add_text(text, text->size ? " " : "");
         buffer_add(text, option);
     }
@@ -97,7 +146,7 @@ static json_t *file_to_json(struct group *group, const struct tree_file *file)
 {
     json_t *object = json_object(), *options = json_array();
     struct span args = file->args;
-    for (struct span option; options_next_distinct(&group->shared, &args, &option);)
+    for (struct span option; next_distinct(&group->shared, &args, &option);)
         json_push(&options, json_text(option));
     json_put_string(&object, "path", file->path);
     json_put_string(&object, "arch", file->arch);

@@ -1,15 +1,24 @@
 #include "kdb/find/search.h"
 
 #include "base/log.h"
+#include "base/nearest.h"
 #include "base/parallel.h"
 #include "base/progress.h"
+#include "kdb/cli/files.h"
+#include "kdb/find/print.h"
 #include "kdb/find/symbol.h"
 #include "object/metadata.h"
 
-struct symbol_scan {
-    struct search *search;
+struct kernel_search {
+    struct files files;
+    struct logged_keys log;
+    struct vector found; /* `struct tree_file`, in order of path */
+
+    /* While symbols are looked for. */
     struct symbol symbol;
     struct vector matches;
+    struct nearest nearest;
+    char *nearest_name;
     size_t unreadable;
     struct error first_error; /* of the unreadable ones */
     struct progress progress;
@@ -22,7 +31,7 @@ struct contents {
     struct error why;
 };
 
-void search_free(struct search *search)
+static void search_free(struct kernel_search *search)
 {
     free(search->nearest_name);
     vector_free(&search->found);
@@ -30,9 +39,8 @@ void search_free(struct search *search)
     files_close(&search->files);
 }
 
-static bool select_by_key(struct search *search, struct error *err)
+static bool select_by_key(struct kernel_search *search, const char *part, struct error *err)
 {
-    const char *part = search->args;
     for (size_t i = 0; i < search->files.list.count; i++) {
         struct tree_file *file = search->files.list.items[i];
         if (search->log.keys.count) {
@@ -51,7 +59,7 @@ static bool select_by_key(struct search *search, struct error *err)
 
 static bool read_contents(void *context, struct parallel_item *item, struct error *err)
 {
-    const struct search *search = ((const struct symbol_scan *)context)->search;
+    const struct kernel_search *search = context;
     const struct tree_file *file = search->found.items[item->index];
     struct contents *contents = item->result;
     AUTO(loaded_kernel_free) struct loaded_kernel loaded = {0};
@@ -70,7 +78,7 @@ static void release_contents(void *result)
     metadata_free(&((struct contents *)result)->metadata);
 }
 
-static bool offer_name(struct search *search, const char *name, struct error *err)
+static bool offer_name(struct kernel_search *search, const char *name, struct error *err)
 {
     nearest_offer(&search->nearest, name);
     if (search->nearest.name != name)
@@ -82,45 +90,52 @@ static bool offer_name(struct search *search, const char *name, struct error *er
 
 static bool match_contents(void *context, struct parallel_item *item, struct error *err)
 {
-    struct symbol_scan *scan = context;
+    struct kernel_search *search = context;
     const struct contents *contents = item->result;
-    progress_advance(&scan->progress, 1);
-    if (contents->unreadable && scan->unreadable++ == 0)
-        scan->first_error = contents->why;
+    progress_advance(&search->progress, 1);
+    if (contents->unreadable && search->unreadable++ == 0)
+        search->first_error = contents->why;
     for (size_t i = 0; i < contents->metadata.entry_points.count; i++) {
         const struct entry_point *point = contents->metadata.entry_points.items[i];
-        if (symbol_matches(&scan->symbol, span_of(point->name)))
-            return vector_add(&scan->matches, scan->search->found.items[item->index], err);
-        if (!scan->matches.count && !offer_name(scan->search, point->name, err))
+        if (symbol_matches(&search->symbol, span_of(point->name)))
+            return vector_add(&search->matches, search->found.items[item->index], err);
+        if (!search->matches.count && !offer_name(search, point->name, err))
             return false;
     }
     return true;
 }
 
-static bool narrow_by_symbol(struct search *search, struct error *err)
+static bool narrow_by_symbol(struct kernel_search *search, const char *text, struct error *err)
 {
-    struct symbol_scan scan = {search, .symbol = symbol_parse(span_of(search->symbol))};
-    search->nearest = nearest_begin(scan.symbol.function);
+    search->symbol = symbol_parse(span_of(text));
+    search->nearest = nearest_begin(search->symbol.function);
     struct parallel_job job = {.count = search->found.count,
                                .result_size = sizeof(struct contents),
-                               .context = &scan,
+                               .context = search,
                                .work = read_contents,
                                .collect = match_contents,
                                .release = release_contents};
-    progress_begin(&scan.progress, "reading symbols", job.count);
+    progress_begin(&search->progress, "reading symbols", job.count);
     bool searched = parallel_map(&job, err);
-    progress_end(&scan.progress);
-    if (scan.unreadable)
-        log_warning("could not search %zu of the kernels, such as %s", scan.unreadable,
-                    error_message(&scan.first_error).text);
+    progress_end(&search->progress);
+    if (search->unreadable)
+        log_warning("could not search %zu of the kernels, such as %s", search->unreadable,
+                    error_message(&search->first_error).text);
     vector_free(&search->found);
-    search->found = scan.matches;
+    search->found = search->matches;
     return searched;
 }
 
-bool search_run(struct search *search, const char *source, struct error *err)
+bool search_kernels(const char *source, struct conditions conditions, bool as_json,
+                    struct error *err)
 {
-    return (!search->log_path || logged_keys_read(&search->log, search->log_path, err)) &&
-           files_open_loadable(&search->files, source, err) && select_by_key(search, err) &&
-           (!search->symbol || narrow_by_symbol(search, err));
+    AUTO(search_free) struct kernel_search search = {0};
+    if ((conditions.log && !logged_keys_read(&search.log, conditions.log, err)) ||
+        !files_open_loadable(&search.files, source, err) ||
+        !select_by_key(&search, conditions.args, err) ||
+        (conditions.symbol && !narrow_by_symbol(&search, conditions.symbol, err)) ||
+        !(as_json ? found_print_json : found_print_text)(&search.found, &search.log, err))
+        return false;
+    return search.found.count || fail_at(err, ENOENT, source, "no kernel matches") ||
+           nearest_suggest(&search.nearest, "", err);
 }

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/progress.h"
 #include "catalog/query.h"
-#include "kdb/verify/row.h"
+#include "object/object.h"
 #include "source/folder.h"
 #include "store/sqlite/check.h"
 
@@ -18,6 +18,13 @@ struct inspection {
     struct vector keys; /* `struct store_key`, in the arena, each part followed by a NUL */
     struct progress progress;
     bool has_kernels, damaged, lacks_hashes;
+};
+
+/* A row's fault, if `effect` is not EFFECT_NONE. */
+struct fault {
+    enum effect effect;
+    bool lacks_hash; /* it is in a kern_db table from before MIOpen kept checksums */
+    struct error why;
 };
 
 static void inspection_free(struct inspection *inspection)
@@ -109,11 +116,71 @@ static bool add_damage(void *context, struct span line, struct error *err)
     return add(inspection, NULL, EFFECT_DAMAGED, why, err);
 }
 
+static enum effect judge_object(struct span object, const char *arch, struct error *why)
+{
+    struct gpu_name gpu = {0};
+    enum flaw flaw = object_flaw(object, arch, &gpu);
+    if (object.size == 0)
+        error_set(why, EIO, NULL, "its code object is empty");
+    else if (flaw == FLAW_CUT)
+        error_set(why, EIO, NULL, "its code object is cut off after %zu bytes", object.size);
+    else if (flaw == FLAW_NOT_CODE)
+        error_set(why, EIO, NULL, "its bytes are not an AMDGPU code object");
+    else if (flaw == FLAW_OTHER_ARCH && arch[0])
+        error_set(why, EIO, NULL, "its code object is built for %s, not %s",
+                  gpu.text[0] ? gpu.text : "no GPU", arch);
+    else
+        return EFFECT_NONE;
+    return object.size ? EFFECT_LOADS : EFFECT_MISSES;
+}
+
+/* For a row that kdbfs cannot read. MIOpen forgives some of those. */
+static bool judge_unreadable(struct store *store, const struct store_key *key, struct fault *fault,
+                             struct error *err)
+{
+    static const enum effect effects[] = {[VERDICT_THROWS] = EFFECT_THROWS,
+                                          [VERDICT_LOADS] = EFFECT_LOADS,
+                                          [VERDICT_MISSES] = EFFECT_MISSES};
+    fault->effect = EFFECT_UNREADABLE;
+    if (!store_traits(store)->loadable || key_is_private(key->args))
+        return true;
+    enum verdict verdict;
+    if (!check_as_miopen(store, key->id, &verdict, err))
+        return false;
+    fault->effect = effects[verdict];
+    if (verdict == VERDICT_LOADS)
+        error_remedy(&fault->why, "kdbfs cannot read it");
+    return true;
+}
+
+/* On any thread. */
 static bool check_row(void *context, struct parallel_item *item, struct error *err)
 {
     const struct inspection *inspection = context;
+    struct store *store = inspection->store;
     const struct store_key *key = inspection->keys.items[item->index];
-    return verify_row(inspection->store, key, arch_of(inspection, key), item->result, err);
+    struct fault *fault = item->result;
+    AUTO(blob_free) struct blob blob = {0};
+    AUTO_BUFFER struct buffer object = {0};
+    if (!store_fetch(store, key, &blob, &fault->why) ||
+        !store_decode(store, &blob, &object, &fault->why)) {
+        if (fault->why.code == EIO)
+            return judge_unreadable(store, key, fault, err);
+        *err = fault->why;
+        /* A running MIOpen may have replaced the row since the scan. */
+        return err->code == ESTALE && store_is_shared(store);
+    }
+    /* Drafts and plain files may hold anything. */
+    if (key_is_private(key->args))
+        return true;
+    fault->lacks_hash = store_traits(store)->loadable && !blob.info.hashed;
+    if (blob.rejection) {
+        error_set(&fault->why, EIO, NULL, "%s", blob.rejection);
+        fault->effect = EFFECT_THROWS;
+    } else {
+        fault->effect = judge_object(buffer_span(&object), arch_of(inspection, key), &fault->why);
+    }
+    return true;
 }
 
 static bool collect_row(void *context, struct parallel_item *item, struct error *err)

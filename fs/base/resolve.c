@@ -16,7 +16,7 @@
 #define SYS_faccessat2 439
 #endif
 
-struct walk {
+struct path_walk {
     struct buffer done; /* what is resolved so far; empty for the root directory */
     struct owner user;  /* who could have planted a link on the way */
     char *link;         /* the first such link */
@@ -78,7 +78,7 @@ static bool refuse_link(const char *link, struct error *err)
 }
 
 /* By descriptor, so that the target and the owner are those of one and the same link. */
-static bool read_link(struct walk *walk, char target[static PATH_MAX], struct error *err)
+static bool read_link(struct path_walk *walk, char target[static PATH_MAX], struct error *err)
 {
     const char *path = walk->done.data;
     AUTO_CLOSE int parent = resolve_open_parent(AT_FDCWD, path);
@@ -98,7 +98,8 @@ static bool read_link(struct walk *walk, char target[static PATH_MAX], struct er
     return (walk->link = allocated(strdup(path), err)) != NULL;
 }
 
-static bool walk_path(struct walk *walk, const char *path, struct stat *status, struct error *err)
+static bool walk_path(struct path_walk *walk, const char *path, struct stat *status,
+                      struct error *err)
 {
     struct buffer *done = &walk->done;
     AUTO_FREE char *expanded = NULL;
@@ -158,7 +159,7 @@ static bool can_read(struct owner user, int parent, const char *name, const stru
  * The user must be able to reach the target too: from "/", or from a directory of theirs that holds
  * both it and the link, as when a container has their files under /root.
  */
-static bool may_read_target(const struct walk *walk, const struct stat *status)
+static bool may_read_target(const struct path_walk *walk, const struct stat *status)
 {
     const char *path = walk->done.data, *name = *path_base(path) ? path_base(path) : ".";
     size_t common = 0;
@@ -176,7 +177,7 @@ static bool may_read_target(const struct walk *walk, const struct stat *status)
 }
 
 /* Root writes with the rights of the nearest directory's owner, who must be the link's. */
-static bool may_write_target(const struct walk *walk)
+static bool may_write_target(const struct path_walk *walk)
 {
     char path[PATH_MAX + 1];
     snprintf(path, sizeof path, "%s/", walk->done.data);
@@ -207,7 +208,7 @@ static bool check_hard_link(const char *path, enum purpose purpose, const struct
                 "replace it by a copy, or mount as that user");
 }
 
-static void walk_free(struct walk *walk)
+static void walk_free(struct path_walk *walk)
 {
     buffer_free(&walk->done);
     free(walk->link);
@@ -216,7 +217,7 @@ static void walk_free(struct walk *walk)
 char *resolve_name(const char *directory, const char *name, enum purpose purpose,
                    struct stat *status, struct error *err)
 {
-    AUTO(walk_free) struct walk walk = {0};
+    AUTO(walk_free) struct path_walk walk = {0};
     buffer_add_text(&walk.done, strcmp(directory, "/") == 0 ? "" : directory);
     if (walk_path(&walk, name, status, err) &&
         (!walk.link ||

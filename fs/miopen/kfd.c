@@ -5,14 +5,14 @@
 #include <dirent.h>
 #include <stdio.h>
 
-struct node {
+struct kfd_node {
     uint64_t version; /* 90402 for gfx942 */
     uint64_t simd_count, simd_per_cu;
 };
 
-static struct node read_node(const char *topology, const char *name)
+static struct kfd_node read_node(const char *topology, const char *name)
 {
-    struct node node = {0};
+    struct kfd_node node = {0};
     AUTO_FREE char *path = text_format("%s/%s/properties", topology, name);
     FILE *file = path ? fopen(path, "re") : NULL;
     if (!file)
@@ -32,7 +32,7 @@ static struct node read_node(const char *topology, const char *name)
     return node;
 }
 
-static unsigned count_for(struct node node, const char *arch)
+static unsigned count_for(struct kfd_node node, const char *arch)
 {
     unsigned version = (unsigned)node.version, major = version / 10000;
     char name[32];

@@ -142,14 +142,14 @@ bool target_from_args(struct span args, struct target *target)
     return found;
 }
 
-struct search {
+struct target_search {
     struct store *store;
     struct target *target;
     unsigned rows_left;
     bool found;
 };
 
-static bool go_on(struct search *search, struct error *err)
+static bool go_on(struct target_search *search, struct error *err)
 {
     return (!search->found && --search->rows_left > 0) || refuse(err, ECANCELED);
 }
@@ -158,7 +158,7 @@ static bool visit_args(void *context, const struct store_key *key, const struct 
                        struct error *err)
 {
     (void)info;
-    struct search *search = context;
+    struct target_search *search = context;
     if (span_starts(key->args, "kdbfs:"))
         return go_on(search, err);
     search->found |= target_from_args(key->args, search->target);
@@ -169,7 +169,7 @@ static bool visit_object(void *context, const struct store_key *key, const struc
                          struct error *err)
 {
     (void)info;
-    struct search *search = context;
+    struct target_search *search = context;
     AUTO(blob_free) struct blob blob = {0};
     AUTO_BUFFER struct buffer object = {0};
     if (store_fetch(search->store, key, &blob, err) &&
@@ -187,7 +187,7 @@ bool target_of_store(struct store *store, const char *path, struct target *targe
 {
     if (target_from_file_name(path, target) || target_from_file_name(store_path(store), target))
         return true;
-    struct search search = {store, target, ROWS_TO_READ, false};
+    struct target_search search = {store, target, ROWS_TO_READ, false};
     bool scanned = store_scan(store, visit_args, &search, err) || err->code == ECANCELED;
     if (!search.found && scanned) {
         search.rows_left = OBJECTS_TO_READ;

@@ -66,28 +66,22 @@ static bool add_name(struct folder *folder, const struct dirent *entry, struct e
            vector_adopt(&folder->versions, strdup(name), err);
 }
 
-static bool read_names(struct folder *folder, const char *path, struct error *err)
+static bool read_names(struct folder *folder, struct error *err)
 {
-    AUTO_CLOSE int fd = safe_open(folder->real, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    if (directory)
-        fd = -1;
-    bool ok = directory != NULL;
-    int failure = errno;
-    while (ok) {
-        errno = 0;
-        const struct dirent *entry = readdir(directory);
-        ok = entry && add_name(folder, entry, err);
-        failure = entry ? ENOMEM : errno;
+    AUTO_CLOSE int fd = safe_open(folder->real, O_PATH | O_DIRECTORY | O_CLOEXEC, 0);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = fd < 0 ? -1 : scandirat(fd, ".", &entries, NULL, NULL);
+    int failure = count < 0 ? errno : 0;
+    for (int i = 0; i < count; i++) {
+        failure = failure || !add_name(folder, entries[i], err) ? ENOMEM : 0;
+        free(entries[i]);
     }
-    if (directory)
-        closedir(directory);
     vector_sort(&folder->stores, folder_order);
     vector_sort(&folder->versions, folder_order);
     if (failure == 0 || failure == ENOENT)
         return true;
     errno = failure;
-    error_set_errno(err, path, "cannot list the directory");
+    error_set_errno(err, folder->path, "cannot list the directory");
     if (failure == EACCES)
         error_remedy(err, "get read permission on it, or name its stores one by one");
     return false;
@@ -137,7 +131,7 @@ bool folder_refresh(struct folder *folder, struct error *err)
         .settled = !is_recent(status.st_mtim) && !is_recent(status.st_ctim),
         .generation = folder->generation + 1,
     };
-    if (!read_names(&fresh, folder->path, err)) {
+    if (!read_names(&fresh, err)) {
         forget(&fresh);
         return false;
     }

@@ -5,15 +5,15 @@
 #include "base/path.h"
 #include "source/versions.h"
 
-/* How often to look at a pack, which is replaced but never edited, in an unchanged directory. */
+/* How often to stat a pack, which is replaced but never edited, in an unchanged directory. */
 #define PACK_INTERVAL (60 * SECOND)
 
 /* How often to read a remote directory whose times show no change. */
-#define LOOKS_PER_READ 10
+#define POLLS_PER_READ 10
 
-struct entry {
+struct listed {
     struct source_file file; /* `real` is NULL while the name leads to no usable file */
-    bool direct;             /* no link is involved, so an unchanged directory vouches for it */
+    bool direct;             /* it is no link, so only a change to the directory replaces it */
     bool finished;           /* no program seems to be copying it into place still */
     bool warned;
 };
@@ -22,44 +22,40 @@ struct listing {
     enum listing_kind kind;
     struct versions versions; /* for a file, only the path and purpose of `top` are used */
     unsigned generation;      /* that of the folder which `entries` mirrors */
-    bool stale;               /* `entries` mirrors no folder */
+    bool stale;               /* `entries` must be rebuilt from the folder */
     struct vector entries;
     struct vector files; /* with room for every entry */
     int64_t packs_due;
     bool remote;
-    unsigned looks;
+    unsigned polls;
     bool warned;
 };
-
-static void entry_free(struct entry *entry)
-{
-    free(entry->file.path);
-    free(entry->file.real);
-    free(entry);
-}
 
 static bool add_entry(struct vector *entries, char *path, struct error *err)
 {
     AUTO_FREE char *owned = allocated(path, err);
-    if (!owned || !vector_adopt(entries, calloc(1, sizeof(struct entry)), err))
+    if (!owned || !vector_adopt(entries, calloc(1, sizeof(struct listed)), err))
         return false;
-    struct entry *entry = entries->items[entries->count - 1];
+    struct listed *entry = entries->items[entries->count - 1];
     entry->file.path = STEAL(owned);
     return true;
 }
 
 static void entries_free(struct vector *entries)
 {
-    for (size_t i = 0; i < entries->count; i++)
-        entry_free(entries->items[i]);
-    vector_free(entries);
+    for (size_t i = 0; i < entries->count; i++) {
+        struct listed *entry = entries->items[i];
+        free(entry->file.path);
+        free(entry->file.real);
+    }
+    vector_free_items(entries);
 }
 
 /* Carries over the entries that stay, and leaves the others in `old`. Both are in folder_order. */
 static void keep_entries(struct vector *fresh, struct vector *old)
 {
     for (size_t i = 0, j = 0; i < fresh->count && j < old->count;) {
-        struct entry *a = fresh->items[i], *b = old->items[j];
+        struct listed *a = fresh->items[i], *b = old->items[j];
         int order = folder_order(a->file.path, b->file.path);
         if (order == 0) {
             fresh->items[i] = b;
@@ -90,7 +86,7 @@ static bool mirror(struct listing *listing, const struct folder *folder, bool *c
         if (is_wanted(listing, name) && !add_entry(&entries, path_join(folder->path, name), err))
             return false;
     }
-    /* Grow now, so that publishing cannot fail halfway. */
+    /* Grow now, so that collect_files cannot fail halfway. */
     size_t shown = listing->files.count;
     bool room = true;
     while (room && listing->files.count < entries.count)
@@ -102,7 +98,7 @@ static bool mirror(struct listing *listing, const struct folder *folder, bool *c
     struct vector old = listing->entries;
     keep_entries(&entries, &old);
     for (size_t i = 0; i < old.count; i++)
-        *changed |= ((const struct entry *)old.items[i])->file.real != NULL;
+        *changed |= ((const struct listed *)old.items[i])->file.real != NULL;
     listing->entries = entries;
     entries = old;
     listing->generation = folder->generation;
@@ -111,26 +107,22 @@ static bool mirror(struct listing *listing, const struct folder *folder, bool *c
 }
 
 /* ENOENT has no text where the file is simply gone. */
-static char *locate(const struct listing *listing, struct entry *entry, struct error *err)
+static char *locate(const struct listing *listing, struct listed *entry, struct error *err)
 {
     const struct folder *folder = versions_folder(&listing->versions);
     const char *path = entry->file.path, *name = path_base(path);
     bool named = listing->kind == LISTING_FILE;
-    if (!named && !folder->real) {
-        refuse(err, ENOENT);
-        return NULL;
-    }
     struct stat status;
-    AUTO_FREE char *real = named ? resolve_path(path, folder->purpose, &status, err)
-                                 : folder_resolve(folder, name, &status, err);
+    refuse(err, ENOENT);
+    AUTO_FREE char *real = named          ? resolve_path(path, folder->purpose, &status, err)
+                           : folder->real ? folder_resolve(folder, name, &status, err)
+                                          : NULL;
     if (!real)
         return NULL;
     AUTO_FREE char *plain = named ? NULL : path_join(folder->real, name);
     entry->direct = strcmp(real, plain ? plain : path) == 0;
-    if (status.st_mode == 0 && (named || entry->direct)) {
-        refuse(err, ENOENT);
+    if (status.st_mode == 0 && (named || entry->direct))
         return NULL;
-    }
     if (status.st_mode == 0)
         return fail_null_at(err, ENOENT, path,
                             "links to %s, which is missing" REMEDY "repair or remove the link",
@@ -142,7 +134,7 @@ static char *locate(const struct listing *listing, struct entry *entry, struct e
 }
 
 /* One or two system calls, for the usual case. */
-static bool is_untouched(const struct listing *listing, const struct entry *entry)
+static bool is_untouched(const struct listing *listing, const struct listed *entry)
 {
     struct stat status;
     struct stamp stamp;
@@ -153,7 +145,7 @@ static bool is_untouched(const struct listing *listing, const struct entry *entr
 }
 
 /* Returns whether the entry changed. */
-static bool examine(const struct listing *listing, struct entry *entry)
+static bool examine(const struct listing *listing, struct listed *entry)
 {
     struct error err;
     struct stamp stamp = {0};
@@ -178,19 +170,19 @@ static bool examine(const struct listing *listing, struct entry *entry)
     return true;
 }
 
-static void publish(struct listing *listing)
+static void collect_files(struct listing *listing)
 {
     listing->files.count = 0;
     for (size_t i = 0; i < listing->entries.count; i++) {
-        struct entry *entry = listing->entries.items[i];
+        struct listed *entry = listing->entries.items[i];
         if (entry->file.real)
             listing->files.items[listing->files.count++] = &entry->file;
     }
 }
 
-/* Whether a pack needs no look now. `due` is for the rare look at local ones. */
-static bool is_vouched_for(const struct listing *listing, const struct entry *entry, bool reread,
-                           bool due)
+/* Packs are immutable (see SOURCE_PACKS), so only local ones get a stat, when it is `due`. */
+static bool can_skip_stat(const struct listing *listing, const struct listed *entry, bool reread,
+                          bool due)
 {
     if (!entry->direct || !is_pack(entry->file.path) || listing->kind == LISTING_FILE)
         return false;
@@ -205,7 +197,7 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
     if (listing->kind != LISTING_FILE) {
         bool moved = false;
         /* A client may have cached the directory's times, and SeaweedFS does not move them. */
-        if (listing->remote && (thorough || ++listing->looks % LOOKS_PER_READ == 0))
+        if (listing->remote && (thorough || ++listing->polls % POLLS_PER_READ == 0))
             listing->versions.top.settled = false;
         ok = listing->kind == LISTING_PACKS ? folder_refresh(&listing->versions.top, err)
                                             : versions_refresh(&listing->versions, &moved, err);
@@ -222,8 +214,8 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
     if (due)
         listing->packs_due = now + PACK_INTERVAL;
     for (size_t i = 0; i < listing->entries.count; i++) {
-        struct entry *entry = listing->entries.items[i];
-        if (!thorough && is_vouched_for(listing, entry, reread, due))
+        struct listed *entry = listing->entries.items[i];
+        if (!thorough && can_skip_stat(listing, entry, reread, due))
             continue;
         if (reread || !is_untouched(listing, entry))
             *changed |= examine(listing, entry);
@@ -231,7 +223,7 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
             entry->finished = true;
     }
     if (*changed)
-        publish(listing);
+        collect_files(listing);
     return ok;
 }
 

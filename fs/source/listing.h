@@ -1,6 +1,6 @@
 /*
  * The store files that one path stands for, kept up to date: the file itself, or those in a
- * directory. It only ever looks at their status: to open and close a database would drop the
+ * directory. It only ever calls stat on them: to open and close a database would drop the
  * process's locks on it. One thread at a time.
  */
 #pragma once
@@ -13,7 +13,7 @@ struct listing;
 enum listing_kind {
     LISTING_FILE,
     LISTING_STORES,
-    LISTING_PACKS, /* see SOURCE_PACKS_PREFIX; trouble with the directory is not reported */
+    LISTING_PACKS, /* see SOURCE_PACKS */
     LISTING_USER_DATABASES
 };
 
@@ -22,7 +22,7 @@ struct listing *listing_open(const char *path, enum listing_kind kind, enum purp
                              struct error *err);
 void listing_close(struct listing *listing);
 
-/* From now on, an unchanged directory vouches for its packs for good. */
+/* From now on, a pack that is complete gets no more stats while its directory is unchanged. */
 void listing_set_remote(struct listing *listing);
 
 /* Returns whether the files changed. Warns once about each trouble. */

@@ -1,13 +1,14 @@
 #include "source/private_cache.h"
 
+#include "base/cleanup.h"
 #include "base/directory.h"
 #include "base/filesystem.h"
 #include "base/path.h"
 #include "base/resolve.h"
-#include "base/text.h"
 #include "miopen/places.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 /* Under sudo, HOME may still be the user's, where root must neither leave files nor trust them. */
 static bool is_foreign_to_root(const char *path)
@@ -19,21 +20,26 @@ static bool is_foreign_to_root(const char *path)
     return geteuid() == 0 && (!nearest || (stat(nearest, &status) == 0 && status.st_uid != 0));
 }
 
-static char *claim(const char *parent, const char *name, struct error *err)
+static char *claim(const char *parent, const char *name, bool local, struct error *err)
 {
     struct stat above, status;
     AUTO_FREE char *path = allocated(path_join(parent, name), err);
-    AUTO_CLOSE int directory = path ? directory_open(parent, true, err) : -1;
-    if (directory < 0)
+    AUTO_FREE char *real = path ? resolve_path(path, FOR_WRITING, &status, err) : NULL;
+    if (!real)
         return NULL;
-    /* Where anyone can make names, a link of that name may be anyone's. */
-    if (fstat(directory, &above) != 0 || (mkdirat(directory, name, 0700) != 0 && errno != EEXIST) ||
-        fstatat(directory, name, &status, above.st_mode & S_IWOTH ? AT_SYMLINK_NOFOLLOW : 0) != 0) {
+    bool wanted = !is_foreign_to_root(real) && !(local && filesystem_network_kind(real));
+    AUTO_CLOSE int directory = wanted ? directory_open(parent, true, err) : -1;
+    if (wanted && directory < 0)
+        return NULL;
+    if (wanted && mkdirat(directory, name, 0700) != 0 && errno != EEXIST) {
         error_set_errno(err, NULL, "%s", path);
         return NULL;
     }
-    if (S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-        !(status.st_mode & (S_IWGRP | S_IWOTH)) && access(path, W_OK | X_OK) == 0)
+    /* Where anyone can make names, a link of that name may be anyone's. */
+    if (wanted && fstat(directory, &above) == 0 &&
+        fstatat(directory, name, &status, above.st_mode & S_IWOTH ? AT_SYMLINK_NOFOLLOW : 0) == 0 &&
+        S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+        !(status.st_mode & (S_IWGRP | S_IWOTH)) && access(real, W_OK | X_OK) == 0)
         return STEAL(path);
     return fail_null_at(err, EPERM, path, "not a directory that you alone can write");
 }
@@ -42,21 +48,14 @@ char *private_cache_directory(bool local, struct error *err)
 {
     const char *given = places_variable("XDG_CACHE_HOME");
     given = given && given[0] == '/' ? given : NULL;
-    AUTO_FREE char *home = given && local ? NULL : places_home();
+    char *found = given ? claim(given, "kdbfs", local, err) : NULL;
+    AUTO_FREE char *home = found || (given && local) ? NULL : places_home();
     /* A HOME that is missing is not ours to make. */
     bool has_home = home && strcmp(home, "/") != 0 && access(home, F_OK) == 0;
     AUTO_FREE char *usual = has_home ? path_join(home, ".cache") : NULL;
-    const char *const parents[] = {given, usual};
-    for (size_t i = 0; i < COUNT_OF(parents); i++) {
-        struct stat status;
-        AUTO_FREE char *path = parents[i] ? path_join(parents[i], "kdbfs") : NULL;
-        AUTO_FREE char *real = path ? resolve_path(path, FOR_WRITING, &status, err) : NULL;
-        char *found = real && !is_foreign_to_root(real) && !(local && filesystem_network_kind(real))
-                          ? claim(parents[i], "kdbfs", err)
-                          : NULL;
-        if (found)
-            return found;
-    }
-    AUTO_FREE char *name = allocated(text_format("kdbfs-%u", (unsigned)geteuid()), err);
-    return name ? claim("/var/tmp", name, err) : NULL;
+    if (usual)
+        found = claim(usual, "kdbfs", local, err);
+    char name[32];
+    snprintf(name, sizeof name, "kdbfs-%u", (unsigned)geteuid());
+    return found ? found : claim("/var/tmp", name, false, err);
 }

@@ -19,7 +19,7 @@ struct part {
     struct listing *listing;
     enum listing_kind kind;
     bool networked;
-    int64_t due; /* when a networked part is next looked at */
+    int64_t due; /* when a networked part is next polled */
 };
 
 struct source {
@@ -31,7 +31,7 @@ struct source {
     int64_t interval; /* 0 until a part is networked */
 };
 
-static void pace(struct source *source, struct part *part)
+static void schedule_polls(struct source *source, struct part *part)
 {
     const char *path = listing_path(part->listing);
     part->networked =
@@ -54,7 +54,7 @@ static bool add_listing(struct source *source, const char *path, enum listing_ki
     if (!part->listing)
         return false;
     part->kind = kind;
-    pace(source, part);
+    schedule_polls(source, part);
     return kind != LISTING_STORES || vector_adopt(&source->directories, strdup(path), err);
 }
 
@@ -248,7 +248,7 @@ bool source_refresh(struct source *source, bool urgent)
         changed = true;
         /* Its filesystem may have been mounted only now. */
         if (part->kind == LISTING_PACKS && !part->networked)
-            pace(source, part);
+            schedule_polls(source, part);
     }
     struct error err;
     source->incomplete = changed && !gather(source, &err);

@@ -42,7 +42,7 @@ struct source *source_open_text(const char *text, const char *mountpoint, struct
 void source_close(struct source *source);
 
 /*
- * Looks again, and returns whether the files or their stamps changed. Cheap enough to call four
+ * Polls, and returns whether the files or their stamps changed. Cheap enough to call four
  * times a second; a network filesystem, or a directory on FUSE, is left alone for about a minute
  * (KDBFS_POLL_SECONDS) at a time, unless `urgent`.
  * If a directory cannot be listed for any reason but its absence, its old listing stays.

@@ -26,54 +26,39 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
     return real && vector_adopt(directories, STEAL(absolute), err);
 }
 
-static char *resolve_file(const char *directory, const char *name, struct stat *status,
-                          struct error *err)
-{
-    AUTO_FREE char *path = allocated(path_join(directory, name), err);
-    AUTO_FREE char *real = path ? resolve_path(path, FOR_READING, status, err) : NULL;
-    if (real && S_ISREG(status->st_mode) && !belongs_to_a_store(path_base(real)))
-        return STEAL(real);
-    if (real || err->code != ENOMEM)
-        refuse(err, ENOENT);
-    return NULL;
-}
-
 char *sysdb_resolve(const struct vector *directories, const char *name, struct stamp *stamp,
                     struct error *err)
 {
-    refuse(err, ENOENT);
-    for (size_t i = 0; i < directories->count && err->code == ENOENT; i++) {
+    for (size_t i = 0; i < directories->count && !belongs_to_a_store(name); i++) {
         struct stat status;
-        char *real = belongs_to_a_store(name)
-                         ? NULL
-                         : resolve_file(directories->items[i], name, &status, err);
-        if (real) {
+        AUTO_FREE char *path = allocated(path_join(directories->items[i], name), err);
+        AUTO_FREE char *real = path ? resolve_path(path, FOR_READING, &status, err) : NULL;
+        if (!real && err->code == ENOMEM)
+            return NULL;
+        if (real && S_ISREG(status.st_mode) && !belongs_to_a_store(path_base(real))) {
             *stamp = stamp_of(&status);
-            return real;
+            return STEAL(real);
         }
     }
+    refuse(err, ENOENT);
     return NULL;
 }
 
-static void close_directory(DIR *const *directory)
-{
-    if (*directory)
-        closedir(*directory);
-}
-
-static bool add_names(const char *path, struct vector *names, struct error *err)
+static bool add_names(const struct vector *directories, const char *path, struct vector *names,
+                      struct error *err)
 {
     struct stat status;
     AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
-    AUTO(close_directory) DIR *directory = real ? opendir(real) : NULL;
-    for (const struct dirent *item; directory && (item = readdir(directory));) {
-        AUTO_FREE char *file = belongs_to_a_store(item->d_name)
-                                   ? NULL
-                                   : resolve_file(path, item->d_name, &status, err);
-        if (file && !vector_adopt(names, strdup(item->d_name), err))
-            return false;
+    DIR *directory = real ? opendir(real) : NULL;
+    bool ok = true;
+    for (const struct dirent *item; ok && directory && (item = readdir(directory));) {
+        struct stamp stamp;
+        AUTO_FREE char *file = sysdb_resolve(directories, item->d_name, &stamp, err);
+        ok = !file || vector_adopt(names, strdup(item->d_name), err);
     }
-    return true;
+    if (directory)
+        closedir(directory);
+    return ok;
 }
 
 static int by_name(const void *a, const void *b)
@@ -84,7 +69,7 @@ static int by_name(const void *a, const void *b)
 bool sysdb_names(const struct vector *directories, struct vector *names, struct error *err)
 {
     for (size_t i = 0; i < directories->count; i++)
-        if (!add_names(directories->items[i], names, err))
+        if (!add_names(directories, directories->items[i], names, err))
             return false;
     vector_sort(names, by_name);
     size_t kept = 0;

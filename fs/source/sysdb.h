@@ -11,7 +11,10 @@
 /* Adds a directory, which must exist. The caller frees the items. */
 bool sysdb_add(struct vector *directories, const char *path, struct error *err);
 
-/* The resolved path of a regular file, which the caller frees. ENOENT if there is none. */
+/*
+ * The resolved path of a regular file, which the caller frees. ENOENT if there is none. It may be
+ * private: before serving it to another user, check the owner and mode in `stamp`.
+ */
 char *sysdb_resolve(const struct vector *directories, const char *name, struct stamp *stamp,
                     struct error *err);
 

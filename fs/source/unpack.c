@@ -98,7 +98,8 @@ struct store *unpack_open(const char *path, struct error *err)
     enum codec codec = codec_detect((struct span){magic, (size_t)size});
     if (codec == CODEC_RAW)
         return NULL;
-    AUTO_FREE char *directory = private_cache_directory(false, err);
+    AUTO_FREE char *cache = private_cache_directory(false, err);
+    AUTO_FREE char *directory = cache ? realpath(cache, NULL) : NULL;
     if (!directory)
         return fail_null(err, EACCES,
                          "there is no directory to unpack it into" REMEDY

@@ -1,5 +1,5 @@
 /*
- * Where writes land: the `userdb` directory or file, the user databases in it, and which of them
+ * Where writes go: the `userdb` directory or file, the user databases in it, and which of them
  * MIOpen will open. Used by one thread at a time.
  */
 #pragma once
@@ -15,7 +15,7 @@ struct userdb;
 struct userdb *userdb_open(const char *path, const char *mountpoint, struct error *err);
 void userdb_close(struct userdb *userdb);
 
-/* Looks again, and returns whether a file came, went, or has a new stamp. */
+/* Polls, and returns whether a file came, went, or has a new stamp. */
 bool userdb_refresh(struct userdb *userdb);
 
 /* The user databases, as `struct source_file`, by name. Valid until the next refresh. */

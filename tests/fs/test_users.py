@@ -207,19 +207,19 @@ def test_root_writes_through_a_users_link_to_their_own_directory(sandbox, public
     assert {path.stat().st_uid for path in scratch.iterdir()} == {USER}
 
 
+@pytest.mark.parametrize("owner", [USER, ROOT])
 def test_root_keeps_the_owners_rights_in_a_userdb_that_the_owner_cannot_reach(
-        sandbox, public_store, samples):
+        sandbox, public_store, samples, owner):
     """As in a container that has a user's cache under /root."""
     userdb = sandbox.homes[ROOT] / "cache"
-    roots = make_store(userdb / "gfx90a68.ukdb")
+    make_store(userdb / UKDB)
     sandbox.give(USER, userdb)
-    sandbox.run("chown", "0:0", userdb.parent, roots)
+    sandbox.give(owner, userdb / UKDB)
+    sandbox.run("chown", "0:0", userdb.parent)
     sandbox.run("chmod", "700", userdb.parent)
     start(sandbox, public_store, userdb).check_returncode()
-    sandbox.write(samples.novel)
-    assert sandbox.run("stat", "-c%u", userdb / f"{UKDB}-wal").stdout == f"{USER}\n"
-    sandbox.run("mkdir", "-p", sandbox.point / "gfx90a")
-    assert sandbox.write(samples.kernel("spill", "gfx90a"), check=False).returncode
+    written = sandbox.write(samples.conv.but(code=samples.tuned), check=False)
+    assert (written.returncode == 0) == (owner == USER), written.stderr
 
 
 def test_root_in_a_user_namespace_follows_links_as_any_user_does(sandbox, public_store, cache,

@@ -104,6 +104,13 @@ void sandbox_store(const char *name, const char *args, struct span object)
     sqlite3_close(db);
 }
 
+struct source *sandbox_source(const char *text, struct error *err)
+{
+    AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    return source_spec_parse(&spec, text, err) ? source_open(&spec, sandbox_path("mnt"), err)
+                                               : NULL;
+}
+
 const char *sandbox_names(const struct vector *files)
 {
     struct buffer names = {0};

@@ -23,6 +23,9 @@ void sandbox_run(const char *command);
 /* Writes a store in MIOpen's schema, with one row. */
 void sandbox_store(const char *name, const char *args, struct span object);
 
+/* Opens SOURCE as if for a mount on "mnt". */
+struct source *sandbox_source(const char *text, struct error *err);
+
 /* The paths of `struct source_file` items, relative and separated by spaces. */
 const char *sandbox_names(const struct vector *files);
 

@@ -9,14 +9,14 @@ static struct error err;
 static void open_source(const char *text)
 {
     source_close(source);
-    source = source_open(text, sandbox_path("mnt"), &err);
+    source = sandbox_source(text, &err);
     if (!source)
         fail_msg("%s", error_message(&err).text);
 }
 
 static const char *refusal(const char *text)
 {
-    assert_null(source_open(text, sandbox_path("mnt"), &err));
+    assert_null(sandbox_source(text, &err));
     return words_of(&err);
 }
 

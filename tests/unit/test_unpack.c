@@ -8,7 +8,7 @@ static struct error err;
 
 static bool opens(const char *name)
 {
-    struct source *source = source_open(name, NULL, &err);
+    struct source *source = sandbox_source(name, &err);
     assert_non_null(source);
     struct store *store = source_open_store(source_files(source)->items[0], &err);
     bool opened = store != NULL;

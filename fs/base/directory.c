@@ -19,9 +19,8 @@ bool directory_sync(const char *path, struct error *err)
     return (fd >= 0 && directory_sync_at(fd)) || fail_errno_at(err, path, "cannot sync");
 }
 
-static int enter(int parent, const char *name, bool make)
+static int enter(int parent, const char *name, int flags, bool make)
 {
-    const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     int fd = openat(parent, name, flags);
     if (fd >= 0 || errno != ENOENT || !make)
         return fd;
@@ -34,14 +33,16 @@ static int enter(int parent, const char *name, bool make)
 int directory_open(const char *path, bool make, struct error *err)
 {
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, FOR_WRITING, &status, err);
-    if (!real && err->code != EACCES)
+    bool root = owner_is_root();
+    AUTO_FREE char *names =
+        root ? resolve_path(path, FOR_WRITING, &status, err) : allocated(strdup(path), err);
+    if (!names)
         return -1;
-    errno = EACCES;
-    int fd = real ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    for (char *rest = real, *name; fd >= 0 && (name = strtok_r(rest, "/", &rest));) {
+    int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (root ? O_NOFOLLOW : 0);
+    int fd = open(names[0] == '/' ? "/" : ".", flags);
+    for (char *rest = names, *name; fd >= 0 && (name = strtok_r(rest, "/", &rest));) {
         AUTO_CLOSE int parent = fd;
-        fd = enter(parent, name, make);
+        fd = enter(parent, name, flags, make);
     }
     if (fd < 0)
         error_set_errno(err, path, "cannot %s the directory", make ? "make" : "open");

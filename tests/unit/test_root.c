@@ -2,6 +2,7 @@
 #include "base/directory.h"
 #include "base/owner.h"
 #include "base/resolve.h"
+#include "source/source.h"
 
 #include "sandbox.h"
 
@@ -196,6 +197,23 @@ static void a_link_that_is_swapped_in_is_never_followed(void **state)
     sandbox_run("test ! -e private/made");
 }
 
+static void a_link_that_is_swapped_in_after_the_listing_opens_no_store(void **state)
+{
+    (void)state;
+    make_world();
+    sandbox_store("private/s.kdb", "", span_of("secret"));
+    sandbox_store("private/s.ukdb", "", span_of("secret"));
+    sandbox_run("zstd -q private/s.kdb; mkdir home\n" AS_USER
+                "sh -c 'mkdir u/d; cd u/d; touch s.kdb s.ukdb s.kdb.zst'");
+    struct source *source = sandbox_source("u/d", &err);
+    sandbox_run(AS_USER "sh -c 'rm -r u/d; ln -s ../private u/d'");
+    const struct vector *files = source_files(source);
+    assert_int_equal(files->count, 3);
+    for (size_t i = 0; i < files->count; i++)
+        assert_null(source_open_store(files->items[i], &err));
+    source_close(source);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +224,7 @@ int main(void)
         SANDBOXED(a_directory_that_its_owner_cannot_reach_gets_only_the_owners_rights),
         SANDBOXED(acting_drops_roots_groups_on_one_thread),
         SANDBOXED(a_link_that_is_swapped_in_is_never_followed),
+        SANDBOXED(a_link_that_is_swapped_in_after_the_listing_opens_no_store),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,8 +66,8 @@ static void any_text_names_the_files_that_the_manual_says(void **state)
         random_text(&text, &seed);
         bool parsed = source_spec_parse(&spec, text.data, &err);
         assert_int_equal(parsed, spec.count > 0);
-        if (strcmp(text.data, "auto") != 0)
-            check_meaning(text.data, &spec);
+        if (!span_is(buffer_span(&text), "auto"))
+            check_meaning(buffer_span(&text).data, &spec);
     }
 }
 

@@ -199,13 +199,6 @@ static bool gather(struct source *source, struct error *err)
     return drop_repeats(&source->files, err);
 }
 
-struct source *source_open_text(const char *text, const char *mountpoint, struct error *err)
-{
-    AUTO_SOURCE_SPEC struct source_spec spec = {0};
-    return source_spec_parse(&spec, text, err) ? source_open(&spec, mountpoint, err) : NULL;
-}
-
-#undef source_open
 struct source *source_open(const struct source_spec *spec, const char *mountpoint,
                            struct error *err)
 {

@@ -33,12 +33,6 @@ static inline bool source_is_same_file(const struct source_file *file, const cha
  */
 struct source *source_open(const struct source_spec *spec, const char *mountpoint,
                            struct error *err);
-
-/* For callers that still pass text. */
-struct source *source_open_text(const char *text, const char *mountpoint, struct error *err);
-#define source_open(spec, mountpoint, err)                                                         \
-    _Generic(spec, const char * : source_open_text, default : source_open)(spec, mountpoint, err)
-
 void source_close(struct source *source);
 
 /*

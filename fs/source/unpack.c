@@ -13,13 +13,6 @@
 /* A copy is named <digest of the path>-<digest of the stamp>-<the file's name>. */
 #define DIGEST_DIGITS 16
 
-void unpack_rename_error(struct error *err, const char *from, const char *to)
-{
-    if (strcmp(err->path, from) == 0)
-        err->path[0] = '\0';
-    error_at(err, to);
-}
-
 static struct md5_text digest_status(const struct stat *status)
 {
     const int64_t fields[] = {(int64_t)status->st_ino, status->st_size,
@@ -80,7 +73,6 @@ static struct store *open_copy(const char *copy, struct error *err)
         return store;
     if (err->code != ENOMEM && err->code != EMFILE)
         unlink(copy);
-    err->path[0] = '\0';
     return NULL;
 }
 

@@ -6,8 +6,6 @@
 /*
  * Opens the unpacked copy of the resolved `path`, making it first unless it is there. On entry,
  * `err` holds store_open's verdict, which stands if the compression is of an unknown kind.
+ * The caller names the file in an error.
  */
 struct store *unpack_open(const char *path, struct error *err);
-
-/* Makes an error about the file `from` name the file `to` instead. */
-void unpack_rename_error(struct error *err, const char *from, const char *to);

@@ -35,9 +35,3 @@ bool act_as(struct acting *acting, struct owner owner);
 bool act_as_owner_of(struct acting *acting, int directory_fd);
 
 void acting_end(struct acting *acting);
-
-/* For callers that still act by path. */
-#define AS_OWNER_OF(path)                                                                          \
-    AUTO(owner_leave) __attribute__((unused)) bool as_owner = owner_enter(path)
-bool owner_enter(const char *path);
-void owner_leave(const bool *entered);

@@ -17,10 +17,6 @@ enum purpose {
     FOR_WRITING, /* a user's link may lead into a directory of their own, and be no hard link */
 };
 
-/* For callers that have not moved yet. */
-#define LINKS_ALL FOR_READING
-#define LINKS_TRUSTED FOR_WRITING
-
 /* A process serves one mount. `mountpoint` is resolved; NULL changes nothing. */
 void resolve_avoid(const char *mountpoint);
 

@@ -7,10 +7,7 @@
 /* Set `path` and `purpose`, and zero the rest. */
 struct folder {
     char *path;
-    union {
-        enum purpose purpose;
-        enum purpose links; /* for callers that have not moved yet */
-    };
+    enum purpose purpose;
     char *real;  /* NULL while the directory is missing */
     bool absent; /* it was missing, with no link on the way */
     struct stat status;

@@ -18,7 +18,7 @@ struct listed {
     bool warned;
 };
 
-struct listing {
+struct file_listing {
     enum listing_kind kind;
     struct versions versions; /* for a file, only the path and purpose of `top` are used */
     unsigned generation;      /* that of the folder which `entries` mirrors */
@@ -71,19 +71,16 @@ static bool is_pack(const char *name)
     return path_has_extension(name, ".kdbz");
 }
 
-static bool is_wanted(const struct listing *listing, const char *name)
-{
-    return listing->kind == LISTING_STORES ||
-           (listing->kind == LISTING_PACKS ? is_pack(name) : folder_is_user_database(name));
-}
-
-static bool mirror(struct listing *listing, const struct folder *folder, bool *changed,
+static bool mirror(struct file_listing *listing, const struct folder *folder, bool *changed,
                    struct error *err)
 {
     AUTO(entries_free) struct vector entries = {0};
     for (size_t i = 0; i < folder->stores.count; i++) {
         const char *name = folder->stores.items[i];
-        if (is_wanted(listing, name) && !add_entry(&entries, path_join(folder->path, name), err))
+        bool wanted =
+            listing->kind == LISTING_STORES ||
+            (listing->kind == LISTING_PACKS ? is_pack(name) : folder_is_user_database(name));
+        if (wanted && !add_entry(&entries, path_join(folder->path, name), err))
             return false;
     }
     /* Grow now, so that collect_files cannot fail halfway. */
@@ -107,7 +104,7 @@ static bool mirror(struct listing *listing, const struct folder *folder, bool *c
 }
 
 /* ENOENT has no text where the file is simply gone. */
-static char *locate(const struct listing *listing, struct listed *entry, struct error *err)
+static char *locate(const struct file_listing *listing, struct listed *entry, struct error *err)
 {
     const struct folder *folder = versions_folder(&listing->versions);
     const char *path = entry->file.path, *name = path_base(path);
@@ -134,7 +131,7 @@ static char *locate(const struct listing *listing, struct listed *entry, struct 
 }
 
 /* One or two system calls, for the usual case. */
-static bool is_untouched(const struct listing *listing, const struct listed *entry)
+static bool is_untouched(const struct file_listing *listing, const struct listed *entry)
 {
     struct stat status;
     struct stamp stamp;
@@ -145,7 +142,7 @@ static bool is_untouched(const struct listing *listing, const struct listed *ent
 }
 
 /* Returns whether the entry changed. */
-static bool examine(const struct listing *listing, struct listed *entry)
+static bool examine(const struct file_listing *listing, struct listed *entry)
 {
     struct error err;
     struct stamp stamp = {0};
@@ -170,7 +167,7 @@ static bool examine(const struct listing *listing, struct listed *entry)
     return true;
 }
 
-static void collect_files(struct listing *listing)
+static void collect_files(struct file_listing *listing)
 {
     listing->files.count = 0;
     for (size_t i = 0; i < listing->entries.count; i++) {
@@ -181,8 +178,8 @@ static void collect_files(struct listing *listing)
 }
 
 /* Packs are immutable (see SOURCE_PACKS), so only local ones get a stat, when it is `due`. */
-static bool can_skip_stat(const struct listing *listing, const struct listed *entry, bool reread,
-                          bool due)
+static bool can_skip_stat(const struct file_listing *listing, const struct listed *entry,
+                          bool reread, bool due)
 {
     if (!entry->direct || !is_pack(entry->file.path) || listing->kind == LISTING_FILE)
         return false;
@@ -191,7 +188,7 @@ static bool can_skip_stat(const struct listing *listing, const struct listed *en
     return entry->finished && (!reread || listing->kind == LISTING_PACKS);
 }
 
-static bool update(struct listing *listing, bool thorough, bool *changed, struct error *err)
+static bool update(struct file_listing *listing, bool thorough, bool *changed, struct error *err)
 {
     bool ok = true, reread = false;
     if (listing->kind != LISTING_FILE) {
@@ -227,10 +224,10 @@ static bool update(struct listing *listing, bool thorough, bool *changed, struct
     return ok;
 }
 
-struct listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
-                             struct error *err)
+struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
+                                  struct error *err)
 {
-    struct listing *listing = allocated(calloc(1, sizeof *listing), err);
+    struct file_listing *listing = allocated(calloc(1, sizeof *listing), err);
     if (!listing)
         return NULL;
     listing->kind = kind;
@@ -250,7 +247,7 @@ struct listing *listing_open(const char *path, enum listing_kind kind, enum purp
     return NULL;
 }
 
-void listing_close(struct listing *listing)
+void listing_close(struct file_listing *listing)
 {
     if (!listing)
         return;
@@ -260,12 +257,12 @@ void listing_close(struct listing *listing)
     free(listing);
 }
 
-void listing_set_remote(struct listing *listing)
+void listing_set_remote(struct file_listing *listing)
 {
     listing->remote = true;
 }
 
-bool listing_refresh(struct listing *listing, bool thorough)
+bool listing_refresh(struct file_listing *listing, bool thorough)
 {
     struct error err;
     bool changed = false;
@@ -276,12 +273,12 @@ bool listing_refresh(struct listing *listing, bool thorough)
     return changed;
 }
 
-const struct vector *listing_files(const struct listing *listing)
+const struct vector *listing_files(const struct file_listing *listing)
 {
     return &listing->files;
 }
 
-const char *listing_path(const struct listing *listing)
+const char *listing_path(const struct file_listing *listing)
 {
     return versions_folder(&listing->versions)->path;
 }

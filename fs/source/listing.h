@@ -8,7 +8,7 @@
 #include "base/resolve.h"
 #include "source/source.h"
 
-struct listing;
+struct file_listing;
 
 enum listing_kind {
     LISTING_FILE,
@@ -18,18 +18,18 @@ enum listing_kind {
 };
 
 /* `path` is absolute, and may be missing. Fails if it is there and cannot be listed. */
-struct listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
-                             struct error *err);
-void listing_close(struct listing *listing);
+struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
+                                  struct error *err);
+void listing_close(struct file_listing *listing);
 
 /* From now on, a pack that is complete gets no more stats while its directory is unchanged. */
-void listing_set_remote(struct listing *listing);
+void listing_set_remote(struct file_listing *listing);
 
 /* Returns whether the files changed. Warns once about each trouble. */
-bool listing_refresh(struct listing *listing, bool thorough);
+bool listing_refresh(struct file_listing *listing, bool thorough);
 
 /* As `struct source_file`, highest precedence first. Valid until a refresh returns true. */
-const struct vector *listing_files(const struct listing *listing);
+const struct vector *listing_files(const struct file_listing *listing);
 
 /* The path, or the version directory inside it that it stands for. */
-const char *listing_path(const struct listing *listing);
+const char *listing_path(const struct file_listing *listing);

@@ -32,7 +32,7 @@ static char *claim(const char *parent, const char *name, bool local, struct erro
     if (wanted && directory < 0)
         return NULL;
     if (wanted && mkdirat(directory, name, 0700) != 0 && errno != EEXIST) {
-        error_set_errno(err, NULL, "%s", path);
+        (void)fail_on_path(err, path);
         return NULL;
     }
     /* Where anyone can make names, a link of that name may be anyone's. */

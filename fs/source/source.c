@@ -16,7 +16,7 @@
 #define NETWORK_INTERVAL (60 * SECOND)
 
 struct part {
-    struct listing *listing;
+    struct file_listing *listing;
     enum listing_kind kind;
     bool networked;
     int64_t due; /* when a networked part is next polled */
@@ -79,12 +79,12 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
     if (faccessat(AT_FDCWD, real, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
         return true;
     if (errno != EACCES)
-        return fail_errno(err, "%s", path);
-    return fail_because(
-        err, CAUSE_UNREADABLE, EACCES,
-        "%s: permission denied" REMEDY
-        "have its owner make it readable (chmod a+rX), or run as a user who can read it",
-        path);
+        return fail_on_path(err, path);
+    error_set(err, EACCES, path,
+              "permission denied" REMEDY
+              "have its owner make it readable (chmod a+rX), or run as a user who can read it");
+    err->cause = CAUSE_UNREADABLE;
+    return false;
 }
 
 static bool is_compressed(const char *real)

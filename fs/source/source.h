@@ -8,9 +8,6 @@
 #include "miopen/target.h"
 #include "source/spec.h"
 
-/* For callers that still build text. */
-#define SOURCE_PACKS_PREFIX "packs="
-
 struct source;
 
 struct source_file {

@@ -29,7 +29,7 @@ bool source_spec_add(struct source_spec *spec, enum source_kind kind, const char
     struct source_part *parts =
         copy ? reallocarray(spec->parts, spec->count + 1, sizeof *parts) : NULL;
     if (!parts)
-        return fail_errno(err, "%s", path);
+        return fail_on_path(err, path);
     parts[spec->count++] = (struct source_part){kind, STEAL(copy)};
     spec->parts = parts;
     return true;

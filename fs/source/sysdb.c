@@ -17,7 +17,7 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
 {
     AUTO_FREE char *absolute = path_absolute(path);
     if (!absolute)
-        return fail_errno(err, "%s", path);
+        return fail_on_path(err, path);
     struct stat status;
     AUTO_FREE char *real = resolve_path(absolute, FOR_READING, &status, err);
     if (real && !S_ISDIR(status.st_mode))

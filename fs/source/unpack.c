@@ -24,8 +24,8 @@ static struct md5_text digest_status(const struct stat *status)
 static char *copy_path(const char *directory, const char *path, const struct stat *status)
 {
     const char *name = path_base(path);
-    bool marked = path_has_extension(name, ".bz2") || path_has_extension(name, ".zst");
-    struct span stem = {name, strlen(name) - (marked ? strlen(".bz2") : 0)};
+    bool suffixed = path_has_extension(name, ".bz2") || path_has_extension(name, ".zst");
+    struct span stem = {name, strlen(name) - (suffixed ? strlen(".bz2") : 0)};
     return text_format("%s/%.*s-%.*s-%.*s", directory, DIGEST_DIGITS,
                        md5_format(md5_of(span_of(path))).text, DIGEST_DIGITS,
                        digest_status(status).text, SPAN_BRIEF(stem));

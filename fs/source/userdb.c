@@ -14,7 +14,7 @@
 #define EXTENSION ".ukdb"
 
 struct userdb {
-    struct listing *listing;
+    struct file_listing *listing;
     char *parent; /* of the only file; NULL for a directory */
 };
 
@@ -59,11 +59,9 @@ struct userdb *userdb_open(const char *path, const char *mountpoint, struct erro
         return fail_null(err, EINVAL,
                          "userdb is empty" REMEDY "give a directory or a " EXTENSION " file");
     AUTO_FREE char *absolute = path_absolute(path);
-    if (!absolute) {
+    if (!absolute)
         error_set_errno(err, path, "cannot tell the working directory");
-        return NULL;
-    }
-    struct userdb *userdb = allocated(calloc(1, sizeof *userdb), err);
+    struct userdb *userdb = absolute ? allocated(calloc(1, sizeof *userdb), err) : NULL;
     if (userdb && start(userdb, absolute, err))
         return userdb;
     userdb_close(userdb);

@@ -80,19 +80,6 @@ static int64_t birth_of(const char *directory, const char *name)
     return clock_from_timespec((struct timespec){time.tv_sec, time.tv_nsec});
 }
 
-/* Fills the zeroed `folder`, whose `real` stays NULL if `name` is of no use. */
-static bool open_version(const struct versions *versions, const char *name, struct folder *folder,
-                         struct error *err)
-{
-    const struct folder *top = &versions->top;
-    *folder = (struct folder){.path = path_join(top->path, name), .purpose = top->purpose};
-    if (allocated(folder->path, err) && folder_refresh(folder, err))
-        return true;
-    if (err->code != ENOMEM && !is_known(versions, name))
-        log_warning("%s", error_message(err).text);
-    return err->code != ENOMEM;
-}
-
 /*
  * User databases in `top` itself give way only to a version directory that came after them: they
  * are then what a mount wrote before MIOpen first ran. Leaves `best` zeroed if they stand.
@@ -108,9 +95,14 @@ static bool find_best(const struct versions *versions, struct folder *best, stru
     struct activity latest = {false, INT64_MIN};
     for (size_t i = 0; i < top->versions.count; i++) {
         const char *name = top->versions.items[i];
-        AUTO(folder_free) struct folder folder = {0};
-        if (!open_version(versions, name, &folder, err))
-            return false;
+        AUTO(folder_free)
+        struct folder folder = {.path = path_join(top->path, name), .purpose = top->purpose};
+        if (!allocated(folder.path, err) || !folder_refresh(&folder, err)) {
+            if (err->code == ENOMEM)
+                return false;
+            if (!is_known(versions, name))
+                log_warning("%s", error_message(err).text);
+        }
         if (!folder.real)
             continue;
         /* A new one counts while empty: MIOpen makes the directory before the database. */

@@ -72,9 +72,10 @@ static bool check_one_arch(const struct merge *merge, const char *source, struct
                        "pick one with --arch, or write a file for each with -o DIR/",
                        archs.data);
     struct target named;
-    if (target_from_file_name(merge->typed, &named) && strcmp(named.arch, archs.data) != 0)
+    const char *arch = names->items[0];
+    if (target_from_file_name(merge->typed, &named) && strcmp(named.arch, arch) != 0)
         log_warning("%s: its name says %s, but the kernels are for %s", merge->typed, named.arch,
-                    archs.data);
+                    arch);
     return true;
 }
 

@@ -10,29 +10,3 @@
  */
 bool export_pack(struct exporter *exporter, const struct vector *kernels,
                  struct newfile_place place, int level, struct error *err);
-
-/* The former interface, until its users have moved. */
-struct packing {
-    int level;
-    bool salvage, show_progress;
-    struct file_rights rights;
-};
-
-struct packing_result {
-    size_t kernels, damaged;
-};
-
-static inline bool packing_write(struct catalog *catalog, const struct vector *rows,
-                                 const char *path, const struct packing *packing,
-                                 struct packing_result *result, struct error *err)
-{
-    struct exporter exporter = {.catalog = catalog,
-                                .policy = packing->salvage ? EXPORT_SALVAGE : EXPORT_ALL};
-    if (packing->show_progress)
-        progress_begin(&exporter.progress, "packing", rows->count);
-    const struct newfile_place place = {AT_FDCWD, path, packing->rights};
-    bool written = export_pack(&exporter, rows, place, packing->level, err);
-    progress_end(&exporter.progress);
-    *result = (struct packing_result){exporter.written, exporter.left_out};
-    return written;
-}

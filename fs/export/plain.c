@@ -117,7 +117,7 @@ bool export_tree(struct exporter *exporter, const struct vector *kernels, const 
         return false;
     AUTO_CLOSE int top = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)
-        return fail_errno(err, "%s", directory);
+        return fail_on_path(err, directory);
     struct tree_export tree = {.exporter = exporter, .directory = directory, .top = top};
     bool done = export_each(exporter, kernels, &format, &tree, err);
     progress_erase(&exporter->progress);

@@ -145,7 +145,7 @@ bool export_print(const char *path, size_t kernels, struct error *err)
 {
     struct stat status;
     if (stat(path, &status) != 0)
-        return fail_errno(err, "%s", path);
+        return fail_on_path(err, path);
     AUTO_BUFFER struct buffer line = {0};
     output_add(&line, COLOUR_NONE, span_of(path));
     buffer_printf(&line, ": %zu kernel%s, %lld bytes", kernels, plural(kernels),

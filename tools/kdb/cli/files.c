@@ -23,8 +23,8 @@ static bool add_file(struct files *files, struct kernel *kernel, struct error *e
     if (!file || !kernel_key(files->catalog, kernel, &key, &name, err))
         return false;
     kernel_path(kernel, &path);
-    *file = (struct tree_file){
-        copy_text(files, &path, err), key.arch.data, {kernel}, key.name, key.args};
+    *file =
+        (struct tree_file){copy_text(files, &path, err), key.arch.data, kernel, key.name, key.args};
     /* Neighbours mostly have the same name, and share one copy. */
     const struct tree_file *last =
         files->list.count ? files->list.items[files->list.count - 1] : NULL;
@@ -81,20 +81,6 @@ void files_close(struct files *files)
     catalog_close(STEAL(files->catalog));
 }
 
-static int path_against_file(const void *path, const void *item)
-{
-    return strcmp(path, (*(const struct tree_file *const *)item)->path);
-}
-
-const struct tree_file *files_at(const struct files *files, const char *path)
-{
-    if (!files->list.count)
-        return NULL;
-    void **item =
-        bsearch(path, files->list.items, files->list.count, sizeof *item, path_against_file);
-    return item ? *item : NULL;
-}
-
 /* What follows the first slash, or NULL. */
 static const char *next_part(const char *path)
 {
@@ -102,7 +88,11 @@ static const char *next_part(const char *path)
     return slash ? slash + 1 : NULL;
 }
 
-bool files_match(const struct tree_file *file, const char *glob)
+/*
+ * Whether a shell pattern, in which "*" also matches "/", matches whole parts of the file's path:
+ * "gfx942", "naive_conv*" and "Conv*Naive*" all pick out something.
+ */
+static bool matches(const struct tree_file *file, const char *glob)
 {
     struct span plain = span_of(glob);
     for (const char *rest = file->path; rest; rest = next_part(rest)) {
@@ -116,7 +106,8 @@ bool files_match(const struct tree_file *file, const char *glob)
     return false;
 }
 
-bool files_fail_missing(const struct files *files, const char *typed, struct error *err)
+/* Suggests the nearest path or part of one. */
+static bool fail_missing(const struct files *files, const char *typed, struct error *err)
 {
     error_set(err, ENOENT, files->source, "no file matches '%.*s'", SPAN_BRIEF(span_of(typed)));
     for (const char *tail = typed; tail; tail = next_part(tail)) {
@@ -142,37 +133,40 @@ bool files_fail_missing(const struct files *files, const char *typed, struct err
 }
 
 /* Listings write bytes that are unfit for a terminal as \xNN, and people paste that. */
-static const struct tree_file *find_as_printed(const struct files *files, const char *typed)
+static const struct tree_file *find_path(const struct files *files, const char *typed)
 {
+    const struct tree_file *as_printed = NULL;
+    bool escaped = strstr(typed, "\\x") != NULL;
     char printed[PATH_MAX];
     for (size_t i = 0; i < files->list.count; i++) {
         const struct tree_file *file = files->list.items[i];
-        text_printable(printed, sizeof printed, span_of(file->path));
-        if (strcmp(printed, typed) == 0)
+        if (strcmp(file->path, typed) == 0)
             return file;
+        if (!escaped || as_printed)
+            continue;
+        text_printable(printed, sizeof printed, span_of(file->path));
+        as_printed = strcmp(printed, typed) == 0 ? file : NULL;
     }
-    return NULL;
+    return as_printed;
 }
 
 const struct tree_file *files_find(const struct files *files, const char *typed, struct error *err)
 {
     for (const char *tail = typed; tail; tail = next_part(tail)) {
-        const struct tree_file *file = files_at(files, tail);
-        if (!file && strstr(tail, "\\x"))
-            file = find_as_printed(files, tail);
+        const struct tree_file *file = find_path(files, tail);
         if (file)
             return file;
     }
     const struct tree_file *found[MATCHES_SHOWN];
     size_t count = 0;
     for (size_t i = 0; i < files->list.count; i++) {
-        if (files_match(files->list.items[i], typed) && count++ < MATCHES_SHOWN)
+        if (matches(files->list.items[i], typed) && count++ < MATCHES_SHOWN)
             found[count - 1] = files->list.items[i];
     }
     if (count == 1)
         return found[0];
     if (count == 0) {
-        files_fail_missing(files, typed, err);
+        fail_missing(files, typed, err);
         return NULL;
     }
     error_set(err, EINVAL, files->source, "'%.*s' matches %zu files", SPAN_BRIEF(span_of(typed)),
@@ -187,33 +181,11 @@ bool files_select(const struct files *files, const char *glob, struct vector *ch
 {
     for (size_t i = 0; i < files->list.count; i++) {
         struct tree_file *file = files->list.items[i];
-        if ((!glob || files_match(file, glob)) && !vector_add(chosen, file, err))
+        if ((!glob || matches(file, glob)) && !vector_add(chosen, file, err))
             return false;
     }
     if (!glob || chosen->count)
         return true;
     const struct tree_file *file = files_find(files, glob, err);
     return file && vector_add(chosen, (void *)file, err);
-}
-
-bool files_load(const struct files *files, const struct tree_file *file, struct loaded *loaded,
-                struct error *err)
-{
-    loaded->catalog = files->catalog;
-    loaded->content = row_load(files->catalog, file->row, err);
-    if (loaded->content) {
-        loaded->bytes = content_bytes(loaded->content);
-        return true;
-    }
-    if (error_has_reason(err))
-        return false;
-    return fail_at(err, err->code, row_store_path(file->row), "%s: %s", file->path,
-                   err->code == ESTALE ? "another program has just replaced it; try again"
-                                       : "the row is damaged");
-}
-
-void loaded_release(struct loaded *loaded)
-{
-    if (loaded->content)
-        content_release(loaded->catalog, STEAL(loaded->content), true);
 }

@@ -6,16 +6,12 @@
 #pragma once
 
 #include "base/arena.h"
-#include "catalog/content.h"
 #include "catalog/query.h"
 
 struct tree_file {
     const char *path; /* "gfx942/Solver/source.digest.co" */
     const char *arch;
-    union {
-        struct kernel *kernel;
-        struct row *row;
-    };
+    struct kernel *kernel;
     struct span name; /* kernel_name; no data if unknown, as for most plain files */
     struct span args; /* kernel_args; likewise */
 };
@@ -41,15 +37,6 @@ bool files_open_spec(struct files *files, const struct source_spec *spec, const 
                      enum query_scope scope, struct error *err);
 void files_close(struct files *files);
 
-/* By its exact path, or NULL. */
-const struct tree_file *files_at(const struct files *files, const char *path);
-
-/*
- * Whether a shell pattern, in which "*" also matches "/", matches whole parts of the file's path:
- * "gfx942", "naive_conv*" and "Conv*Naive*" all pick out something.
- */
-bool files_match(const struct tree_file *file, const char *glob);
-
 /*
  * The one file that the user's PATH means: a path in the tree, the same with a mount point before
  * it, or a glob that one file matches. The error lists several matches, or suggests the nearest.
@@ -59,20 +46,3 @@ const struct tree_file *files_find(const struct files *files, const char *typed,
 /* Adds the files that match `glob`, or all if it is NULL, or else the one that files_find gives. */
 bool files_select(const struct files *files, const char *glob, struct vector *chosen,
                   struct error *err);
-
-/* Says that nothing matches `typed`, and suggests the nearest path or part of one. */
-bool files_fail_missing(const struct files *files, const char *typed, struct error *err);
-
-/* A file's decoded and checked bytes. Zeroed is empty. */
-struct loaded {
-    struct span bytes;
-    struct catalog *catalog;
-    struct content *content;
-};
-
-#define AUTO_LOADED AUTO(loaded_release)
-
-/* The error always has a text, which names the store and the kernel. */
-bool files_load(const struct files *files, const struct tree_file *file, struct loaded *loaded,
-                struct error *err);
-void loaded_release(struct loaded *loaded);

@@ -2,6 +2,7 @@
 #include "kdb/cli/command.h"
 #include "kdb/cli/files.h"
 #include "kdb/cli/output.h"
+#include "object/object.h"
 
 static bool write_file(const struct files *files, const struct tree_file *file, bool unwrap,
                        struct error *err)

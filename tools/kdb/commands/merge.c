@@ -84,7 +84,7 @@ static bool make_directory(struct merge *merge, struct error *err)
     if (access(merge->typed, F_OK) == 0)
         return true;
     AUTO_FREE char *path = path_absolute(merge->typed);
-    merge->made_directory = path ? directory_make(path, err) : fail_errno(err, "%s", merge->typed);
+    merge->made_directory = path ? directory_make(path, err) : fail_on_path(err, merge->typed);
     return merge->made_directory;
 }
 

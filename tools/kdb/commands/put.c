@@ -14,19 +14,19 @@
 
 #define READ_SIZE MIB
 
-struct request {
+struct put_request {
     const char *userdb, *file;
     bool only_file; /* USERDB names one database */
     struct target target;
     struct new_kernel kernel;
 };
 
-static void request_free(struct request *request)
+static void request_free(struct put_request *request)
 {
     new_kernel_free(&request->kernel);
 }
 
-static bool take_options(const struct call *call, struct request *request, struct error *err)
+static bool take_options(const struct call *call, struct put_request *request, struct error *err)
 {
     const char *name = call_option(call, "name"), *args = call_option(call, "args");
     const char *arch = call_option(call, "arch"), *cu = call_option(call, "cu");
@@ -49,14 +49,14 @@ static bool take_options(const struct call *call, struct request *request, struc
 }
 
 /* It may be a pipe, so its size is known only at its end. */
-static bool read_object(struct request *request, struct error *err)
+static bool read_object(struct put_request *request, struct error *err)
 {
     const char *path = request->file;
     struct buffer *object = &request->kernel.object;
     AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_errno(err, "%s", path);
+        return fail_on_path(err, path);
     for (ssize_t got = 1; got;) {
         if (status.st_size > (off_t)OBJECT_MAX || object->size > OBJECT_MAX)
             return fail_at(err, EFBIG, path, "larger than the limit of %zu MiB", OBJECT_MAX / MIB);
@@ -65,7 +65,7 @@ static bool read_object(struct request *request, struct error *err)
             return false;
         got = read(fd, end, READ_SIZE);
         if (got < 0)
-            return fail_errno(err, "%s", path);
+            return fail_on_path(err, path);
         buffer_resize(object, object->size + (size_t)got);
     }
     return object_shape(buffer_span(object)) != OBJECT_CUT ||
@@ -74,7 +74,7 @@ static bool read_object(struct request *request, struct error *err)
                    object->size ? "cut off" : "empty");
 }
 
-static bool check_userdb(struct request *request, struct error *err)
+static bool check_userdb(struct put_request *request, struct error *err)
 {
     static const char *const system_stores[] = {".kdb", ".kdbz", ".kdb.bz2", ".kdb.zst"};
     const char *path = request->userdb;
@@ -93,7 +93,7 @@ static bool check_userdb(struct request *request, struct error *err)
     return true;
 }
 
-static bool choose_arch(struct request *request, struct error *err)
+static bool choose_arch(struct put_request *request, struct error *err)
 {
     struct target *target = &request->target, named;
     if (request->only_file && target_from_file_name(request->userdb, &named)) {
@@ -115,13 +115,11 @@ static bool choose_arch(struct request *request, struct error *err)
 }
 
 /* USERDB is the SOURCE too. That must be usable, so its directory stands in for a new file. */
-static struct catalog *open_catalog(const struct request *request, struct error *err)
+static struct catalog *open_catalog(const struct put_request *request, struct error *err)
 {
     AUTO_FREE char *path = path_absolute(request->userdb);
-    if (!path) {
-        error_set_errno(err, NULL, "%s", request->userdb);
-        return NULL;
-    }
+    if (!path)
+        return fail_null_at(err, errno, request->userdb, "%s", strerror(errno));
     struct stat status;
     bool is_new = request->only_file && (stat(path, &status) != 0 || status.st_size == 0);
     AUTO_FREE char *top = allocated(is_new ? path_directory(path) : strdup(path), err);
@@ -133,7 +131,7 @@ static struct catalog *open_catalog(const struct request *request, struct error 
     return catalog_open(&config, err);
 }
 
-static bool store(struct request *request, struct error *err)
+static bool store(struct put_request *request, struct error *err)
 {
     struct new_kernel *kernel = &request->kernel;
     kernel->arch = request->target.arch;
@@ -155,9 +153,9 @@ static bool store(struct request *request, struct error *err)
 static int put(const struct call *call, struct error *err)
 {
     AUTO(request_free)
-    struct request request = {.userdb = call->operands[0],
-                              .file = call->operands[1],
-                              .kernel = {.durable = true, .check = true}};
+    struct put_request request = {.userdb = call->operands[0],
+                                  .file = call->operands[1],
+                                  .kernel = {.durable = true, .check = true}};
     if (!request.userdb[0])
         error_set(err, EINVAL, NULL, "USERDB is empty");
     if (!request.userdb[0] || !take_options(call, &request, err))

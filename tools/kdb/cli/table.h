@@ -1,3 +1,0 @@
-#pragma once
-
-#include "kdb/cli/grid.h"

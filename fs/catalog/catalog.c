@@ -41,10 +41,11 @@ static bool check_named_files(const struct catalog *catalog, struct error *err)
     return true;
 }
 
-static bool awaits_database(const struct stack *stack)
+static bool has_or_awaits_store(const struct catalog *catalog)
 {
-    for (size_t i = 0; i < stack->layers.count; i++)
-        if (((struct layer *)stack->layers.items[i])->awaited)
+    const struct layer *layer;
+    for (size_t i = 0; (layer = catalog_layer(catalog, i)); i++)
+        if (layer->store || layer->awaited)
             return true;
     return false;
 }
@@ -63,8 +64,7 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
         !check_named_files(catalog, err))
         return false;
     catalog->loading_mtime = 0;
-    if (catalog->stats.stores || awaits_database(&catalog->system) ||
-        awaits_database(&catalog->user) || catalog_is_writable(catalog) || config->userdb)
+    if (has_or_awaits_store(catalog) || catalog_is_writable(catalog) || config->userdb)
         return true;
     AUTO_FREE char *source = allocated(source_spec_print(config->spec), err);
     return source &&
@@ -146,5 +146,10 @@ struct catalog_stats catalog_stats(struct catalog *catalog)
     GUARD(&catalog->lock);
     struct catalog_stats stats = catalog->stats;
     stats.cache_bytes = catalog->cache.bytes;
+    const struct layer *layer;
+    for (size_t i = 0; (layer = catalog_layer(catalog, i)); i++) {
+        stats.stores += layer->store != NULL;
+        stats.store_bytes += layer->store ? (uint64_t)layer->stamp.size : 0;
+    }
     return stats;
 }

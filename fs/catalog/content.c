@@ -8,7 +8,7 @@
 #define STALE_TRIES 8     /* for a row that stays listed */
 #define REPLACED_TRIES 64 /* for a file whose row keeps being replaced */
 
-/* How long a read waits for another program's lock. The second covers an ordinary commit. */
+/* How long a read waits for another program's lock. The brief wait outlasts an ordinary commit. */
 #define LOCK_WAIT (5 * SECOND)
 #define BRIEF_WAIT (50 * MILLISECOND)
 #define LOCK_POLL (2 * MILLISECOND)
@@ -27,25 +27,23 @@ typedef bool read_step(struct read *read, struct error *err);
 
 static bool measure(struct catalog *catalog, struct row *row, struct error *err)
 {
-    AUTO_BUFFER struct buffer scratch = {0};
-    struct store_key key;
-    {
-        GUARD(&catalog->lock);
-        if (row->measured || !row_key(catalog, row, &key, &scratch, err))
-            return row->measured;
-    }
-    struct object_info info;
-    bool intact = store_measure(row->layer->store, &key, &info, err);
+    lock_take(&catalog->lock);
+    bool measured = row->measured;
+    lock_release(&catalog->lock);
+    if (measured)
+        return true;
+    struct blob blob = {0};
+    bool intact = row_read_once(catalog, row, false, &blob, err);
     if (!intact && !store_error_is_damage(err))
         return false;
     GUARD(&catalog->lock);
-    row_set_info(row, intact ? &info : NULL);
+    row_set_info(row, intact ? &blob.info : NULL);
     return true;
 }
 
 static bool fetch(struct catalog *catalog, struct row *row, struct blob *blob, struct error *err)
 {
-    if (!row_fetch_once(catalog, row, blob, err))
+    if (!row_read_once(catalog, row, true, blob, err))
         return false;
     GUARD(&catalog->lock);
     row_set_info(row, &blob->info);

@@ -77,7 +77,7 @@ static bool is_still_bad(struct catalog *catalog, const struct row *row)
     AUTO(blob_free) struct blob blob = {0};
     AUTO_BUFFER struct buffer object = {0};
     struct error err;
-    if (row_fetch_once(catalog, row, &blob, &err) &&
+    if (row_read_once(catalog, row, true, &blob, &err) &&
         (blob.rejection || store_decode(row->layer->store, &blob, &object, &err)))
         return blob.rejection != NULL;
     return store_error_is_damage(&err);
@@ -112,7 +112,7 @@ static bool move_aside(struct edit *edit, struct row *row, struct error *err)
     }
     /* A move clears its path, so the draft is put back. */
     AUTO(blob_free) struct blob draft = {0};
-    return (!change.draft || row_fetch_once(catalog, change.draft, &draft, err)) &&
+    return (!change.draft || row_read_once(catalog, change.draft, true, &draft, err)) &&
            edit_move(edit, row, change.to, &hint, err) &&
            (!change.draft ||
             edit_put(edit, row->entry, &draft, &change.draft->private_key->hint, err));

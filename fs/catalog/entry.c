@@ -9,30 +9,30 @@
 #define ARGS_FOLDER "/"
 
 /* A lookup key for the table of entries. Its serial of 0 tells it from a real entry. */
-struct probe {
+struct entry_key {
     uint64_t serial;
     const struct entry *parent;
     const char *name;
 };
 
-static struct probe probe_of(const void *item)
+static struct entry_key key_of(const void *item)
 {
     if (*(const uint64_t *)item == 0)
-        return *(const struct probe *)item;
+        return *(const struct entry_key *)item;
     const struct entry *entry = item;
-    return (struct probe){0, entry->parent, entry->name};
+    return (struct entry_key){0, entry->parent, entry->name};
 }
 
 static unsigned long hash_entry(const void *item, unsigned long seed)
 {
-    struct probe probe = probe_of(item);
-    return table_hash(span_of(probe.name), seed ^ (uintptr_t)probe.parent);
+    struct entry_key key = key_of(item);
+    return table_hash(span_of(key.name), seed ^ (uintptr_t)key.parent);
 }
 
 static bool equal_entries(const void *a, const void *b)
 {
-    struct probe first = probe_of(a);
-    struct probe second = probe_of(b);
+    struct entry_key first = key_of(a);
+    struct entry_key second = key_of(b);
     return first.parent == second.parent && strcmp(first.name, second.name) == 0;
 }
 
@@ -98,7 +98,7 @@ bool entry_make_folder(struct entry *entry, struct error *err)
 
 struct entry *entry_find(struct catalog *catalog, const struct entry *parent, const char *name)
 {
-    return table_find(&catalog->entries, &(struct probe){0, parent, name});
+    return table_find(&catalog->entries, &(struct entry_key){0, parent, name});
 }
 
 static void leave_lists(const struct entry *entry)

@@ -61,6 +61,15 @@ static inline bool catalog_is_opening(const struct catalog *catalog)
     return catalog->loading_mtime != 0;
 }
 
+/* The user's layers, then the others, then NULL. Under the catalog's lock. */
+static inline const struct layer *catalog_layer(const struct catalog *catalog, size_t index)
+{
+    const struct vector *user = &catalog->user.layers, *system = &catalog->system.layers;
+    if (index < user->count)
+        return user->items[index];
+    return index - user->count < system->count ? system->items[index - user->count] : NULL;
+}
+
 /* keys.c and entry.c; under the catalog's lock */
 
 bool keys_init(struct catalog *catalog, struct error *err);

@@ -11,6 +11,7 @@ void layer_set_problem(struct layer *layer, const struct error *err)
 {
     free(layer->problem);
     layer->problem = strdup(error_message(err).text);
+    layer->problem_cause = err->cause;
     layer->problem_code = err->code == EINVAL ? EIO : err->code;
 }
 

@@ -28,6 +28,7 @@ struct layer {
     struct target target; /* no arch if each row has its own, or nothing tells yet */
     char *problem;        /* why it cannot be read or written, or NULL */
     int problem_code;
+    enum cause problem_cause;
     bool retry;              /* the problem may pass without the file changing */
     bool blank;              /* a user database that has no schema yet */
     bool awaited;            /* a user database that is left out until it is ready */
@@ -70,8 +71,8 @@ void row_unlist(struct catalog *catalog, struct row *row);
 void rows_changed(struct catalog *catalog, struct entry *entry, struct row *before, bool replaced,
                   const void *actor);
 
-/* row_unlist and rows_changed in one. */
-void row_remove(struct catalog *catalog, struct row *row);
+/* Those three in one, for what another program did. Either row may be NULL, or both the same. */
+void row_replace(struct catalog *catalog, struct row *old, struct row *new);
 
 /* Records what the store said. A NULL `info` means that the row is damaged. */
 void row_set_info(struct row *row, const struct object_info *info);
@@ -81,8 +82,8 @@ bool row_key(struct catalog *catalog, const struct row *row, struct store_key *k
              struct buffer *scratch, struct error *err);
 
 /* Without the lock. Straight from the store, with no refresh, so it is safe within an edit. */
-bool row_fetch_once(struct catalog *catalog, const struct row *row, struct blob *blob,
-                    struct error *err);
+bool row_read_once(struct catalog *catalog, const struct row *row, bool with_bytes,
+                   struct blob *blob, struct error *err);
 
 /* load.c; under the lock of the layer's stack */
 

@@ -157,11 +157,7 @@ static bool record(struct load *load, struct place *place, int64_t id, bool meas
     if (measured)
         row_set_info(row, info);
     row->seen = true;
-    struct row *before = row_ref(place->entry->rows);
-    if (old)
-        row_unlist(catalog, old);
-    row_list(row);
-    rows_changed(catalog, place->entry, before, true, NULL);
+    row_replace(catalog, old, row);
     row_unref(catalog, row);
     return true;
 }
@@ -205,7 +201,7 @@ static void finish_rows(struct load *load, bool drop_unseen)
         if (row->seen || !drop_unseen)
             row->seen = false;
         else
-            row_remove(catalog, row);
+            row_replace(catalog, row, NULL);
     }
 }
 
@@ -253,30 +249,21 @@ void layer_choose(struct catalog *catalog, struct layer *layer, bool chosen)
     /* Listing a row again puts it at the head of the layer's list, behind this walk. */
     for (struct row *row = LIST_FIRST(&layer->rows), *next; row; row = next) {
         next = LIST_NEXT(row, in_layer);
-        struct row *before = row_ref(row->entry->rows);
-        row_unlist(catalog, row_ref(row));
-        row_list(row);
-        rows_changed(catalog, row->entry, before, true, NULL);
-        row_unref(catalog, row);
+        row_replace(catalog, row, row);
     }
-}
-
-static bool drop_one_row(struct catalog *catalog, struct layer *layer)
-{
-    GUARD(&catalog->lock);
-    struct row *row = LIST_FIRST(&layer->rows);
-    if (row)
-        row_remove(catalog, row);
-    return row != NULL;
 }
 
 void layer_drop(struct catalog *catalog, struct layer *layer)
 {
     if (layer->store)
         store_retire(layer->store);
-    while (drop_one_row(catalog, layer))
-        continue;
     GUARD(&catalog->lock);
+    while (!LIST_EMPTY(&layer->rows)) {
+        row_replace(catalog, LIST_FIRST(&layer->rows), NULL);
+        /* A large store takes a while, so let readers in. */
+        lock_release(&catalog->lock);
+        lock_take(&catalog->lock);
+    }
     layer->chosen = false;
     if (layer->shown_arch) {
         layer->shown_arch->entry->folder->occupants--;

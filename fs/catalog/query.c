@@ -118,15 +118,6 @@ unsigned query_store_cu(struct catalog *catalog, const char *arch)
     return entry ? entry_arch(entry)->store_cu : 0;
 }
 
-/* The user's layers, then the others, then NULL. Under the locks of both stacks. */
-static const struct layer *layer_at(const struct catalog *catalog, size_t index)
-{
-    const struct vector *user = &catalog->user.layers, *system = &catalog->system.layers;
-    if (index < user->count)
-        return user->items[index];
-    return index - user->count < system->count ? system->items[index - user->count] : NULL;
-}
-
 struct store_totals query_totals(struct catalog *catalog, struct buffer *faulty)
 {
     struct store_totals totals = {0};
@@ -134,7 +125,7 @@ struct store_totals query_totals(struct catalog *catalog, struct buffer *faulty)
     lock_take(&catalog->write_lock);
     lock_take(&catalog->lock);
     const struct layer *layer;
-    for (size_t i = 0; (layer = layer_at(catalog, i)); i++) {
+    for (size_t i = 0; (layer = catalog_layer(catalog, i)); i++) {
         if (!layer->blank && (layer->problem || layer->skipped || layer->needs_scan) &&
             totals.faulty++ == 0)
             buffer_add_text(faulty, layer->path);
@@ -153,14 +144,12 @@ struct store_totals query_totals(struct catalog *catalog, struct buffer *faulty)
 bool query_has_store(struct catalog *catalog, const struct stat *file)
 {
     const struct stamp stamp = stamp_of(file);
-    GUARD(&catalog->refresh_lock);
-    lock_take(&catalog->write_lock);
-    bool found = false;
+    GUARD(&catalog->lock);
     const struct layer *layer;
-    for (size_t i = 0; !found && (layer = layer_at(catalog, i)); i++)
-        found = stamp_same_file(&layer->stamp, &stamp);
-    lock_release(&catalog->write_lock);
-    return found;
+    for (size_t i = 0; (layer = catalog_layer(catalog, i)); i++)
+        if (stamp_same_file(&layer->stamp, &stamp))
+            return true;
+    return false;
 }
 
 struct kernel_origin kernel_origin(const struct kernel *kernel)

@@ -99,12 +99,17 @@ void rows_changed(struct catalog *catalog, struct entry *entry, struct row *befo
     row_unref(catalog, before);
 }
 
-void row_remove(struct catalog *catalog, struct row *row)
+void row_replace(struct catalog *catalog, struct row *old, struct row *new)
 {
-    struct entry *entry = entry_ref(row->entry);
+    struct entry *entry = entry_ref((old ? old : new)->entry);
     struct row *before = row_ref(entry->rows);
-    row_unlist(catalog, row);
+    row_ref(new);
+    if (old)
+        row_unlist(catalog, old);
+    if (new)
+        row_list(new);
     rows_changed(catalog, entry, before, true, NULL);
+    row_unref(catalog, new);
     entry_unref(catalog, entry);
 }
 
@@ -202,13 +207,14 @@ bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hin
     return hint->name != NULL;
 }
 
-bool row_fetch_once(struct catalog *catalog, const struct row *row, struct blob *blob,
-                    struct error *err)
+bool row_read_once(struct catalog *catalog, const struct row *row, bool with_bytes,
+                   struct blob *blob, struct error *err)
 {
     AUTO_BUFFER struct buffer scratch = {0};
     struct store_key key;
     lock_take(&catalog->lock);
     bool known = row_key(catalog, row, &key, &scratch, err);
     lock_release(&catalog->lock);
-    return known && store_fetch(row->layer->store, &key, blob, err);
+    return known && (with_bytes ? store_fetch(row->layer->store, &key, blob, err)
+                                : store_measure(row->layer->store, &key, &blob->info, err));
 }

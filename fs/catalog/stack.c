@@ -97,8 +97,9 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
 
 static void warn_of(const struct layer *layer, const struct layer *old, const struct error *err)
 {
-    bool said = old && old->problem && strcmp(old->problem, error_message(err).text) == 0;
-    if (!said && !layer->blank)
+    bool logged = old && old->problem && old->problem_code == layer->problem_code &&
+                  old->problem_cause == layer->problem_cause;
+    if (!logged && !layer->blank)
         log_warning("%s", error_message(err).text);
 }
 
@@ -139,26 +140,12 @@ static struct layer *replace_layer(struct catalog *catalog, struct stack *stack,
     return slot->old;
 }
 
-static void count_layers(struct catalog *catalog, const struct vector *layers, int sign)
-{
-    for (size_t i = 0; i < layers->count; i++) {
-        const struct layer *layer = layers->items[i];
-        if (!layer->store)
-            continue;
-        catalog->stats.stores += (uint64_t)sign;
-        catalog->stats.store_bytes += (uint64_t)(sign * layer->stamp.size);
-    }
-}
-
 static void install(struct catalog *catalog, struct stack *stack, struct vector *layers)
 {
     struct vector old = stack->layers;
-    {
-        GUARD(&catalog->lock);
-        count_layers(catalog, &old, -1);
-        count_layers(catalog, layers, 1);
-        stack->layers = *layers;
-    }
+    lock_take(&catalog->lock);
+    stack->layers = *layers;
+    lock_release(&catalog->lock);
     /* Lowest precedence first, so that no hidden row comes to the top in between. */
     for (size_t i = old.count; i-- > 0;) {
         struct layer *layer = old.items[i];

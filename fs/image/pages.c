@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "catalog/content.h"
-#include "store/formats/schema.h"
+#include "store/schema.h"
 
 #define RECENT_MAX (16 * MIB)
 

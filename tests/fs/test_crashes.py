@@ -139,7 +139,7 @@ class Writer:
 
 
 def inspect(ukdb):
-    """The live rows, each checked against its md5, of a database that must be sound."""
+    """The live rows, each checked against its md5, of a database that must be intact."""
     if not ukdb.exists():
         return {}
     with connect(ukdb) as db:

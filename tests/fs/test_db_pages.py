@@ -1,4 +1,4 @@
-"""The pages of a computed database are sound at every size, and cost only what is read."""
+"""The pages of a computed database are valid at every size, and cost only what is read."""
 
 import os
 import random

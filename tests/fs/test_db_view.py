@@ -112,7 +112,7 @@ def test_readers_never_see_a_torn_database_while_kernels_are_saved(mnt, ukdb, sa
     def read():
         counts = set()
 
-        def look():
+        def check():
             with connect(mnt / DATABASE, "ro") as db:
                 assert_sound(db)
                 found = db.execute("SELECT * FROM kern_db").fetchall()
@@ -121,7 +121,7 @@ def test_readers_never_see_a_torn_database_while_kernels_are_saved(mnt, ukdb, sa
             counts.add(len(found))
 
         while len(counts) < 3 and not finished.is_set():
-            look()
+            check()
         return len(counts)
 
     # One process, as in a job: the saver shares SQLite's mutexes with the readers.
@@ -141,7 +141,7 @@ def test_readers_never_see_a_torn_database_while_kernels_are_saved(mnt, ukdb, sa
     "uncompressed_size = 10", "uncompressed_size = 1 << 40", "uncompressed_size = -1",
     "kernel_blob = x''",
 ])
-def test_a_damaged_kernel_is_a_miss_in_a_sound_database(mount, store, samples, damage):
+def test_a_damaged_kernel_is_a_miss_in_an_intact_database(mount, store, samples, damage):
     with connect(store) as db:
         db.execute(f"UPDATE kern_db SET {damage} WHERE kernel_name = ?", [samples.conv.name])
     mnt = mount(store)

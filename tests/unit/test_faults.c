@@ -5,6 +5,8 @@
  *
  * Every write and sync is tried, and a sample of the allocations; with KDBFS_STRESS=1, all of them.
  */
+#include "catalog/watch.h"
+
 #include "faults/inject.h"
 #include "faults/world.h"
 

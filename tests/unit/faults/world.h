@@ -48,7 +48,7 @@ const char *world_args(enum file_id file);
 void world_save_as_miopen(enum file_id file, enum object object);
 void world_add_late_store(void);
 
-/* Whether the user database is sound, and holds just these rows, each of them whole. */
+/* Whether the user database is intact, and holds just these rows, each of them whole. */
 bool world_is_stored(const struct state *state, struct error *err);
 
 /* Whether the tree lists just these files, with these bytes. */

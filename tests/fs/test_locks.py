@@ -135,7 +135,7 @@ def test_the_image_is_made_without_the_rows_of_a_locked_database(mount, store, u
     assert eventually(lambda: load(samples.novel, mnt / DATABASE), SLACK) == samples.novel.code
 
 
-def test_rows_of_a_locked_database_hold_up_no_neighbour_in_the_image(mount, tmp_path, ukdb, samples):
+def test_locked_rows_hold_up_no_neighbour_in_the_image(mount, tmp_path, ukdb, samples):
     # Interleaved, so that read-ahead joins them, and more than an image keeps copies of.
     kernels = [samples.conv.but(args=f" -DN={n:03}", code=noise(150_000, n)) for n in range(160)]
     system, users = kernels[::2], kernels[1::2]
@@ -231,6 +231,7 @@ def test_a_lock_on_one_arch_delays_no_writer_of_another(mount, store, ukdb, samp
         writer = pool.submit((mnt / samples.conv).write_bytes, samples.tuned)
         until_it_waits(mnt)
         pool.submit((mnt / other).write_bytes, other.code).result(SLACK)
+    writer.result()
     assert load(other, ukdb.with_name("gfx90a130.ukdb")) == other.code
 
 

@@ -1,4 +1,4 @@
-"""Shows that a driver is waiting, and keeps it waiting, so that tests need no sleep for an order."""
+"""Sees that a driver is waiting, or makes it wait, so that no test sleeps to set up an order."""
 
 import subprocess
 from contextlib import contextmanager

@@ -16,7 +16,6 @@ struct store {
 };
 
 struct format {
-    enum store_format id;
     struct store_traits traits;
     size_t state_size; /* it starts as zeros */
     bool carves;       /* salvage tries it on a file that no format's probe accepts */

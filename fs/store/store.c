@@ -186,16 +186,6 @@ const char *store_path(const struct store *store)
     return store->path;
 }
 
-enum store_format store_format(const struct store *store)
-{
-    return store->format->id;
-}
-
-bool store_has_one_arch(const struct store *store)
-{
-    return store->format->traits.one_arch;
-}
-
 const struct store_traits *store_traits(const struct store *store)
 {
     return &store->format->traits;

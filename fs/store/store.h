@@ -39,8 +39,6 @@ static inline void cleanup_store(struct store **store)
 }
 
 const char *store_path(const struct store *store);
-enum store_format store_format(const struct store *store);
-
 const struct store_traits *store_traits(const struct store *store);
 
 /* The file as it was opened. If its owner, group or mode change, it is STORE_REPLACED. */
@@ -51,9 +49,6 @@ static inline bool store_error_is_damage(const struct error *err)
 {
     return err->code == EIO && err->cause != CAUSE_UNREADABLE && err->cause != CAUSE_OUTPUT;
 }
-
-/* False if each row names its own arch. */
-bool store_has_one_arch(const struct store *store);
 
 /* Whether this store follows other programs' commits, rather than being a snapshot. */
 bool store_is_shared(const struct store *store);

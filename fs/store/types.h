@@ -13,12 +13,6 @@ enum store_access {
     STORE_WRITABLE, /* a user database, perhaps still empty: see store/sqlite/writer.h */
 };
 
-enum store_format {
-    STORE_MIOPEN,
-    STORE_ROCFFT,
-    STORE_PACK
-};
-
 /* What callers may know of a format. Each format has one of these, so its address tells it. */
 struct store_traits {
     const char *description; /* for messages, such as "a kdbfs pack" */

@@ -203,9 +203,8 @@ static bool miopen_open(struct store *store, struct span head, struct error *err
     static const struct key_table table = {"kern_db", "SELECT max(rowid) FROM kern_db", miopen_scan,
                                            miopen_read};
     bool has_header = database_probe(head);
-    if (has_header ? !database_check_size(store, head, err) : store->opened.wal_size > 0)
-        return false;
-    struct connection *connection = database_connect(store, &table, err);
+    struct connection *connection =
+        database_connect(store, has_header ? head : span_of(""), &table, err);
     if (!connection)
         return false;
     if (!has_header || !check_columns(connection, err)) {
@@ -218,7 +217,6 @@ static bool miopen_open(struct store *store, struct span head, struct error *err
 }
 
 const struct format miopen_format = {
-    .id = STORE_MIOPEN,
     .traits = {"MIOpen's kernel store", .one_arch = true, .loadable = true, .portable_blobs = true},
     .state_size = sizeof(struct miopen_store),
     .carves = true,

@@ -35,15 +35,3 @@ static inline void cleanup_miopen_writer(struct miopen_writer **writer)
 
 /* Whether MIOpen can open this store's file as a system store, wherever it lies. */
 bool store_is_plain(const struct store *store);
-
-/* The former names, until their users have moved. */
-#define export miopen_writer
-#define export_begin(path, err) export_begin_as(path, (struct file_rights){0}, err)
-#define export_begin_as(path, rights, err)                                                         \
-    miopen_writer_begin((struct newfile_place){AT_FDCWD, path, rights}, err)
-#define export_add miopen_writer_add
-#define export_count miopen_writer_count
-#define export_seal miopen_writer_seal
-#define export_finish miopen_writer_finish
-#define export_close miopen_writer_close
-#define cleanup_export cleanup_miopen_writer

@@ -173,15 +173,14 @@ static bool pack_open(struct store *store, struct span head, struct error *err)
         "('" PACK_KEYS_SQL "', '" PACK_ARGS_SQL "', '" PACK_OBJECTS_SQL "', '" PACK_DICTIONARY_SQL
         "')";
     ((struct pack_store *)store->state)->lock = (struct lock)LOCK_INITIALIZER(RANK_DICTIONARY);
-    if (!database_check_size(store, head, err) || !check_version(head, err))
+    struct connection *connection = database_connect(store, head, &table, err);
+    if (!connection || !check_version(head, err))
         return false;
-    struct connection *connection = database_connect(store, &table, err);
-    if (connection && store->access == STORE_WRITABLE)
+    if (store->access == STORE_WRITABLE)
         return fail_because(err, CAUSE_NO_TABLE, EINVAL,
                             "a pack, which cannot be a user database" REMEDY "rename it to .kdbz");
     int64_t tables;
-    return connection && connection_start(connection, err) &&
-           sql_number(connection, sql, &tables, err) &&
+    return connection_start(connection, err) && sql_number(connection, sql, &tables, err) &&
            (tables == 4 ||
             fail_because(err, CAUSE_DAMAGED, EIO, "damaged pack (its tables are not a pack's)")) &&
            database_start(store, err);
@@ -194,7 +193,6 @@ static void pack_close(struct store *store)
 }
 
 const struct format pack_format = {
-    .id = STORE_PACK,
     .traits = {"a kdbfs pack", .immutable = true},
     .state_size = sizeof(struct pack_store),
     .probe = pack_probe,

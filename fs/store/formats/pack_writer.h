@@ -12,18 +12,12 @@ struct pack_writer;
 
 struct pack_options {
     const struct pack_sample *sample;
-    uint64_t bytes;            /* about how large all the objects are together */
-    int level;                 /* zstd's, up to PACK_LEVEL_MAX; 0 chooses by `bytes` */
-    struct file_rights rights; /* for pack_begin only */
+    uint64_t bytes; /* about how large all the objects are together */
+    int level;      /* zstd's, up to PACK_LEVEL_MAX; 0 chooses by `bytes` */
 };
 
 struct pack_writer *pack_writer_begin(struct newfile_place place,
                                       const struct pack_options *options, struct error *err);
-
-/* The former names, until their users have moved. */
-#define pack_plan pack_options
-#define pack_begin(path, options, err)                                                             \
-    pack_writer_begin((struct newfile_place){AT_FDCWD, path, (options)->rights}, options, err)
 
 /* Tells equal objects. The md5 alone would not: collisions are easy to make. */
 struct pack_identity {

@@ -93,8 +93,7 @@ static bool rocfft_open(struct store *store, struct span head, struct error *err
     static const char *const names[] = {"kernel_name", "arch", "hip_version", "generator_sum",
                                         "code"};
     bool found[COUNT_OF(names)] = {0};
-    struct connection *connection =
-        database_check_size(store, head, err) ? database_connect(store, &table, err) : NULL;
+    struct connection *connection = database_connect(store, head, &table, err);
     if (!connection || !database_find_columns(connection, names, found, COUNT_OF(names), err))
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -107,7 +106,6 @@ static bool rocfft_open(struct store *store, struct span head, struct error *err
 }
 
 const struct format rocfft_format = {
-    .id = STORE_ROCFFT,
     .traits = {"rocFFT's kernel cache", "rocFFT", .edited_in_place = true, .portable_blobs = true},
     .state_size = sizeof(struct database),
     .probe = database_probe,

@@ -1,7 +1,6 @@
 #include "store/sqlite/check.h"
 
 #include "base/bounds.h"
-#undef check_integrity
 #include "store/sqlite/database.h"
 
 #include <bzlib.h>

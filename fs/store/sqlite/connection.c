@@ -8,7 +8,11 @@
 #include "base/text.h"
 #include "store/wait.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+
+/* SQLite opens files only by name. No file has a name like this, followed by a descriptor. */
+#define BY_DESCRIPTOR "/dev/null/"
 
 static void close_now(struct descriptor *descriptor)
 {
@@ -62,12 +66,21 @@ static void harden(const struct store *store, sqlite3 *db)
     sqlite3_limit(db, SQLITE_LIMIT_LENGTH, (int)(OBJECT_MAX + 8 * KEY_MAX));
 }
 
+static int open_for_sqlite(const char *path, int flags, int mode)
+{
+    if (!span_starts(span_of(path), BY_DESCRIPTOR))
+        return safe_open(path, flags, mode);
+    return fcntl((int)strtol(path_base(path), NULL, 10), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
 static int resolve_for_sqlite(sqlite3_vfs *vfs, const char *path, int room, char *out)
 {
     (void)vfs;
     struct error err;
     struct stat status;
-    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, &err);
+    AUTO_FREE char *real = span_starts(span_of(path), BY_DESCRIPTOR)
+                               ? allocated(strdup(path), &err)
+                               : resolve_path(path, FOR_READING, &status, &err);
     if (!real || snprintf(out, (size_t)room, "%s", real) >= room) {
         errno = real ? ENAMETOOLONG : err.code;
         return errno == ENOMEM ? SQLITE_NOMEM : SQLITE_CANTOPEN;
@@ -84,10 +97,24 @@ static void configure_sqlite(void)
     for (sqlite3_vfs *vfs = sqlite3_vfs_find(NULL); vfs; vfs = vfs->pNext) {
         if (strcmp(vfs->zName, "unix") != 0 && strcmp(vfs->zName, "unix-none") != 0)
             continue;
-        vfs->xSetSystemCall(vfs, "open", (sqlite3_syscall_ptr)safe_open);
+        vfs->xSetSystemCall(vfs, "open", (sqlite3_syscall_ptr)open_for_sqlite);
         vfs->xSetSystemCall(vfs, "unlink", (sqlite3_syscall_ptr)safe_unlink);
         vfs->xFullPathname = resolve_for_sqlite;
     }
+}
+
+static int open_named(const char *name, sqlite3 **db, int flags, const char *vfs)
+{
+    static pthread_once_t configured = PTHREAD_ONCE_INIT;
+    pthread_once(&configured, configure_sqlite);
+    return sqlite3_open_v2(name, db, flags | SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, vfs);
+}
+
+int connection_open_descriptor(int fd, sqlite3 **db)
+{
+    char name[32];
+    snprintf(name, sizeof name, BY_DESCRIPTOR "%d", fd);
+    return open_named(name, db, 0, "unix-none");
 }
 
 static bool open_file(struct connection *connection, struct error *err)
@@ -99,12 +126,8 @@ static bool open_file(struct connection *connection, struct error *err)
     buffer_printf(&uri, "?%s", uri_query(store));
     if (!buffer_ok(&uri, err))
         return false;
-    static pthread_once_t configured = PTHREAD_ONCE_INIT;
-    pthread_once(&configured, configure_sqlite);
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    if (is_shared(store))
-        flags |= SQLITE_OPEN_NOFOLLOW;
-    if (sqlite3_open_v2(uri.data, &connection->db, flags, NULL) != SQLITE_OK)
+    int flags = SQLITE_OPEN_URI | (is_shared(store) ? SQLITE_OPEN_NOFOLLOW : 0);
+    if (open_named(uri.data, &connection->db, flags, NULL) != SQLITE_OK)
         return sql_fail(connection, err);
     harden(store, connection->db);
     sqlite3_busy_handler(connection->db, wait_for_lock, connection);

@@ -18,3 +18,6 @@ bool connection_start(struct connection *connection, struct error *err);
 
 /* Sets the variable, which may be NULL, to NULL. */
 void connection_close(struct connection **connection);
+
+/* As sqlite3_open, on a copy of `fd`, for a file that nobody else sees and that has no journal. */
+int connection_open_descriptor(int fd, sqlite3 **db);

@@ -29,7 +29,7 @@ static uint64_t declared_size(struct span head)
     return (uint64_t)database_header_word(head, 28) * (page_size == 1 ? 65536 : page_size);
 }
 
-bool database_check_size(const struct store *store, struct span head, struct error *err)
+static bool check_size(const struct store *store, struct span head, struct error *err)
 {
     const struct stamp *file = &store->opened;
     return (head.size >= 512 &&
@@ -70,13 +70,14 @@ static bool is_open_elsewhere(const struct store *store)
     return store->opened.wal_inode && access(sidecar_of(store->path, "-shm").path, F_OK) == 0;
 }
 
-struct connection *database_connect(struct store *store, const struct key_table *table,
-                                    struct error *err)
+struct connection *database_connect(struct store *store, struct span head,
+                                    const struct key_table *table, struct error *err)
 {
     struct database *database = database_of(store);
     database->table = table;
     database->pool.store = store;
-    if (store->access == STORE_WRITABLE && !check_writable(store, err))
+    if ((store->access == STORE_WRITABLE && !check_writable(store, err)) ||
+        (head.size && !check_size(store, head, err)))
         return NULL;
     if (store->access == STORE_SHARED && !is_open_elsewhere(store))
         store->access = STORE_FROZEN;

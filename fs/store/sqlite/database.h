@@ -36,12 +36,12 @@ bool database_probe(struct span head);
 /* The 32-bit number at `offset` in the header, or 0 if that is cut off. */
 uint32_t database_header_word(struct span head, size_t offset);
 
-/* Checks that the file is as long as its header says. */
-bool database_check_size(const struct store *store, struct span head, struct error *err);
-
-/* Makes the first connection, for the format to check the schema on. It has not read the file. */
-struct connection *database_connect(struct store *store, const struct key_table *table,
-                                    struct error *err);
+/*
+ * Checks that the file is as long as `head` says, unless that is empty, and makes the first
+ * connection, for the format to check the schema on. No SQL has run yet.
+ */
+struct connection *database_connect(struct store *store, struct span head,
+                                    const struct key_table *table, struct error *err);
 
 /*
  * Sets `found[i]` for each of `names` that the table has as a column. Computed columns are refused.

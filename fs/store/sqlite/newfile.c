@@ -3,8 +3,7 @@
 #include "base/directory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/sqlite/newfile_vfs.h"
-#include "store/sqlite/sql.h"
+#include "store/sqlite/connection.h"
 
 struct newfile {
     char *path;
@@ -24,11 +23,13 @@ static bool fail_writing(const struct newfile *file, int code, struct error *err
 
 static bool fail_sql(const struct newfile *file, struct error *err)
 {
-    int code = 0;
-    if (!file->db || sqlite3_errcode(file->db) == SQLITE_NOMEM)
+    int code = sqlite3_errcode(file->db) == SQLITE_FULL ? ENOSPC : 0;
+    if (sqlite3_errcode(file->db) == SQLITE_NOMEM)
         return fail_memory(err);
     if (sqlite3_errcode(file->db) == SQLITE_IOERR)
         sqlite3_file_control(file->db, "main", SQLITE_FCNTL_LAST_ERRNO, &code);
+    if (sqlite3_errcode(file->db) == SQLITE_CANTOPEN)
+        code = sqlite3_system_errno(file->db);
     return fail_writing(file, code, err);
 }
 
@@ -46,10 +47,10 @@ static bool open_database(struct newfile *file, unsigned page_size, const char *
 {
     AUTO_FREE char *start = text_format("PRAGMA page_size=%u; PRAGMA journal_mode=OFF;"
                                         "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-8192;"
-                                        "BEGIN; %s",
+                                        "PRAGMA synchronous=OFF; BEGIN; %s",
                                         page_size, schema);
     return allocated(start, err) &&
-           ((newfile_vfs_open(file->tmp.fd, &file->db) == SQLITE_OK &&
+           ((connection_open_descriptor(file->tmp.fd, &file->db) == SQLITE_OK &&
              sqlite3_exec(file->db, start, NULL, NULL, NULL) == SQLITE_OK) ||
             fail_sql(file, err));
 }

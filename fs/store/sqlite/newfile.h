@@ -9,10 +9,6 @@
 
 #include <fcntl.h>
 
-#define NEWFILE_PARTIAL_PREFIX TMPFILE_PREFIX
-#define NEWFILE_PARTIAL_SUFFIX TMPFILE_SUFFIX
-#define newfile_rights file_rights
-
 struct newfile_place {
     int directory; /* AT_FDCWD, or the path's directory, which is then not looked up again */
     const char *path;

@@ -93,7 +93,7 @@ static bool create_schema(struct store *store, struct error *err)
 {
     if (!stamp_take(store->path, &store->opened))
         return fail_errno(err, "cannot reach it");
-    if (!database_connect(store, NULL, err))
+    if (!database_connect(store, span_of(""), NULL, err))
         return false;
     sqlite3_busy_handler(own(store)->db, NULL, NULL);
     int64_t objects;

@@ -42,7 +42,6 @@ bool store_sync(struct store *store, struct error *err);
  * saw an empty WAL. False if another connection is in the way: call it again later.
  */
 bool store_checkpoint(struct store *store);
-#define store_tidy store_checkpoint
 
 /* Deletes the database and the files beside it. A transaction keeps other writers out meanwhile. */
 bool store_destroy(struct store *store, struct error *err);

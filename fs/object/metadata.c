@@ -12,7 +12,7 @@
 #define NOTE_METADATA 32
 #define SYMBOL_V2_KERNEL 10
 
-struct reading {
+struct elf_reading {
     struct elf_file elf;
     struct metadata *metadata;
     size_t budget; /* sections and names may overlap, but together cannot pass the file's size */
@@ -24,7 +24,7 @@ static bool fail_elf(struct error *err)
     return fail_because(err, CAUSE_DAMAGED, EIO, "the code object's ELF tables are damaged");
 }
 
-static bool spend(struct reading *reading, uint64_t size, struct error *err)
+static bool spend(struct elf_reading *reading, uint64_t size, struct error *err)
 {
     if (size > reading->budget)
         return fail_elf(err);
@@ -49,7 +49,7 @@ static void read_header(const struct elf_file *elf, struct metadata *metadata)
 }
 
 /* A linker keeps one note for each object that it was given. */
-static bool read_notes(struct reading *reading, struct span bytes, struct error *err)
+static bool read_notes(struct elf_reading *reading, struct span bytes, struct error *err)
 {
     struct cursor notes = elf_cursor(&reading->elf, bytes);
     for (struct span note; elf_next_note(&notes, NOTE_OWNER, NOTE_METADATA, &note);) {
@@ -60,7 +60,7 @@ static bool read_notes(struct reading *reading, struct span bytes, struct error 
     return true;
 }
 
-static bool find_notes(struct reading *reading, struct error *err)
+static bool find_notes(struct elf_reading *reading, struct error *err)
 {
     const struct elf_file *elf = &reading->elf;
     for (uint64_t i = 1; i < elf->sections.count; i++) {
@@ -87,7 +87,7 @@ static struct elf_part find_section(const struct elf_file *elf, uint32_t type)
     return elf_section(elf, i);
 }
 
-static bool read_symbols(struct reading *reading, struct error *err)
+static bool read_symbols(struct elf_reading *reading, struct error *err)
 {
     const struct elf_file *elf = &reading->elf;
     struct elf_part section = find_section(elf, SHT_DYNSYM);
@@ -119,7 +119,7 @@ static bool read_elf(struct span bytes, struct metadata *metadata, struct error 
     if (shape == OBJECT_CUT)
         return fail_because(err, CAUSE_TRUNCATED, EIO, "the code object is %s",
                             bytes.size ? "cut off" : "empty");
-    struct reading reading = {.metadata = metadata, .budget = bytes.size};
+    struct elf_reading reading = {.metadata = metadata, .budget = bytes.size};
     elf_file_open(bytes, &reading.elf);
     read_header(&reading.elf, metadata);
     return find_notes(&reading, err) && (reading.has_note || read_symbols(&reading, err));

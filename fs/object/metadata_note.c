@@ -35,12 +35,12 @@ struct token {
 };
 
 /* Failures stick in the cursor. */
-struct reader {
+struct note_reader {
     struct cursor cursor;
     bool out_of_memory;
 };
 
-static void read_scalar(struct reader *reader, struct token *token)
+static void read_scalar(struct note_reader *reader, struct token *token)
 {
     struct span rest = reader->cursor.rest;
     msgpack_unpacked value;
@@ -61,7 +61,7 @@ static void read_scalar(struct reader *reader, struct token *token)
 }
 
 /* The library would allocate whatever count a container claims, so it sees only the scalars. */
-static struct token next_token(struct reader *reader)
+static struct token next_token(struct note_reader *reader)
 {
     struct token token = {.number = RESOURCE_UNKNOWN};
     struct cursor ahead = reader->cursor;
@@ -78,14 +78,14 @@ static struct token next_token(struct reader *reader)
     return token;
 }
 
-static void skip_members(struct reader *reader, struct token token)
+static void skip_members(struct note_reader *reader, struct token token)
 {
     for (uint64_t left = token.members; left && !reader->cursor.overrun; left--)
         left += next_token(reader).members;
 }
 
 /* A whole value, of which a container shows nothing. */
-static struct token next_value(struct reader *reader)
+static struct token next_value(struct note_reader *reader)
 {
     struct token token = next_token(reader);
     skip_members(reader, token);
@@ -106,7 +106,7 @@ bool metadata_add(struct metadata *metadata, struct span symbol, const int64_t *
     return true;
 }
 
-static bool read_kernel(struct reader *reader, struct metadata *metadata, struct error *err)
+static bool read_kernel(struct note_reader *reader, struct metadata *metadata, struct error *err)
 {
     int64_t resources[RESOURCES];
     for (size_t i = 0; i < RESOURCES; i++)
@@ -136,7 +136,7 @@ static void take_target(struct span text, struct metadata *metadata)
 
 bool metadata_note_read(struct span document, struct metadata *metadata, struct error *err)
 {
-    struct reader reader = {.cursor = {.rest = document, .big_endian = true}};
+    struct note_reader reader = {.cursor = {.rest = document, .big_endian = true}};
     struct token map = next_token(&reader);
     reader.cursor.overrun |= !map.is_map;
     for (uint64_t left = map.members; left && !reader.cursor.overrun; left -= 2) {

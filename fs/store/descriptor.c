@@ -63,19 +63,19 @@ void lock_holder_remove(struct lock_holder *holder)
     holder->file = NULL;
 }
 
-struct reader {
+struct head_reader {
     struct descriptor descriptor;
     int fd;
 };
 
 static void close_reader(struct descriptor *descriptor)
 {
-    cleanup_close(&((struct reader *)descriptor)->fd);
+    cleanup_close(&((struct head_reader *)descriptor)->fd);
     free(descriptor);
 }
 
 /* Uses a parked one again, so that they do not pile up. */
-static struct reader *take_parked_reader(const struct stamp *file)
+static struct head_reader *take_parked_reader(const struct stamp *file)
 {
     GUARD(&lock);
     struct lock_holder *holder = find(&holders, file);
@@ -84,13 +84,13 @@ static struct reader *take_parked_reader(const struct stamp *file)
         parked = SLIST_NEXT(parked, link);
     if (parked)
         SLIST_REMOVE(&holder->parked, parked, descriptor, link);
-    return (struct reader *)parked;
+    return (struct head_reader *)parked;
 }
 
 bool descriptor_read_head(const char *path, const struct stamp *file, struct file_head *head,
                           struct error *err)
 {
-    struct reader *reader = take_parked_reader(file);
+    struct head_reader *reader = take_parked_reader(file);
     if (!reader && (reader = malloc(sizeof *reader)))
         reader->fd = safe_open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
     if (!reader)

@@ -1,6 +1,6 @@
 /*
  * What a store format implements. To add one, write a file in formats/ and list it in
- * formats/formats.c. Its errors need not name the file, and it need not check md5s: store.c does.
+ * store.c. Its errors need not name the file, and it need not check md5s: store.c does both.
  */
 #pragma once
 

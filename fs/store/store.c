@@ -2,9 +2,13 @@
 
 #include "base/lock.h"
 #include "store/descriptor.h"
-#include "store/formats/formats.h"
+#include "store/format.h"
 
-#include <fcntl.h>
+extern const struct format miopen_format, pack_format, rocfft_format;
+
+/* In the order in which they are tried. */
+static const struct format *const store_formats[] = {&pack_format, &miopen_format, &rocfft_format,
+                                                     NULL};
 
 static bool read_head(struct store *store, struct file_head *head, struct error *err)
 {

@@ -11,7 +11,7 @@
 
 #define HIP "hipv4-amdgcn-amd-amdhsa--"
 
-struct entry {
+struct test_entry {
     const char *id;
     struct span bytes;
 };
@@ -47,7 +47,7 @@ static void add_number(struct buffer *out, uint64_t value, size_t width)
         buffer_add(out, (struct span){&(char){(char)(value >> 8 * i)}, 1});
 }
 
-static struct buffer bundle_of(const struct entry *entries, size_t count)
+static struct buffer bundle_of(const struct test_entry *entries, size_t count)
 {
     struct buffer out = {0};
     buffer_add_text(&out, "__CLANG_OFFLOAD_BUNDLE__");
@@ -244,8 +244,8 @@ static void the_entry_with_the_archs_features_is_preferred(void **state)
     (void)state;
     AUTO_BUFFER struct buffer off = kernel("gfx90a/naive_conv");
     AUTO_BUFFER struct buffer on = kernel("gfx90a/tuned");
-    struct entry entries[] = {{HIP "gfx90a:xnack+", buffer_span(&on)},
-                              {HIP "gfx90a:xnack-", buffer_span(&off)}};
+    struct test_entry entries[] = {{HIP "gfx90a:xnack+", buffer_span(&on)},
+                                   {HIP "gfx90a:xnack-", buffer_span(&off)}};
     AUTO_BUFFER struct buffer bundle = bundle_of(entries, COUNT_OF(entries));
     assert_unwraps_to(&bundle, "gfx90a", "gfx90a/naive_conv");
     assert_unwraps_to(&bundle, "gfx90a_xnack", "gfx90a/tuned");
@@ -254,7 +254,7 @@ static void the_entry_with_the_archs_features_is_preferred(void **state)
 static void a_bundle_of_bitcode_has_a_gpu_but_no_elf_file(void **state)
 {
     (void)state;
-    struct entry entry = {HIP "gfx942:sramecc+", span_of("BC\xc0\xde")};
+    struct test_entry entry = {HIP "gfx942:sramecc+", span_of("BC\xc0\xde")};
     AUTO_BUFFER struct buffer bundle = bundle_of(&entry, 1);
     assert_int_equal(object_shape(buffer_span(&bundle)), OBJECT_BUNDLE);
     assert_string_equal(object_gpu(buffer_span(&bundle)).text, "gfx942");
@@ -265,7 +265,7 @@ static void entries_that_share_their_bytes_are_refused(void **state)
 {
     (void)state;
     AUTO_BUFFER struct buffer elf = kernel("gfx942/naive_conv");
-    struct entry entries[] = {{HIP "gfx942", buffer_span(&elf)}, {HIP "gfx942", span_of("")}};
+    struct test_entry entries[] = {{HIP "gfx942", buffer_span(&elf)}, {HIP "gfx942", span_of("")}};
     AUTO_BUFFER struct buffer bundle = bundle_of(entries, COUNT_OF(entries));
     char *first = bundle.data + 32;
     memcpy(first + 24 + strlen(entries[0].id), first, 16);
@@ -280,7 +280,7 @@ static void whatever_a_damaged_bundle_unwraps_to_is_a_whole_elf_file(void **stat
     unsigned unwrapped = 0;
     for (int round = 0; round < 3000; round++) {
         AUTO_BUFFER struct buffer bundle =
-            bundle_of(&(struct entry){HIP "gfx942", buffer_span(&elf)}, 1);
+            bundle_of(&(struct test_entry){HIP "gfx942", buffer_span(&elf)}, 1);
         /* The headers and tables are at the two ends. */
         bundle.data[rand_r(&seed) % 300] = (char)rand_r(&seed);
         bundle.data[bundle.size - 1 - (size_t)rand_r(&seed) % 900] = (char)rand_r(&seed);

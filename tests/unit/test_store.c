@@ -1,6 +1,6 @@
 /* The store's interface: with a format that is not SQLite, and beside other users of the file. */
 #include "base/interrupt.h"
-#include "store/formats/formats.h"
+#include "store/format.h"
 #include "store/schema.h"
 #include "store/sqlite/connection.h"
 #include "store/sqlite/writer.h"
@@ -84,10 +84,11 @@ static const struct format lines_format = {
     .read = lines_read,
 };
 
+extern const struct format miopen_format;
+
 static struct store *open_lines(const char *name, enum store_access access, struct error *err)
 {
-    const struct format *const formats[] = {store_formats[0], store_formats[1], &lines_format,
-                                            NULL};
+    const struct format *const formats[] = {&miopen_format, &lines_format, NULL};
     return store_open_among(formats, sandbox_path(name), access, err);
 }
 

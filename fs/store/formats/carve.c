@@ -18,7 +18,7 @@ struct page_file {
 };
 
 /* A row, as far as it has been read. */
-struct cell {
+struct carved_row {
     uint64_t rowid, size;
     uint64_t next_page;
     struct buffer payload;
@@ -26,7 +26,7 @@ struct cell {
     uint64_t number_type;
 };
 
-static void cell_free(struct cell *cell)
+static void cell_free(struct carved_row *cell)
 {
     buffer_free(&cell->payload);
 }
@@ -83,7 +83,7 @@ static struct page_file pages_of(struct connection *connection)
 }
 
 /* Finds the columns, if the record has the shape of a kern_db row. */
-static bool parse_record(struct cell *cell)
+static bool parse_record(struct carved_row *cell)
 {
     struct span rest = buffer_span(&cell->payload);
     uint64_t header = take_varint(&rest), id = take_varint(&rest);
@@ -106,7 +106,7 @@ static bool parse_record(struct cell *cell)
 
 /* Reads the part of the cell that is in its own page. */
 static bool open_cell(const struct page_file *pages, struct span page, size_t offset,
-                      struct cell *cell)
+                      struct carved_row *cell)
 {
     struct span rest = span_skip(page, offset);
     cell->size = take_varint(&rest);
@@ -124,7 +124,7 @@ static bool open_cell(const struct page_file *pages, struct span page, size_t of
     return parse_record(cell);
 }
 
-static bool read_cell_to(const struct page_file *pages, struct cell *cell, size_t end)
+static bool read_cell_to(const struct page_file *pages, struct carved_row *cell, size_t end)
 {
     AUTO_BUFFER struct buffer page = {0};
     while (cell->payload.size < end && !cell->payload.failed &&
@@ -136,7 +136,7 @@ static bool read_cell_to(const struct page_file *pages, struct cell *cell, size_
     return cell->payload.size >= end;
 }
 
-static struct span column(const struct cell *cell, size_t start, size_t end)
+static struct span column(const struct carved_row *cell, size_t start, size_t end)
 {
     return span_skip(span_head(buffer_span(&cell->payload), end), start);
 }
@@ -168,7 +168,7 @@ static bool carve_page(struct carving *carving, uint64_t number, struct span pag
 {
     for (size_t i = 0; i < big_endian(page, 3, 2) && 8 + 2 * i < page.size; i++) {
         size_t offset = (size_t)big_endian(page, 8 + 2 * i, 2);
-        AUTO(cell_free) struct cell cell = {0};
+        AUTO(cell_free) struct carved_row cell = {0};
         bool found =
             open_cell(&carving->pages, page, offset, &cell) && cell.size <= carving->budget;
         carving->budget -= found ? cell.size : 0;
@@ -210,7 +210,7 @@ bool carve_read(struct connection *connection, int64_t id, bool with_bytes, stru
     struct page_file pages = pages_of(connection);
     uint64_t offset = (uint64_t)id & ((UINT64_C(1) << OFFSET_BITS) - 1);
     AUTO_BUFFER struct buffer page = {0};
-    AUTO(cell_free) struct cell cell = {0};
+    AUTO(cell_free) struct carved_row cell = {0};
     bool whole = read_page(&pages, offset / pages.size + 1, &page) &&
                  open_cell(&pages, buffer_span(&page), (size_t)(offset % pages.size), &cell) &&
                  read_cell_to(&pages, &cell, (size_t)cell.size);

@@ -1,8 +1,7 @@
 #include "store/formats/miopen_writer.h"
 
 #include "store/schema.h"
-#include "store/sqlite/database.h"
-#include "store/sqlite/journal.h"
+#include "store/sqlite/sql.h"
 
 #define PAGE_SIZE_BYTES 4096
 
@@ -60,10 +59,4 @@ void miopen_writer_close(struct miopen_writer *writer)
     if (writer)
         newfile_close(writer->file);
     free(writer);
-}
-
-bool store_is_plain(const struct store *store)
-{
-    return !is_shared(store) && store->format->traits.loadable &&
-           database_of(store)->current_schema && !journal_is_wal(store->path);
 }

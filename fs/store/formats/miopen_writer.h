@@ -32,6 +32,3 @@ static inline void cleanup_miopen_writer(struct miopen_writer **writer)
 {
     miopen_writer_close(*writer);
 }
-
-/* Whether MIOpen can open this store's file as a system store, wherever it lies. */
-bool store_is_plain(const struct store *store);

@@ -3,14 +3,14 @@
 /* Ids to try one by one after damage, before the steps start to double. */
 #define PROBES_IN_A_ROW 4096
 
-struct walk {
+struct row_walk {
     struct scan *scan;
     row_reader *read_row;
     int64_t rows_left; /* damaged pages can form loops */
     int64_t last_id;
 };
 
-static bool walk_rows(struct walk *walk, sqlite3_stmt *statement, struct error *err)
+static bool walk_rows(struct row_walk *walk, sqlite3_stmt *statement, struct error *err)
 {
     int result;
     while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
@@ -24,7 +24,7 @@ static bool walk_rows(struct walk *walk, sqlite3_stmt *statement, struct error *
     return result == SQLITE_DONE || sql_fail(walk->scan->connection, err);
 }
 
-static bool walk_by_id(struct walk *walk, const char *sql, struct error *err)
+static bool walk_by_id(struct row_walk *walk, const char *sql, struct error *err)
 {
     AUTO(sql_finalize) sqlite3_stmt *statement = sql_prepare_once(walk->scan->connection, sql, err);
     if (!statement)
@@ -63,7 +63,7 @@ bool scan_rows(struct scan *scan, const char *by_index, const char *by_id, row_r
     if (is_shared(connection->store))
         stamp_take(connection->store->path, &stamp);
     int64_t most_rows = (stamp.size + stamp.wal_size) / 8 + 2 * (int64_t)PROBES_IN_A_ROW;
-    struct walk walk = {scan, read_row, .rows_left = most_rows};
+    struct row_walk walk = {scan, read_row, .rows_left = most_rows};
     if (!by_index)
         return walk_by_id(&walk, by_id, err);
 

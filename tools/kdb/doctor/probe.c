@@ -5,7 +5,7 @@
 #include "base/progress.h"
 #include "base/resolve.h"
 #include "catalog/query.h"
-#include "store/sqlite/journal.h"
+#include "store/formats/miopen_check.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -8,6 +8,7 @@
 #include "kdb/run/userdb.h"
 #include "miopen/kfd.h"
 #include "source/sysdb.h"
+#include "store/formats/miopen_check.h"
 
 #include <stdio.h>
 

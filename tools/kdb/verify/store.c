@@ -7,7 +7,7 @@
 #include "catalog/query.h"
 #include "object/object.h"
 #include "source/folder.h"
-#include "store/sqlite/check.h"
+#include "store/formats/miopen_check.h"
 
 struct inspection {
     const struct source_file *file;
@@ -203,7 +203,7 @@ static bool check_contents(struct inspection *inspection, struct error *err)
                                .collect = collect_row};
     struct error why;
     progress_begin(&inspection->progress, path_base(inspection->file->path), job.count);
-    bool checked = check_integrity(inspection->store, add_damage, inspection, &why) &&
+    bool checked = store_check_integrity(inspection->store, add_damage, inspection, &why) &&
                    parallel_map(&job, &why);
     progress_end(&inspection->progress);
     if (!checked)

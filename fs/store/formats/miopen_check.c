@@ -1,9 +1,11 @@
-#include "store/sqlite/check.h"
+#include "store/formats/miopen_check.h"
 
 #include "base/bounds.h"
 #include "store/sqlite/database.h"
 
 #include <bzlib.h>
+
+#define READ_VERSION_OFFSET 19 /* in SQLite's header: 1 with a journal, 2 with a WAL */
 
 /* MIOpen converts each column to the type it expects, and takes the size as an upper bound. */
 static bool judge_row(sqlite3_stmt *statement, enum verdict *verdict, struct error *err)
@@ -39,4 +41,19 @@ bool check_as_miopen(struct store *store, int64_t id, enum verdict *verdict, str
     AUTO(sql_reset)
     sqlite3_stmt *statement = connection ? sql_find(connection, sql, id, err) : NULL;
     return statement ? judge_row(statement, verdict, err) : err->code != ENOMEM;
+}
+
+bool journal_is_wal(const char *path)
+{
+    struct stamp file;
+    struct file_head head = {0};
+    struct error ignored;
+    return stamp_take(path, &file) && descriptor_read_head(path, &file, &head, &ignored) &&
+           head.bytes[READ_VERSION_OFFSET] == 2;
+}
+
+bool store_is_plain(const struct store *store)
+{
+    return !is_shared(store) && store->format->traits.loadable &&
+           database_of(store)->current_schema && !journal_is_wal(store->path);
 }

@@ -1,9 +1,7 @@
-/* Reads a row as MIOpen does. Callable from any thread. */
+/* What MIOpen would make of a store or a row. Callable from any thread. */
 #pragma once
 
 #include "store/types.h"
-
-#define check_integrity store_check_integrity
 
 /* What MIOpen does when it asks for a row. */
 enum verdict {
@@ -17,3 +15,9 @@ enum verdict {
  * only if memory ran out.
  */
 bool check_as_miopen(struct store *store, int64_t id, enum verdict *verdict, struct error *err);
+
+/* Whether the header of the file at the resolved `path` asks for a write-ahead log. */
+bool journal_is_wal(const char *path);
+
+/* Whether MIOpen can open this store's file as a system store, wherever it lies. */
+bool store_is_plain(const struct store *store);

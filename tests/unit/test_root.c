@@ -183,7 +183,7 @@ static void a_link_that_is_swapped_in_is_never_followed(void **state)
         _exit(1);
     }
     unsigned opened = 0, refused = 0, leaked = 0;
-    while ((opened < 2000 || refused < 2000) && waitpid(swapper, NULL, WNOHANG) == 0) {
+    while (!leaked && (opened < 2000 || refused < 2000) && waitpid(swapper, NULL, WNOHANG) == 0) {
         AUTO_CLOSE int fd = safe_open("u/d/a", O_RDONLY, 0);
         char first = 0;
         opened += fd >= 0;

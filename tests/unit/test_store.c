@@ -345,6 +345,19 @@ static void a_copy_that_comes_while_a_checkpoint_syncs_is_seen(void **state)
     assert_int_equal(store_check(store), STORE_REPLACED);
 }
 
+static void a_database_that_is_removed_while_it_is_made_is_stale(void **state)
+{
+    (void)state;
+    static const char *const removals[] = {"rm a.ukdb-journal", "rm a.ukdb*"};
+    for (size_t i = 0; i < COUNT_OF(removals); i++) {
+        sandbox_run("rm -f a.ukdb*; touch a.ukdb");
+        during_sync = removals[i];
+        struct error err;
+        assert_false(store_prepare(sandbox_path("a.ukdb"), &err));
+        assert_int_equal(err.code, ESTALE);
+    }
+}
+
 /* The path was resolved before its owner swapped the link in. */
 static void root_opens_nothing_through_a_link_that_is_planted_later(void **state)
 {
@@ -384,6 +397,7 @@ int main(void)
         SANDBOXED(a_checkpoint_empties_the_wal_and_is_no_change),
         SANDBOXED(a_checkpoint_writes_nothing_into_a_copy_that_came_just_before),
         SANDBOXED(a_copy_that_comes_while_a_checkpoint_syncs_is_seen),
+        SANDBOXED(a_database_that_is_removed_while_it_is_made_is_stale),
         SANDBOXED(root_opens_nothing_through_a_link_that_is_planted_later),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

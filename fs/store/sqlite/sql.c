@@ -36,6 +36,8 @@ bool sql_fail(const struct connection *connection, struct error *err)
 {
     int result = sqlite3_extended_errcode(connection->db);
     const char *message = sqlite3_errmsg(connection->db);
+    if (result == SQLITE_IOERR_DELETE_NOENT || result == SQLITE_READONLY_DBMOVED)
+        return fail(err, ESTALE, "it was removed while it was being written");
     switch (result == SQLITE_IOERR_NOMEM ? SQLITE_NOMEM : result & 0xff) {
     case SQLITE_NOMEM:
         return fail_memory(err);

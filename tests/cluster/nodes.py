@@ -141,10 +141,10 @@ def first_child(process):
 
 def settle(nodes):
     """Waits until each node has heard what the others did. The server tells them in order."""
-    marks = [f"mark-{os.urandom(8).hex()}" for _ in nodes]
-    for node, mark in zip(nodes, marks):
-        (node.client.point / mark).mkdir()
+    markers = [f"marker-{os.urandom(8).hex()}" for _ in nodes]
+    for node, marker in zip(nodes, markers):
+        (node.client.point / marker).mkdir()
     for node in nodes:
-        eventually(lambda: set(marks) <= set(os.listdir(node.client.point)), COMMAND_SECONDS)
-    for node, mark in zip(nodes, marks):
-        (node.client.point / mark).rmdir()
+        eventually(lambda: set(markers) <= set(os.listdir(node.client.point)), COMMAND_SECONDS)
+    for node, marker in zip(nodes, markers):
+        (node.client.point / marker).rmdir()

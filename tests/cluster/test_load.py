@@ -7,7 +7,7 @@ from collections import Counter
 from nodes import STOCK, Job, settle
 from support import eventually
 
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 IDLE_SECONDS = 10
 LISTING_CALLS = 10
 RECENT_SECONDS = 4  # Until then a directory is listed again, in case it changed within one tick.
@@ -43,31 +43,31 @@ def add_packs(nodes, families):
     settle(nodes)
 
 
-def check_idle_looks(meter):
+def check_idle_polls(meter):
     time.sleep(RECENT_SECONDS)
     meter.take("while the directory's times are recent")
     started = time.monotonic()
     time.sleep(IDLE_SECONDS)
-    calls = meter.take("idle looks, the tenth among them")
-    looks = (time.monotonic() - started) / (LOOK_SECONDS * 11 / 12) + 1
-    assert 1 <= calls["openat"] <= looks // 10 + 1
-    assert calls.total() <= looks + LISTING_CALLS * calls["openat"]
+    calls = meter.take("idle polls, the tenth among them")
+    polls = (time.monotonic() - started) / (POLL_SECONDS * 11 / 12) + 1
+    assert 1 <= calls["openat"] <= polls // 10 + 1
+    assert calls.total() <= polls + LISTING_CALLS * calls["openat"]
 
 
-def test_a_look_is_cheap_and_opens_only_the_packs_that_are_new(nodes):
+def test_a_poll_is_cheap_and_opens_only_the_packs_that_are_new(nodes):
     for packs, families in [(1, "a"), (11, "bcdefghi")]:
         add_packs(nodes, families)
         old = nodes[0].pack_names()
         assert len(old) == packs
-        job, meter = start_traced(nodes[0], KDBFS_POLL_SECONDS=str(LOOK_SECONDS))
+        job, meter = start_traced(nodes[0], KDBFS_POLL_SECONDS=str(POLL_SECONDS))
         meter.take(f"start, {packs} packs")
         first = meter.seen
         if packs > 1:
-            check_idle_looks(meter)
+            check_idle_polls(meter)
 
         add_packs(nodes, [f"new{packs}"])
         eventually(lambda: job.count_kernels() == packs + 1, 10)
-        meter.take("a look that finds one new pack")
+        meter.take("a poll that finds one new pack")
         opens = [line for line in nodes[0].trace.read_text().splitlines()[first:]
                  if " openat(" in line and ".kdbz" in line]
         assert opens and not [line for line in opens if any(name in line for name in old)]

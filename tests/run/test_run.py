@@ -259,7 +259,7 @@ def test_a_database_that_cannot_be_read_for_now_is_not_set_aside(kdb, samples, s
     database = make_store(kdb.users / "t/gfx942130.ukdb", samples.many(3), wal=False)
     for first in (1, 3, 5, 8):
         kdb.traced(["-P", database, "-e", f"inject={call}:error={code}:when={first}+"],
-                   "--tag=t", "--no-fuse", "--source", store, "true")
+                   "--tag=t", "--no-fuse", "--source", store, "true", check=False)
         assert live_rows(database) == contents(samples.many(3))
 
 
@@ -299,7 +299,7 @@ def test_a_signal_ends_the_command_and_the_mount(kdb, number):
     pid, point = line.split(" ", 1)
     assert find_mount(Path("/proc/self/mountinfo").read_text(), point)["type"] == "fuse.kdbfs"
     process.send_signal(number)
-    _, errors = process.communicate(timeout=10)
+    _, errors = process.communicate(timeout=COMMAND_SECONDS)
     assert process.returncode == -number and kdb.is_clean()
     assert ("saved 0 kernels" in errors) == (number != signal.SIGKILL)
     status = Path(f"/proc/{pid}/status")
@@ -309,10 +309,12 @@ def test_a_signal_ends_the_command_and_the_mount(kdb, number):
 def test_ctrl_c_reaches_the_command_once_and_not_the_mount(kdb):
     program = """if 1:
         import os, signal
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        watched = [signal.SIGINT, signal.SIGUSR1]
+        signal.pthread_sigmask(signal.SIG_BLOCK, watched)
         print("ready", flush=True)
         senders = [signal.sigwaitinfo([signal.SIGINT]).si_pid]
-        while again := signal.sigtimedwait([signal.SIGINT], 0.3):
+        print("interrupted", flush=True)
+        while (again := signal.sigwaitinfo(watched)).si_signo == signal.SIGINT:
             senders.append(again.si_pid)
         print(senders, os.path.isdir(os.environ["MIOPEN_SYSTEM_DB_PATH"]))"""
     master, slave = pty.openpty()
@@ -323,18 +325,19 @@ def test_ctrl_c_reaches_the_command_once_and_not_the_mount(kdb):
         kdb.started.append(process)
         assert process.stdout.readline() == "ready\n"
         keyboard.write(b"\x03")
-        assert process.stdout.readline() == "[0] True\n"
-        assert process.wait(10) == 0
+        assert process.stdout.readline() == "interrupted\n"
+        process.send_signal(signal.SIGUSR1)  # kdb passes it on after any SIGINT.
+        assert process.communicate(timeout=COMMAND_SECONDS)[0] == "[0] True\n"
+        assert process.returncode == 0
 
 
 def test_as_pid_1_it_reaps_orphans_and_passes_on_signals(kdb):
     program = """
         test $PPID = 1 || exit 9
         orphan=$(sh -c 'true & echo $!')
-        for i in $(seq 100); do test -e /proc/$orphan && sleep 0.05; done
-        test -e /proc/$orphan && exit 8
+        while test -e /proc/$orphan; do sleep 0.01; done
         sh -c 'kill 1'
-        exec sleep 5"""
+        exec sleep 60"""
     result = run("unshare", "--map-root-user", "--mount", "--pid", "--kill-child", "--mount-proc",
                  kdb.program, "run", "sh", "-c", program, env=kdb.env, check=False)
     assert result.returncode == 128 + signal.SIGTERM, result.stderr

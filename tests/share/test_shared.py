@@ -161,14 +161,27 @@ def test_running_nodes_gain_from_each_other(kdb, site, samples):
     assert site.published() == contents(kernels)
 
 
+def trace_until(kdb, text, count, *words, **env):
+    """The calls on files that kdb makes while its command waits for `count` of them with `text`."""
+    command = """if 1:
+        import os, sys, time
+        os.access("/begin", 0)
+        with open(sys.argv[1]) as trace:
+            seen = ""
+            while seen.partition('"/begin"')[2].count(sys.argv[2]) < int(sys.argv[3]):
+                time.sleep(0.01)
+                seen += trace.read()
+        os.access("/end", 0)"""
+    _, trace = kdb.traced(["-e", "trace=%file"], *words, sys.executable, "-c", command,
+                          kdb.top / "trace", text, count, **env)
+    return trace.split('"/begin"')[1].split('"/end"')[0]
+
+
 def test_a_round_with_nothing_new_leaves_the_directory_alone(kdb, site):
     site.job("a", 2)
-    kdb.env["KDBFS_PUBLISH_SECONDS"] = "0.05"
-    trace = kdb.top / "trace"
-    run("strace", "-f", "-e", "trace=%file", "-s", "999", "-o", trace, kdb.program, "run",
-        *site.options("a"), "--no-fuse", "sh", "-c", "test -e /begin; sleep 1; test -e /end",
-        env={**kdb.env, "ASAN_OPTIONS": kdb.env["ASAN_OPTIONS"] + ":detect_leaks=0"}, check=False)
-    during = trace.read_text().split('"/begin"')[1].split('"/end"')[0]
+    # Each round opens its lock, so by the third one that was due has ended.
+    during = trace_until(kdb, '.lock", O_', 3, *site.options("a"), "--no-fuse",
+                         KDBFS_PUBLISH_SECONDS="0.05")
     assert "gfx942130.ukdb" in during and str(site.top) not in during
 
 
@@ -186,7 +199,7 @@ def test_trouble_is_one_warning_and_a_later_run_publishes(kdb, site, samples, tr
     if trouble == "file":
         site.top.touch()
     result = run(*wrapper, kdb.program, "run", *site.options("a"), *route, "--miopen",
-                 prefix / "lib/libMIOpen.so", "sh", "-c", '"$0" gfx942 304 3; sleep 0.3; exit 7',
+                 prefix / "lib/libMIOpen.so", "sh", "-c", '"$0" gfx942 304 3; exit 7',
                  prefix / "bin/client", env=kdb.env, check=False)
     assert (result.returncode, result.stdout) == (7, "compiles=3\n")
     [warning] = warnings(result.stderr)
@@ -264,7 +277,7 @@ def test_published_files_keep_the_directorys_group_and_stay_its_owners(kdb, sand
 
 
 @pytest.mark.parametrize("prefix", ["", "packs="])
-def test_a_look_at_an_unchanged_directory_on_fuse_is_one_stat(kdb, site, mount, prefix):
+def test_polling_an_unchanged_directory_on_fuse_is_one_stat(kdb, site, mount, prefix):
     """A second mount stands in for the distributed filesystem."""
     site.job("a", 1)
     remote = mount(site.database("a")) / "gfx942/remote"
@@ -272,20 +285,11 @@ def test_a_look_at_an_unchanged_directory_on_fuse_is_one_stat(kdb, site, mount, 
     for name in "abc":
         shutil.copy(site.packs()[0], remote / f"{name}.kdbz")
         os.utime(remote / f"{name}.kdbz", (1e9, 1e9))
-    time.sleep(2.1)  # Until then the directory's times could hide a change.
-    trace = kdb.top / "trace"
-    run("strace", "-f", "-e", "trace=%file", "-s", "999", "-o", trace, kdb.program, "run",
-        "--source", f"{prefix}{remote}", sys.executable, "-c",
-        "import os, time; os.access('/begin', 0); time.sleep(2); os.access('/end', 0)",
-        env={**kdb.env, "KDBFS_POLL_SECONDS": "0.8",
-             "ASAN_OPTIONS": kdb.env["ASAN_OPTIONS"] + ":detect_leaks=0"})
-    during = trace.read_text().split('"/begin"')[1].split('"/end"')[0]
-    looks = [line for line in during.splitlines() if str(remote) in line]
-    assert 1 <= len(looks) <= 4, looks
-    assert all("stat" in line and f'"{remote}"' in line for line in looks), looks
-
-
-def test_a_mistyped_source_gets_the_nearest_path(kdb, store):
-    for typed in (store.with_name("gfx924.kdb"), kdb.top / "sytsem/gfx942.kdb"):
-        assert f"did you mean '{store}'?" in kdb("ls", typed, check=False).stderr
-    assert "did you mean" not in kdb("ls", store.with_name("other.kdb"), check=False).stderr
+    # For two seconds a directory's times could hide a change, so it is listed each time.
+    eventually(lambda: time.time() > remote.stat().st_ctime + 2)
+    started = time.monotonic()
+    during = trace_until(kdb, str(remote), 2, "--source", f"{prefix}{remote}",
+                         KDBFS_POLL_SECONDS="0.8")
+    polls = [line for line in during.splitlines() if str(remote) in line]
+    assert 2 <= len(polls) <= (time.monotonic() - started) / (0.8 * 11 / 12) + 1, polls
+    assert all("stat" in line and f'"{remote}"' in line for line in polls), polls

@@ -41,12 +41,12 @@ class Kdb:
         process = self.launch(*words)
         return process, process.stdout.readline().strip()
 
-    def traced(self, options, *words, **env):
+    def traced(self, options, *words, check=True, **env):
         """Runs `kdb run` under strace with these options. Returns the result and the trace."""
         trace = self.top / "trace"
         env["ASAN_OPTIONS"] = self.env["ASAN_OPTIONS"] + ":detect_leaks=0"
         result = run("strace", "-f", "-s", "999", "-o", trace, *options, self.program, "run",
-                     *words, env={**self.env, **env})
+                     *words, env={**self.env, **env}, check=check)
         return result, trace.read_text()
 
     def install(self, variant, prefix=None):

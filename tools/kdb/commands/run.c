@@ -1,22 +1,7 @@
 /* kdb run: a command, with MIOpen's kernels served to it and kept for the next time. */
-#include "kdb/cli/command.h"
 #include "kdb/run/job.h"
 
 #include <stdint.h>
-
-static int run_main(const struct call *call, struct error *err)
-{
-    const struct job_options options = {
-        .command = call->operands,
-        .source = call_option(call, "source"),
-        .userdb = call_option(call, "userdb"),
-        .shared = call_option(call, "shared"),
-        .miopen = call_option(call, "miopen"),
-        .tag = call_option(call, "tag"),
-        .no_fuse = call_option(call, "no-fuse"),
-    };
-    return job_run(&options, err);
-}
 
 const struct command run_command = {
     .name = "run",
@@ -46,5 +31,5 @@ const struct command run_command = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .takes_command = true,
-    .function = run_main,
+    .function = job_run,
 };

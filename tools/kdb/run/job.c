@@ -5,13 +5,11 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "kdb/cli/command.h"
 #include "kdb/run/cache.h"
 #include "kdb/run/check.h"
 #include "kdb/run/child.h"
 #include "kdb/run/identity.h"
 #include "kdb/run/import.h"
-#include "kdb/run/scratch.h"
 #include "kdb/run/stores.h"
 #include "kdb/run/supervisor.h"
 #include "miopen/places.h"
@@ -27,7 +25,6 @@ struct run {
     struct source_spec source;
     struct census census; /* at the start */
     size_t keyless;       /* kernels that were files alone then */
-    char *scratch;
     struct supervisor supervisor;
     struct publisher publisher;
     bool mounted;
@@ -36,17 +33,9 @@ struct run {
     struct vector settings; /* for child_run */
 };
 
-static void stop_serving(struct run *run)
-{
-    /* The supervisor has removed it, unless it was killed or never started. */
-    AUTO_FREE char *scratch = STEAL(run->scratch);
-    if (supervisor_stop(&run->supervisor) && scratch)
-        scratch_remove(scratch);
-}
-
 static void run_free(struct run *run)
 {
-    stop_serving(run);
+    supervisor_stop(&run->supervisor);
     publisher_close(&run->publisher);
     run_config_free(&run->config);
     source_spec_free(&run->source);
@@ -110,24 +99,21 @@ static bool serve_files(struct run *run, struct error *err)
         run->top = allocated(strdup(config->files), err);
         return run->top && cache_serve(config, catalog, complete, err);
     }
-    run->db = allocated(path_join(run->scratch, "db"), err);
+    run->db = allocated(path_join(run->supervisor.scratch, "db"), err);
     return run->db && stores_serve(config, catalog, run->db, err);
 }
 
 /* If the driver failed over a store rather than over FUSE, serve_files fails in the same way. */
 static bool serve(struct run *run, bool use_fuse, struct error *err)
 {
-    run->scratch = scratch_make(err);
-    AUTO_FREE char *point = run->scratch ? allocated(path_join(run->scratch, "mnt"), err) : NULL;
-    if (!point || !supervisor_start(&run->supervisor, &run->config, &run->source, run->scratch,
-                                    use_fuse ? point : NULL, err))
+    if (!supervisor_start(&run->supervisor, &run->config, &run->source, use_fuse, err))
         return false;
     run->mounted = use_fuse ? supervisor_wait(&run->supervisor, &run->why_not)
                             : fail(&run->why_not, 0, "--no-fuse");
     if (!run->mounted)
         return serve_files(run, err);
-    run->top = STEAL(point);
-    run->db = allocated(path_join(run->top, ".miopen/db"), err);
+    run->top = allocated(strdup(run->supervisor.mountpoint), err);
+    run->db = run->top ? allocated(path_join(run->top, ".miopen/db"), err) : NULL;
     return run->db != NULL;
 }
 
@@ -148,7 +134,7 @@ static bool set_preload(struct run *run, struct error *err)
     /* The loader has no way to quote these. */
     if (strpbrk(library, " :$")) {
         AUTO_FREE char *real = STEAL(library);
-        library = path_join(run->scratch, PRELOAD);
+        library = path_join(run->supervisor.scratch, PRELOAD);
         if (!library || symlink(real, library) != 0)
             return fail_errno_at(err, real, "cannot link to it");
     }
@@ -211,24 +197,26 @@ static bool open_shared(struct run *run, const char *given, int *status, struct 
 }
 
 /* `status` is the command's wait status. A failure may leave an exit status there. */
-static bool run_to_end(const struct job_options *options, int *status, struct error *err)
+static bool run_to_end(const struct call *call, int *status, struct error *err)
 {
-    AUTO(run_free) struct run run = {.config.given_source = options->source};
+    AUTO(run_free) struct run run = {.config.given_source = call_option(call, "source")};
     /* What MIOpen would find by itself is the default, and `auto` cannot be part of a list. */
     if (run.config.given_source && strcmp(run.config.given_source, "auto") == 0)
         run.config.given_source = NULL;
-    if (!identity_find(&run.config, options->command, options->miopen, options->tag, err) ||
-        !open_shared(&run, options->shared, status, err) ||
-        !userdb_prepare(&run.config, options->userdb, err) || !choose_stores(&run, err) ||
-        !serve(&run, !options->no_fuse, err) || !set_variables(&run, err))
+    if (!identity_find(&run.config, call->operands, call_option(call, "miopen"),
+                       call_option(call, "tag"), err) ||
+        !open_shared(&run, call_option(call, "shared"), status, err) ||
+        !userdb_prepare(&run.config, call_option(call, "userdb"), err) ||
+        !choose_stores(&run, err) || !serve(&run, !call_option(call, "no-fuse"), err) ||
+        !set_variables(&run, err))
         return false;
     announce(&run);
     run.publisher.imports = !run.mounted;
-    if (!child_run(options->command, &run.settings, &run.publisher, status, err))
+    if (!child_run(call->operands, &run.settings, &run.publisher, status, err))
         return false;
     /* SIGKILL may follow soon, and the driver can take a while to stop. */
     publisher_wind_down(&run.publisher);
-    stop_serving(&run);
+    supervisor_stop(&run.supervisor);
     report_saved(&run);
     publisher_finish(&run.publisher);
     return true;
@@ -242,18 +230,19 @@ static void fill_standard_descriptors(void)
             return;
 }
 
-int job_run(const struct job_options *options, struct error *err)
+int job_run(const struct call *call, struct error *err)
 {
-    if (options->tag && !identity_check_tag(options->tag, err))
+    const char *tag = call_option(call, "tag");
+    if (tag && !identity_check_tag(tag, err))
         return EXIT_WRONG_CALL;
-    AUTO_FREE char *program = program_find(options->command[0]);
+    AUTO_FREE char *program = program_find(call->operands[0]);
     if (!program)
-        return child_refusal(options->command[0], errno, err);
+        return child_refusal(call->operands[0], errno, err);
     fill_standard_descriptors();
     child_prepare();
     log_hide(LOG_CLASS_LAYOUT);
     int status = EXIT_FAILURE;
-    if (!run_to_end(options, &status, err)) {
+    if (!run_to_end(call, &status, err)) {
         if (!error_has_reason(err))
             error_set(err, err->code, NULL, "cannot serve the kernels: %s", strerror(err->code));
         return status;

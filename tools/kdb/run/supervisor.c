@@ -3,13 +3,16 @@
 #include "base/bounds.h"
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/filesystem.h"
 #include "base/interrupt.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "kdb/run/identity.h"
-#include "kdb/run/scratch.h"
+#include "miopen/places.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -21,10 +24,12 @@
 #include <sys/wait.h>
 
 #define SOCKET_FD 3 /* to kdb; in the driver, its --ready-fd */
+#define DESCRIPTORS_MAX 8
 #define POLL_MS 200
 #define DETACH_AFTER SECOND
-#define KILL_AFTER ((LOCK_WAIT_SECONDS + 10) * SECOND) /* a last save may wait for MIOpen's lock   \
-                                                        */
+#define KILL_AFTER                                                                                 \
+    ((LOCK_WAIT_SECONDS + 10) * SECOND) /* a last save may wait for MIOpen's lock                  \
+                                         */
 #define KILL_WAIT (10 * SECOND)
 #define INTERRUPTED_WAIT (DETACH_AFTER + SECOND / 2)
 
@@ -35,6 +40,36 @@ struct driver_process {
     bool mounted;
     struct buffer messages; /* held back until then: if it fails, kdb meets the same trouble */
 };
+
+/* Its path has nothing that LD_PRELOAD would misread. */
+static char *make_scratch(struct error *err)
+{
+    const char *const parents[] = {places_variable("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(parents); i++) {
+        AUTO_FREE char *parent = parents[i] ? realpath(parents[i], NULL) : NULL;
+        if (!parent || strpbrk(parent, " :$") || filesystem_network_kind(parent))
+            continue;
+        AUTO_FREE char *path = path_join(parent, "kdb-run.XXXXXX");
+        if (path && mkdtemp(path))
+            return STEAL(path);
+    }
+    return fail_null(err, EACCES,
+                     "cannot make a directory in /tmp, /var/tmp or /dev/shm" REMEDY
+                     "set TMPDIR to a local one with no space, ':' or '$' in its path");
+}
+
+static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+/* Leaves alone whatever is mounted inside. */
+static void remove_scratch(const char *scratch)
+{
+    nftw(scratch, remove_item, DESCRIPTORS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
 
 static void add_option(struct buffer *options, const char *name, const char *value)
 {
@@ -125,7 +160,7 @@ static void force_unmount(const char *mountpoint)
 
 static void signal_until(struct driver_process *driver, int64_t deadline)
 {
-    /* libfuse can miss a signal that comes just as its loop starts, so it is sent again. */
+    /* Sent again, since a driver that has only just started still ignores it, as we do. */
     while (driver->output >= 0 && clock_steady() < deadline) {
         kill(driver->pid, SIGTERM);
         relay(driver, -1, POLL_MS);
@@ -177,9 +212,12 @@ static void leave_session(int socket)
 }
 
 bool supervisor_start(struct supervisor *supervisor, const struct run_config *config,
-                      const struct source_spec *source, const char *scratch, const char *mountpoint,
-                      struct error *err)
+                      const struct source_spec *source, bool mounts, struct error *err)
 {
+    supervisor->scratch = make_scratch(err);
+    supervisor->mountpoint = supervisor->scratch ? path_join(supervisor->scratch, "mnt") : NULL;
+    if (!supervisor->scratch || !allocated(supervisor->mountpoint, err))
+        return false;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_errno(err, "cannot start a process");
@@ -188,15 +226,16 @@ bool supervisor_start(struct supervisor *supervisor, const struct run_config *co
     if (pid < 0)
         return fail_errno(err, "cannot start a process");
     if (pid > 0) {
-        *supervisor = (struct supervisor){pid, steal_fd(&ours)};
+        supervisor->pid = pid;
+        supervisor->socket = steal_fd(&ours);
         return true;
     }
     close(ours);
     leave_session(theirs);
-    if (mountpoint)
-        supervise_driver(config, source, mountpoint);
+    if (mounts)
+        supervise_driver(config, source, supervisor->mountpoint);
     TEMP_FAILURE_RETRY(poll(&(struct pollfd){SOCKET_FD, POLLIN, 0}, 1, -1));
-    scratch_remove(scratch);
+    remove_scratch(supervisor->scratch);
     _exit(EXIT_SUCCESS);
 }
 
@@ -209,19 +248,25 @@ bool supervisor_wait(const struct supervisor *supervisor, struct error *err)
     return size == 1 || fail(err, EIO, "%.*s", (int)size - 1, line);
 }
 
-bool supervisor_stop(struct supervisor *supervisor)
+/* False if a signal ended the wait. */
+static bool wait_for_exit(const struct supervisor *supervisor)
 {
-    if (!supervisor->pid)
-        return true;
     AUTO_CLOSE int socket = supervisor->socket;
-    pid_t pid = supervisor->pid;
-    supervisor->pid = 0;
     shutdown(socket, SHUT_WR);
     int64_t deadline = clock_steady() + INTERRUPTED_WAIT;
     /* Its exit hangs up the socket. */
     for (struct error err; poll(&(struct pollfd){.fd = socket}, 1, POLL_MS) <= 0;)
-        if (clock_steady() > deadline && !interrupt_sleep(0, &err))
+        if (clock_steady() > deadline && !interrupt_check(&err))
             return false;
-    waitpid(pid, NULL, 0);
+    waitpid(supervisor->pid, NULL, 0);
     return true;
+}
+
+void supervisor_stop(struct supervisor *supervisor)
+{
+    /* It has removed the directory, unless it was killed or never started. */
+    if (supervisor->scratch && (!supervisor->pid || wait_for_exit(supervisor)))
+        remove_scratch(supervisor->scratch);
+    free(STEAL(supervisor->scratch));
+    free(STEAL(supervisor->mountpoint));
 }

@@ -10,17 +10,17 @@
 #include <sys/types.h>
 
 struct supervisor {
-    pid_t pid;  /* 0 if there is none */
-    int socket; /* to it */
+    char *scratch, *mountpoint; /* the private directory, and the name in it */
+    pid_t pid;                  /* 0 if there is none */
+    int socket;                 /* to it */
 };
 
-/* With a NULL `mountpoint` it only looks after `scratch`. */
+/* Fills the zeroed `supervisor`. Unless it `mounts`, it only looks after the private directory. */
 bool supervisor_start(struct supervisor *supervisor, const struct run_config *config,
-                      const struct source_spec *source, const char *scratch, const char *mountpoint,
-                      struct error *err);
+                      const struct source_spec *source, bool mounts, struct error *err);
 
 /* Waits until the mount answers. Otherwise `err` has the driver's reason. */
 bool supervisor_wait(const struct supervisor *supervisor, struct error *err);
 
-/* Waits until it has cleaned up. False if a signal ended the wait: it then finishes on its own. */
-bool supervisor_stop(struct supervisor *supervisor);
+/* Waits until it has cleaned up. After a signal it may finish on its own. May be called again. */
+void supervisor_stop(struct supervisor *supervisor);

@@ -100,11 +100,17 @@ def test_old_bytes_are_never_pushed_over_a_write(mount, many, kernels, ukdb, tmp
     })
     listed = in_order(mnt, kernels)
     written = [kernel.but(code=noise(len(kernel.code), 1000)) for kernel in listed[2:6]]
+
+    def write(kernel):
+        (mnt / kernel).write_bytes(kernel.code)
+        # The kernel drops its cache when it first sees the new mtime, which would hide a late push.
+        return (mnt / kernel).stat().st_size
+
     with ThreadPoolExecutor(len(written)) as pool, open(gate, "w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         read_all(mnt, listed[:2])
         eventually(lambda: gate.stat().st_size, 30)
-        writers = [pool.submit((mnt / kernel).write_bytes, kernel.code) for kernel in written]
+        writers = [pool.submit(write, kernel) for kernel in written]
         # Only the writer of a file that is being pushed is still waiting after this.
         wait(writers, 2)
     assert [writer.result() for writer in writers] == [len(k.code) for k in written]

@@ -70,20 +70,6 @@ static void watch_device(struct loop *loop, bool watch)
     epoll_ctl(loop->events, EPOLL_CTL_MOD, loop->device, &event);
 }
 
-static bool become_reader(struct loop *loop)
-{
-    if (atomic_exchange(&loop->has_reader, true))
-        return false;
-    watch_device(loop, false);
-    return true;
-}
-
-static void step_down(struct loop *loop)
-{
-    loop->has_reader = false;
-    watch_device(loop, true);
-}
-
 /* The size of the next request, 0 if there is none yet, or -1 at the end. */
 static ssize_t read_request(struct loop_worker *worker)
 {
@@ -139,14 +125,19 @@ static void read_and_run(struct loop_worker *worker)
         if (size < 0)
             return;
         bool stays = size > 0 && is_cleanup(worker->buffer);
-        if (!stays)
-            step_down(loop);
+        if (!stays) {
+            loop->has_reader = false;
+            watch_device(loop, true);
+        }
         if (size == 0)
             return;
         fuse_session_process_buf(loop->session,
                                  &(struct fuse_buf){.size = (size_t)size, .mem = worker->buffer});
-        if (!stays && !become_reader(loop))
+        if (stays)
+            continue;
+        if (atomic_exchange(&loop->has_reader, true))
             return;
+        watch_device(loop, false);
     }
 }
 

@@ -14,7 +14,7 @@
 
 struct parser {
     struct options *options;
-    struct buffer unknown; /* the first unknown name; -s may yet come and forgive it */
+    struct buffer *unknown; /* the first unknown name; -s may yet come and forgive it */
     bool sloppy;
 };
 
@@ -128,9 +128,9 @@ static bool apply_item(struct parser *parser, struct span item, struct error *er
     for (size_t i = 0; i < COUNT_OF(ignored_options); i++)
         if (span_is(name, ignored_options[i]))
             return true;
-    if (parser->unknown.size == 0)
-        buffer_add(&parser->unknown, name.size ? name : item);
-    return buffer_ok(&parser->unknown, err);
+    if (parser->unknown->size == 0)
+        buffer_add(parser->unknown, name.size ? name : item);
+    return buffer_ok(parser->unknown, err);
 }
 
 /*
@@ -221,8 +221,8 @@ static bool apply_letter(struct parser *parser, int letter, const char *word, st
 static bool finish(const struct parser *parser, struct error *err)
 {
     struct options *options = parser->options;
-    if (parser->unknown.size && !parser->sloppy)
-        return fail_unknown(buffer_span(&parser->unknown), err);
+    if (parser->unknown->size && !parser->sloppy)
+        return fail_unknown(buffer_span(parser->unknown), err);
     if (!options->mountpoint)
         return fail(err, EINVAL, "missing %sMOUNTPOINT", options->source ? "" : "SOURCE and ");
     if (!options->source[0] || !options->mountpoint[0])
@@ -233,11 +233,6 @@ static bool finish(const struct parser *parser, struct error *err)
     /* Or else every local user could write. */
     options->default_permissions |= options->allow_other || options->allow_root;
     return true;
-}
-
-static void parser_free(struct parser *parser)
-{
-    buffer_free(&parser->unknown);
 }
 
 bool options_parse(struct options *options, int argc, char *const *argv, struct error *err)
@@ -254,7 +249,8 @@ bool options_parse(struct options *options, int argc, char *const *argv, struct 
                                 .umask = 022,
                                 .flags = MS_NOSUID | MS_NODEV,
                                 .ready_fd = -1};
-    AUTO(parser_free) struct parser parser = {.options = options};
+    AUTO_BUFFER struct buffer unknown = {0};
+    struct parser parser = {options, &unknown, false};
     optind = 0;
     for (;;) {
         int next = optind ? optind : 1;

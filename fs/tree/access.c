@@ -65,7 +65,8 @@ void node_stat(const struct tree *tree, const struct node *node, struct stat *st
     nlink_t links = node->is_directory && is_main ? 2 + entry->folder->subfolders : 1;
     /* A directory can change in a view while its entry does not. */
     int64_t mtime = node->is_directory && !is_main ? node->meta.mtime : meta->mtime;
-    off_t size = node_is_computed(node) ? (off_t)node->view->computed->size(node) : node->size;
+    off_t size =
+        node_is_computed(node) ? (off_t)((const struct computed_node *)node)->size : node->size;
     *stat = (struct stat){
         .st_ino = node_inode(node->view, meta->inode),
         .st_mode = (node->is_directory ? S_IFDIR : S_IFREG) | mode,

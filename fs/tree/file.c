@@ -1,6 +1,5 @@
 #include "tree/file.h"
 #include "tree/access.h"
-#include "tree/readahead.h"
 
 #include "base/clock.h"
 #include "catalog/transaction.h"
@@ -12,7 +11,7 @@ bool file_attach(struct tree *tree, struct node *node, struct error *err)
         if (!node->file)
             return false;
         *node->file =
-            (struct file){.lock = LOCK_INITIALIZER(RANK_FILE), .spool = spool_new(&tree->budget)};
+            (struct file){.lock = LOCK_INITIALIZER(RANK_FILE), .spool = {tree->catalog, .fd = -1}};
         node_ref(node);
         if (node->row)
             row_hold(tree->catalog, node->row);
@@ -75,84 +74,66 @@ struct node *file_borrow(struct node *node)
     return node;
 }
 
-void reading_select(struct reading *reading, struct span whole, uint64_t offset, size_t size)
+void reading_select(struct reading *reading, struct span whole)
 {
-    struct span rest = span_skip(whole, offset < whole.size ? (size_t)offset : whole.size);
-    reading->bytes = span_head(rest, size);
-    reading->at_end = rest.size <= size;
+    struct span rest =
+        span_skip(whole, reading->offset < whole.size ? reading->offset : whole.size);
+    reading->bytes = span_head(rest, reading->size);
+    reading->at_end = rest.size <= reading->size;
 }
 
 void reading_release(struct reading *reading)
 {
     if (reading->content)
-        content_release(reading->tree->catalog, reading->content, reading->at_end);
+        content_release(reading->tree->catalog, STEAL(reading->content), reading->at_end);
     buffer_free(&reading->copy);
 }
-
-struct row_read {
-    const struct node *node;
-    uint64_t offset;
-    size_t size;
-    struct reading *reading;
-};
 
 /* A rename moves the node to another row, also during a read. */
 static struct row *row_of_node(void *context)
 {
-    return ((struct row_read *)context)->node->row;
+    return ((struct reading *)context)->node->row;
 }
 
 static bool read_part(void *context, struct row *row, struct error *err)
 {
-    const struct row_read *read = context;
-    struct reading *reading = read->reading;
-    struct tree *tree = reading->tree;
+    struct reading *reading = context;
     reading_release(reading);
-    *reading = (struct reading){.tree = tree, .content = row_load(tree->catalog, row, err)};
+    reading->content = row_load(reading->tree->catalog, row, err);
     if (!reading->content)
         return false;
-    const struct view *view = read->node->view;
-    if (view->read)
-        return view->read(tree, row, read->offset, read->size, reading, err);
-    reading_select(reading, content_bytes(reading->content), read->offset, read->size);
-    return true;
+    reading_select(reading, content_bytes(reading->content));
+    return !reading->node->view->read || reading->node->view->read(row, reading, err);
 }
 
-static bool read_row(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
-                     struct reading *reading, struct error *err)
+static bool read_row(struct reading *reading, struct error *err)
 {
-    reading->tree = tree;
-    struct row_read read = {node, offset, size, reading};
-    GUARD(tree->lock);
-    return node->row ? row_read_current(tree->catalog, row_of_node, read_part, &read, err)
-                     : refuse(err, ESTALE);
-}
-
-static bool read_spool(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
-                       struct buffer *out, struct error *err)
-{
-    (void)tree;
-    GUARD(&node->file->lock);
-    return spool_read(&node->file->spool, offset, size, out, err);
+    GUARD(reading->tree->lock);
+    return reading->node->row
+               ? row_read_current(reading->tree->catalog, row_of_node, read_part, reading, err)
+               : refuse(err, ESTALE);
 }
 
 bool tree_read(struct tree *tree, struct node *node, uint64_t offset, size_t size,
                struct reading *reading, struct error *err)
 {
+    *reading = (struct reading){tree, node, offset, .size = size};
     AUTO(held_file_release) struct held open = {.tree = tree};
-    file_reader *compute = NULL;
-    {
-        GUARD(tree->lock);
-        if (node->file && node->file->spooled)
-            open.node = file_borrow(node);
-        if (node_is_computed(node))
-            compute = node->view->computed->read;
-        else if (offset == 0 && !open.node)
-            readahead_on_read(tree, node);
+    lock_take(tree->lock);
+    if (node->file && node->file->spooled)
+        open.node = file_borrow(node);
+    else if (offset == 0)
+        readahead_on_read(tree, node);
+    lock_release(tree->lock);
+    bool ok;
+    if (open.node) {
+        GUARD(&node->file->lock);
+        ok = spool_read(&node->file->spool, offset, size, &reading->copy, err);
+    } else if (node_is_computed(node)) {
+        ok = node->view->compute(node, offset, size, &reading->copy, err);
+    } else {
+        return read_row(reading, err);
     }
-    if (!open.node && !compute)
-        return read_row(tree, node, offset, size, reading, err);
-    bool ok = (compute ? compute : read_spool)(tree, node, offset, size, &reading->copy, err);
     reading->bytes = buffer_span(&reading->copy);
     return ok;
 }
@@ -163,9 +144,8 @@ static bool fill_spool(struct tree *tree, struct node *node, size_t keep, struct
     struct file *file = node->file;
     if (file->spooled)
         return true;
-    AUTO(reading_release) struct reading reading = {.tree = tree};
-    if (keep && (!read_row(tree, node, 0, keep, &reading, err) ||
-                 !spool_write(&file->spool, 0, reading.bytes, err))) {
+    AUTO(reading_release) struct reading reading = {tree, node, .size = keep};
+    if (keep && (!read_row(&reading, err) || !spool_write(&file->spool, 0, reading.bytes, err))) {
         spool_clear(&file->spool);
         return false;
     }

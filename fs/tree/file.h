@@ -24,4 +24,7 @@ bool file_resize(struct tree *tree, struct node *node, size_t size, struct error
 void file_rescue(struct tree *tree, struct node *node);
 
 /* Sets the part of `whole` that a read asked for. */
-void reading_select(struct reading *reading, struct span whole, uint64_t offset, size_t size);
+void reading_select(struct reading *reading, struct span whole);
+
+/* In readahead.c, and under the lock. A program reads the start of a file. */
+void readahead_on_read(struct tree *tree, const struct node *node);

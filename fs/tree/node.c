@@ -9,21 +9,18 @@ static void attach(struct node *node, struct entry *entry)
 
 static void detach(struct tree *tree, struct node *node)
 {
-    struct node *earlier = node->entry->observer_data;
-    if (earlier == node)
-        node->entry->observer_data = node->next;
-    else {
-        while (earlier->next != node)
-            earlier = earlier->next;
-        earlier->next = node->next;
-    }
+    struct node *first = node->entry->observer_data, **link = &first;
+    while (*link != node)
+        link = &(*link)->next;
+    *link = node->next;
+    node->entry->observer_data = first;
     entry_unref(tree->catalog, node->entry);
 }
 
 struct node *node_new(const struct view *view, struct entry *entry, bool is_directory,
                       struct error *err)
 {
-    size_t size = view->computed && !is_directory ? view->computed->node_size : sizeof(struct node);
+    size_t size = view->compute && !is_directory ? view->node_size : sizeof(struct node);
     struct node *node = allocated(calloc(1, size), err);
     if (!node)
         return NULL;
@@ -53,7 +50,7 @@ void node_unref(struct tree *tree, struct node *node, uint64_t count)
     if (!node || (node->references -= count))
         return;
     if (node_is_computed(node))
-        node->view->computed->release(node);
+        node->view->release(node);
     row_unref(tree->catalog, node->row);
     detach(tree, node);
     free(node);

@@ -35,6 +35,7 @@ struct node {
 /* The start of a node whose file is no row. */
 struct computed_node {
     struct node node;
+    uint64_t size;
     struct audience readers;
     bool outdated; /* a new one might have more readers */
 };
@@ -59,7 +60,6 @@ struct tree {
     struct tree_config config;
     struct lock *lock;
     struct node *root;
-    struct spool_budget budget;
     struct lock large_save; /* bounds memory: a save holds its whole file */
 
     struct ahead *ahead; /* or NULL */
@@ -108,7 +108,7 @@ uint64_t node_inode(const struct view *view, uint64_t inode);
 
 static inline bool node_is_computed(const struct node *node)
 {
-    return node->view->computed && !node->is_directory;
+    return node->view->compute && !node->is_directory;
 }
 
 static inline bool node_is_dirty(const struct node *node)

@@ -5,7 +5,7 @@
  * Such reads never reach us, so every so often a file is decoded but not pushed. When it is asked
  * for, the reader has come that far, and the window moves on.
  */
-#include "tree/readahead.h"
+#include "tree/file.h"
 
 #include "base/clock.h"
 #include "base/thread.h"

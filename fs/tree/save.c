@@ -27,27 +27,20 @@ static void snapshot_free(struct snapshot *snapshot)
     blob_free(&snapshot->blob);
 }
 
-static bool copy_bytes(struct tree *tree, struct node *node, struct snapshot *snapshot,
-                       struct buffer *bytes, struct error *err)
-{
-    struct file *file = node->file;
-    GUARD(&file->lock);
-    lock_take(tree->lock);
-    snapshot->version = file->version;
-    snapshot->flaw = file->unfinished ? FLAW_CUT : FLAW_NONE;
-    int write_error = file->write_error;
-    lock_release(tree->lock);
-    if (write_error)
-        return refuse(err, write_error);
-    return spool_read(&file->spool, 0, OBJECT_MAX, bytes, err);
-}
-
-static bool take_snapshot(struct tree *tree, struct node *node, struct snapshot *snapshot,
+static bool take_snapshot(struct tree *tree, struct file *file, struct snapshot *snapshot,
                           struct error *err)
 {
     AUTO_BUFFER struct buffer bytes = {0};
-    if (!copy_bytes(tree, node, snapshot, &bytes, err))
-        return false;
+    {
+        GUARD(&file->lock);
+        lock_take(tree->lock);
+        snapshot->version = file->version;
+        snapshot->flaw = file->unfinished ? FLAW_CUT : FLAW_NONE;
+        bool intact = !file->write_error || refuse(err, file->write_error);
+        lock_release(tree->lock);
+        if (!intact || !spool_read(&file->spool, 0, OBJECT_MAX, &bytes, err))
+            return false;
+    }
     if (snapshot->flaw == FLAW_NONE)
         snapshot->flaw = object_flaw(buffer_span(&bytes), snapshot->arch->name, &snapshot->gpu);
     return blob_encode(&bytes, &snapshot->blob, err);
@@ -129,7 +122,7 @@ static bool save(struct tree *tree, struct node *node, bool durable, struct erro
     do {
         snapshot_free(&snapshot);
         snapshot.try_again = false;
-        if (take_snapshot(tree, node, &snapshot, err) &&
+        if (take_snapshot(tree, node->file, &snapshot, err) &&
             commit(tree, node, &snapshot, durable, deadline, err))
             return true;
     } while (snapshot.try_again && clock_steady() < deadline);

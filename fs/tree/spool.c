@@ -7,17 +7,16 @@
 #include "base/tmpfile.h"
 #include "catalog/catalog.h"
 
+#include <stdatomic.h>
+
 #define ONE_IN_MEMORY_MAX (2 * MIB)
 #define ALL_IN_MEMORY_MAX (8 * MIB)
 
-struct spool spool_new(struct spool_budget *budget)
-{
-    return (struct spool){.budget = budget, .fd = -1};
-}
+static atomic_size_t all_in_memory;
 
 static void free_memory(struct spool *spool)
 {
-    spool->budget->bytes -= spool->memory.size;
+    all_in_memory -= spool->memory.size;
     buffer_free(&spool->memory);
 }
 
@@ -26,7 +25,7 @@ void spool_clear(struct spool *spool)
     lock_check_io();
     free_memory(spool);
     cleanup_close(&spool->fd);
-    *spool = spool_new(spool->budget);
+    *spool = (struct spool){spool->catalog, .fd = -1};
 }
 
 static bool fail_disk(struct error *err)
@@ -36,7 +35,7 @@ static bool fail_disk(struct error *err)
 
 static bool move_to_disk(struct spool *spool, struct error *err)
 {
-    AUTO_FREE char *directory = allocated(catalog_user_directory(spool->budget->catalog), err);
+    AUTO_FREE char *directory = allocated(catalog_user_directory(spool->catalog), err);
     AUTO_CLOSE int at = directory ? directory_open(directory, true, err) : -1;
     if (at < 0)
         return false;
@@ -55,7 +54,7 @@ static bool resize_memory(struct spool *spool, size_t size)
 {
     size_t old = spool->memory.size;
     if (size > old) {
-        if (size > ONE_IN_MEMORY_MAX || spool->budget->bytes + size - old > ALL_IN_MEMORY_MAX)
+        if (size > ONE_IN_MEMORY_MAX || all_in_memory + size - old > ALL_IN_MEMORY_MAX)
             return false;
         char *gap = buffer_reserve(&spool->memory, size - old);
         spool->memory.failed = false; /* The disk may still have room. */
@@ -64,7 +63,7 @@ static bool resize_memory(struct spool *spool, size_t size)
         memset(gap, 0, size - old);
     }
     buffer_resize(&spool->memory, size);
-    spool->budget->bytes += size - old;
+    all_in_memory += size - old;
     spool->size = size;
     return true;
 }

@@ -6,25 +6,17 @@
 
 #include "base/buffer.h"
 
-#include <stdatomic.h>
 #include <stdint.h>
 
 struct catalog;
 
-/* Shared by all spools. */
-struct spool_budget {
-    struct catalog *catalog;
-    atomic_size_t bytes; /* in memory */
-};
-
+/* Start with the catalog, and -1 for `fd`. */
 struct spool {
-    struct spool_budget *budget;
+    struct catalog *catalog;
     struct buffer memory;
     int fd; /* -1 while in memory */
     size_t size;
 };
-
-struct spool spool_new(struct spool_budget *budget);
 
 /* Leaves it empty, and usable. */
 void spool_clear(struct spool *spool);

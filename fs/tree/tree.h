@@ -90,6 +90,9 @@ bool tree_close(struct tree *tree, struct node *node, int flags, struct error *e
 /* Bytes that were read. They last until reading_release. Start with a zeroed one. */
 struct reading {
     struct tree *tree;
+    const struct node *node;
+    uint64_t offset;
+    size_t size;
     struct span bytes;
     struct content *content;
     struct buffer copy;

@@ -4,18 +4,6 @@
 #include "catalog/content.h"
 #include "tree/tree.h"
 
-/* Appends up to `size` of a file's bytes to `out`. */
-typedef bool file_reader(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
-                         struct buffer *out, struct error *err);
-
-/* A kind of file that is no row. Its nodes are larger, and start with a `struct computed_node`. */
-struct computed_file {
-    size_t node_size;
-    uint64_t (*size)(const struct node *node);
-    file_reader *read;
-    void (*release)(struct node *node); /* under the lock */
-};
-
 /* Its functions run without the lock unless they say otherwise. */
 struct view {
     uint64_t tag;          /* keeps its inode numbers apart from other views' */
@@ -37,11 +25,15 @@ struct view {
     /* Under the lock. NULL if the view shows the row that is on top. */
     struct row *(*shown_row)(const struct entry *entry);
 
-    /* Both NULL if a file is just its row's object. `read` finds that loaded in `reading`. */
+    /* Both NULL if a file is just its row's object. `read` amends a reading of that. */
     bool (*measure)(struct tree *tree, struct row *row, uint32_t *size, struct error *err);
-    bool (*read)(struct tree *tree, struct row *row, uint64_t offset, size_t size,
-                 struct reading *reading, struct error *err);
-    const struct computed_file *computed; /* NULL if its files are rows */
+    bool (*read)(struct row *row, struct reading *reading, struct error *err);
+
+    /* For a view whose files are no rows. Their nodes start with a `struct computed_node`. */
+    size_t node_size;
+    bool (*compute)(const struct node *node, uint64_t offset, size_t size, struct buffer *out,
+                    struct error *err);
+    void (*release)(struct node *node); /* under the lock */
 
     /* For writable views. Under the lock: a name's entry, present or not, with a reference. */
     struct entry *(*place)(struct tree *tree, const struct name *name, struct error *err);

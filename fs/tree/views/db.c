@@ -55,6 +55,7 @@ static struct node *make_image(struct tree *tree, struct arch *arch, struct erro
         return NULL;
     }
     made->image = image;
+    made->computed.size = image_size(image);
     made->made_at = clock_steady();
     nodes_retire(&db_view, arch->entry, NODE_SUPERSEDED);
     node->state = NODE_LISTED;
@@ -136,15 +137,9 @@ static bool list(struct tree *tree, struct node *directory, uint64_t after, stru
                       err);
 }
 
-static uint64_t size_of(const struct node *node)
+static bool read_image(const struct node *node, uint64_t offset, size_t size, struct buffer *out,
+                       struct error *err)
 {
-    return image_size(((const struct image_node *)node)->image);
-}
-
-static bool read_image(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
-                       struct buffer *out, struct error *err)
-{
-    (void)tree;
     return image_read(((const struct image_node *)node)->image, offset, size, out, err);
 }
 
@@ -155,12 +150,11 @@ static void release(struct node *node)
         image_free(image);
 }
 
-static const struct computed_file image_file = {sizeof(struct image_node), size_of, read_image,
-                                                release};
-
 const struct view db_view = {
     .tag = 4,
     .lookup = lookup,
     .list = list,
-    .computed = &image_file,
+    .node_size = sizeof(struct image_node),
+    .compute = read_image,
+    .release = release,
 };

@@ -42,18 +42,16 @@ static bool measure(struct tree *tree, struct row *row, uint32_t *size, struct e
     return true;
 }
 
-static bool read_elf(struct tree *tree, struct row *row, uint64_t offset, size_t size,
-                     struct reading *reading, struct error *err)
+static bool read_elf(struct row *row, struct reading *reading, struct error *err)
 {
+    struct tree *tree = reading->tree;
     struct span bytes = content_bytes(reading->content);
-    if (!object_is_bundle(bytes)) {
-        reading_select(reading, bytes, offset, size);
+    if (!object_is_bundle(bytes))
         return true;
-    }
     GUARD(&tree->unwrapped.lock);
     if (!unwrap(tree, row, bytes, err))
         return false;
-    reading_select(reading, buffer_span(&tree->unwrapped.elf), offset, size);
+    reading_select(reading, buffer_span(&tree->unwrapped.elf));
     buffer_add(&reading->copy, reading->bytes);
     reading->bytes = buffer_span(&reading->copy);
     if (reading->at_end) {

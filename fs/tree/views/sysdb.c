@@ -38,6 +38,7 @@ bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct
         if (!found->node)
             return false;
         struct sysdb_node *made = (struct sysdb_node *)found->node;
+        made->computed.size = (uint64_t)stamp.size;
         made->stamp = stamp;
         made->path = STEAL(path);
         found->node->meta = entry_fresh_meta(tree->catalog, ENTRY_FILE);
@@ -62,15 +63,9 @@ bool sysdb_list(struct tree *tree, uint64_t skip, uint64_t first_offset, struct 
     return true;
 }
 
-static uint64_t size_of(const struct node *node)
+static bool read_file(const struct node *node, uint64_t offset, size_t size, struct buffer *out,
+                      struct error *err)
 {
-    return (uint64_t)((const struct sysdb_node *)node)->stamp.size;
-}
-
-static bool read_file(struct tree *tree, const struct node *node, uint64_t offset, size_t size,
-                      struct buffer *out, struct error *err)
-{
-    (void)tree;
     const struct sysdb_node *file = (const struct sysdb_node *)node;
     return sysdb_read(file->path, &file->stamp, offset, size, out, err);
 }
@@ -80,7 +75,5 @@ static void release(struct node *node)
     free(((struct sysdb_node *)node)->path);
 }
 
-static const struct computed_file sysdb_file = {sizeof(struct sysdb_node), size_of, read_file,
-                                                release};
-
-const struct view sysdb_view = {.tag = 5, .computed = &sysdb_file};
+const struct view sysdb_view = {
+    .tag = 5, .node_size = sizeof(struct sysdb_node), .compute = read_file, .release = release};

@@ -38,7 +38,8 @@ def test_each_identity_gets_one_pack_for_each_arch(kdb, pack_dir, samples):
     other = PackDir(pack_dir.directory.with_name("rocm:7"))
     other.publish_each([kernels[0].but(code=samples.tuned), samples.spill])
 
-    assert "folded 7 packs into 2, with 8 kernels" in kdb("compact", pack_dir.directory.parent).stdout
+    result = kdb("compact", pack_dir.directory.parent)
+    assert "folded 7 packs into 2, with 8 kernels" in result.stdout
     assert sorted(map(read_pack, pack_dir.packs()), key=len) == [[other_arch], in_order(kernels)]
     assert list(map(read_pack, other.packs())) == [[kernels[0].but(code=samples.tuned),
                                                     samples.spill]]
@@ -144,7 +145,8 @@ def test_dropping_the_last_kernel_leaves_no_pack(kdb, pack_dir, samples):
     (pack_dir.directory / "withdrawn").write_text("typed/by/hand.co")
     kdb("compact", pack_dir.directory, "--drop", "naive_conv*")
     assert pack_dir.packs() == []
-    assert (pack_dir.directory / "withdrawn").read_text() == f"typed/by/hand.co\n{samples.conv.path}\n"
+    listed = (pack_dir.directory / "withdrawn").read_text()
+    assert listed == f"typed/by/hand.co\n{samples.conv.path}\n"
 
 
 def test_dropping_a_damaged_kernel_frees_the_rest_of_its_pack(kdb, pack_dir, samples):
@@ -245,7 +247,8 @@ def test_a_mounted_reader_never_loses_a_kernel(pack_dir, samples, mount, ukdb, s
 
 
 @pytest.mark.parametrize("writable", [False, True])
-def test_open_files_and_databases_outlast_their_packs(kdb, pack_dir, samples, mount, ukdb, writable):
+def test_open_files_and_databases_outlast_their_packs(kdb, pack_dir, samples, mount, ukdb,
+                                                      writable):
     kernels = samples.many(120)
     pack_dir.publish_each(kernels)
     mnt = mount_packs(mount, pack_dir, ukdb, writable)

@@ -7,6 +7,10 @@
 
 #include <stdio.h>
 
+#define COMMAND(name) extern const struct command name##_command;
+#include "kdb/commands/commands.def"
+#undef COMMAND
+
 static const struct command *const commands[] = {
 #define COMMAND(name) &name##_command,
 #include "kdb/commands/commands.def"

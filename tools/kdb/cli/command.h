@@ -40,10 +40,6 @@ struct command {
     int (*function)(const struct call *call, struct error *err);
 };
 
-#define COMMAND(name) extern const struct command name##_command;
-#include "kdb/commands/commands.def"
-#undef COMMAND
-
 /* Once in a process. `argv` starts with the command's name; the operands move up behind it. */
 bool call_parse(struct call *call, const struct command *command, int argc, char **argv,
                 struct error *err);

@@ -8,6 +8,10 @@
 #include <linux/limits.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#if defined(SYS_openat2) && __has_include(<linux/openat2.h>)
+#include <linux/openat2.h>
+#endif
+#include <sys/syscall.h>
 
 /* As many as the kernel follows. */
 #define LINKS_MAX 40
@@ -32,6 +36,15 @@ void resolve_avoid(const char *mountpoint)
 
 int resolve_open_parent(int at, const char *path)
 {
+#ifdef RESOLVE_NO_SYMLINKS
+    /* One call in the place of two for each step. The walk serves older kernels, and failures. */
+    char whole[PATH_MAX];
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    int size = snprintf(whole, sizeof whole, "%.*s", (int)(path_base(path) - path), path);
+    long direct = size < PATH_MAX ? syscall(SYS_openat2, at, whole, &how, sizeof how) : -1;
+    if (direct >= 0)
+        return (int)direct;
+#endif
     int fd = openat(at, path[0] == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (const char *slash; fd >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
         if (slash == path)

@@ -45,3 +45,4 @@ include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
 include tests/cluster/cluster.mk
 include tests/project/release.mk
+include tests/miopen/miopen.mk

@@ -32,7 +32,7 @@ lint-cycles: $(PRODUCT_OBJECTS)
 
 lint-python:
 	flake8 tools tests
-	mypy --cache-dir=$(BUILD)/mypy $(wildcard tools/*/*.py tests/bench/*.py)
+	mypy --cache-dir=$(BUILD)/mypy $(wildcard tools/*/*.py tests/bench/*.py) tests/miopen/unpack.py
 
 lint-shell:
 	shellcheck .ci/run $(call find_sources,*.sh) $(call find_sources,*.bash)
@@ -57,5 +57,7 @@ $(TIDY_RUNS): tidy/%: | check-libraries
 
 tidy/tools/%.cpp: TIDY_CXXFLAGS = $(PRELOAD_CXXFLAGS)
 tidy/tests/%.cpp: TIDY_CXXFLAGS = $(STANDIN_CXXFLAGS) $(call standin_flags,stock) -DSAMPLE='""'
+tidy/tests/miopen/%.cpp: TIDY_CXXFLAGS = $(REAL_CXXFLAGS)
+$(filter tidy/tests/miopen/%,$(TIDY_CXX_RUNS)): $(REAL_FACTS)
 $(TIDY_CXX_RUNS): tidy/%: | check-libraries
 	@$(CLANG_TIDY) --quiet $* -- $(TIDY_CXXFLAGS) -fno-caret-diagnostics

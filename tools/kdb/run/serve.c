@@ -1,0 +1,81 @@
+#include "kdb/run/serve.h"
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/path.h"
+#include "kdb/run/cache.h"
+#include "kdb/run/stores.h"
+#include "kdb/run/userdb.h"
+
+#define LOCK_PATIENCE (200 * MILLISECOND)
+
+/* True once the first wait began more than a moment ago. `context` starts as 0. */
+static bool has_waited_long(void *context)
+{
+    int64_t *deadline = context;
+    if (!*deadline)
+        *deadline = clock_steady() + LOCK_PATIENCE;
+    return clock_steady() > *deadline;
+}
+
+/*
+ * Files cannot catch up later as a mount does. So a user database is left out only if its lock
+ * outlasts the usual ones, such as that of another rank that is closing it.
+ */
+static struct catalog *open_stores(const struct run_config *run, const struct source_spec *source,
+                                   bool *complete, struct error *err)
+{
+    struct catalog_config config = {.spec = source, .userdb = run->userdb, .sysdb = run->sysdb};
+    int64_t deadline = 0;
+    interrupt_watch(has_waited_long, &deadline);
+    struct catalog *catalog = catalog_open(&config, err);
+    interrupt_watch(NULL, NULL);
+    *complete = catalog != NULL;
+    config.no_wait = true;
+    return catalog ? catalog : catalog_open(&config, err);
+}
+
+static bool serve_files(struct service *service, const struct run_config *config,
+                        const struct source_spec *source, struct error *err)
+{
+    bool complete;
+    AUTO_CLOSE int lock = -1;
+    if (!userdb_lock(config, NULL, &lock, err))
+        return false;
+    AUTO(cleanup_catalog) struct catalog *catalog = open_stores(config, source, &complete, err);
+    if (!catalog)
+        return false;
+    if (config->embedded) {
+        service->top = allocated(strdup(config->files), err);
+        return service->top && cache_serve(config, catalog, complete, err);
+    }
+    service->db = allocated(path_join(service->supervisor.scratch, "db"), err);
+    return service->db && stores_serve(config, catalog, service->db, err);
+}
+
+/* If the driver failed over a store rather than over FUSE, serve_files fails in the same way. */
+bool serve_start(struct service *service, const struct run_config *config,
+                 const struct source_spec *source, bool use_fuse, struct error *err)
+{
+    if (!supervisor_start(&service->supervisor, config, source, use_fuse, err))
+        return false;
+    service->mounted = use_fuse ? supervisor_wait(&service->supervisor, &service->why_not)
+                                : fail(&service->why_not, 0, "--no-fuse");
+    if (!service->mounted)
+        return serve_files(service, config, source, err);
+    service->top = allocated(strdup(service->supervisor.mountpoint), err);
+    service->db = service->top ? allocated(path_join(service->top, ".miopen/db"), err) : NULL;
+    return service->db != NULL;
+}
+
+void serve_stop(struct service *service)
+{
+    supervisor_stop(&service->supervisor);
+}
+
+void serve_free(struct service *service)
+{
+    serve_stop(service);
+    free(service->top);
+    free(service->db);
+}

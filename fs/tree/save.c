@@ -103,6 +103,14 @@ static void record_failure(struct tree *tree, struct node *node, uint64_t versio
     file_abandon(tree, node);
 }
 
+/* Compressing a large file takes seconds, which are wasted if the database stays locked. */
+static bool await_database(struct tree *tree, struct arch *arch, int64_t deadline,
+                           struct error *err)
+{
+    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
+    return edit_begin(&edit, arch, false, deadline, err);
+}
+
 /* The node is open. */
 static bool save(struct tree *tree, struct node *node, bool durable, struct error *err)
 {
@@ -114,6 +122,7 @@ static bool save(struct tree *tree, struct node *node, bool durable, struct erro
         if (!node_is_dirty(node) || node->state == NODE_UNLINKED)
             return true;
         snapshot.arch = entry_arch(node->entry);
+        snapshot.version = node->file->version;
         large = node->size > LARGE_FILE;
     }
     if (large && !lock_take_until(&tree->large_save, INT64_MAX, err))
@@ -122,7 +131,8 @@ static bool save(struct tree *tree, struct node *node, bool durable, struct erro
     do {
         snapshot_free(&snapshot);
         snapshot.try_again = false;
-        if (take_snapshot(tree, node->file, &snapshot, err) &&
+        if ((!large || await_database(tree, snapshot.arch, deadline, err)) &&
+            take_snapshot(tree, node->file, &snapshot, err) &&
             commit(tree, node, &snapshot, durable, deadline, err))
             return true;
     } while (snapshot.try_again && clock_steady() < deadline);

@@ -19,8 +19,8 @@ from waiting import stalled, until_it_waits
 pytestmark = pytest.mark.concurrent
 
 LOCK_WAIT = 30
-# Only a hang takes this long, and it is well short of a writer's wait.
-SLACK = 20
+# Less than the 5 s that a read waits for a lock, so that no such wait goes unseen.
+SLACK = 3
 
 
 @contextmanager
@@ -275,7 +275,7 @@ def test_after_30_seconds_every_writer_fails_and_nothing_is_lost(busy, ukdb, sam
     print(f"figure: {len(waits)} writers failed after {min(waits):.1f} to {max(waits):.1f} s; "
           f"the slowest round of reads took {slowest:.3f} s")
     assert {name: code for name, (code, _) in results.items()} == dict.fromkeys(jobs, errno.EBUSY)
-    assert min(waits) > LOCK_WAIT - 1
+    assert min(waits) > LOCK_WAIT - 1 and slowest < SLACK
     assert busy.log_lines(ukdb.name, "30 s")
 
     eventually(lambda: read_files(busy) == {

@@ -24,10 +24,15 @@ static uint32_t filesystem_of(const char *path, char nearest[static PATH_MAX])
     return (uint32_t)status.f_type;
 }
 
-bool filesystem_is_fuse(const char *path)
+uint32_t filesystem_magic(const char *path)
 {
     char nearest[PATH_MAX];
-    return filesystem_of(path, nearest) == FUSE_SUPER_MAGIC;
+    return filesystem_of(path, nearest);
+}
+
+bool filesystem_is_fuse(const char *path)
+{
+    return filesystem_magic(path) == FUSE_SUPER_MAGIC;
 }
 
 /* All FUSE filesystems have one magic number, so the mount table has to tell them apart. */

@@ -2,6 +2,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+
+/* As statfs gives it, or 0. */
+uint32_t filesystem_magic(const char *path);
 
 /* As "NFS", or NULL for a local one. */
 const char *filesystem_network_kind(const char *path);

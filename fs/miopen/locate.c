@@ -150,3 +150,49 @@ char *locate_db_directory(const char *library)
     AUTO_FREE char *absolute = found ? NULL : path_absolute(library);
     return found ? found : find_db_above(absolute);
 }
+
+char *locate_library(char *const *words, const struct gpus *gpus, enum origin *origin)
+{
+    char *const none[] = {NULL};
+    char *found = locate_miopen(words ? words : none);
+    (void)gpus;
+    *origin = found ? ORIGIN_INSTALLED : ORIGIN_NONE;
+    return found;
+}
+
+char *locate_private(const char *library)
+{
+    struct error ignored;
+    AUTO(library_free) struct library links = {0};
+    AUTO_FREE char *real = realpath(library, NULL);
+    AUTO_FREE char *origin = real ? path_directory(real) : NULL;
+    if (!origin || !library_read(real, LIBRARY_LINKS, &links, &ignored))
+        return NULL;
+    for (size_t i = 0; i < links.needed.count; i++) {
+        const char *name = links.needed.items[i];
+        if (!span_starts(span_of(path_base(name)), "libMIOpen_private"))
+            continue;
+        char *found = search_needed(&links, origin, name);
+        return found ? found : search_path("$ORIGIN", origin, name);
+    }
+    return NULL;
+}
+
+/* Two levels up from the library's real path, even on Debian, where that is /usr/lib. */
+char *locate_system(const char *library, bool may_be_old)
+{
+    AUTO_FREE char *real = realpath(library, NULL);
+    AUTO_FREE char *directory = path_directory(real ? real : library);
+    AUTO_FREE char *prefix = directory ? path_directory(directory) : NULL;
+    AUTO_FREE char *path = prefix ? path_join(prefix, "share/miopen/db") : NULL;
+    char *old = path && may_be_old && access(path, F_OK) != 0
+                    ? places_match(span_of(prefix), "/miopen/share/miopen/db/")
+                    : NULL;
+    return old ? old : STEAL(path);
+}
+
+char *locate_system_alone(void)
+{
+    AUTO_FREE char *home = places_home();
+    return places_installation("", home);
+}

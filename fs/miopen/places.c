@@ -68,7 +68,7 @@ char *places_match_in(const char *name, const char *pattern)
 }
 
 /* A wheel in the active Python environment comes first, since it never looks in ROCm's tree. */
-static char *find_installation(const char *root, const char *home)
+char *places_installation(const char *root, const char *home)
 {
     static const struct {
         const char *variable; /* NULL for the root directory */
@@ -144,7 +144,7 @@ static bool leads_into_mount(const char *path)
 bool places_find(const char *root, struct places *places, struct error *err)
 {
     AUTO_FREE char *home = places_home();
-    AUTO_FREE char *installation = find_installation(root, home);
+    AUTO_FREE char *installation = places_installation(root, home);
     places->user = find_user(home, installation);
     if (!places->user)
         return fail_errno(err, "auto: cannot locate MIOpen's user cache");

@@ -27,3 +27,4 @@ char *places_match(struct span prefix, const char *pattern);
 
 /* The same, under the first directory of the colon-separated variable `name` that has a match. */
 char *places_match_in(const char *name, const char *pattern);
+char *places_installation(const char *root, const char *home);

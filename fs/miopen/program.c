@@ -66,6 +66,43 @@ static char *const *skip_env(char *const *words)
     return words;
 }
 
+/* `name` may go on with "=VALUE". */
+static void unset(struct vector *settings, const char *name)
+{
+    size_t size = strcspn(name, "="), kept = 0;
+    for (size_t i = 0; i < settings->count; i++) {
+        const char *setting = settings->items[i];
+        if (strncmp(setting, name, size) != 0 || setting[size] != '=')
+            settings->items[kept++] = settings->items[i];
+    }
+    settings->count = kept;
+}
+
+bool program_environment(char *const *words, struct vector *settings, struct error *err)
+{
+    char *const *end = skip_env(words);
+    if (end == words)
+        return true;
+    for (char **setting = environ; *setting; setting++)
+        if (!vector_add(settings, *setting, err))
+            return false;
+    while (++words < end) {
+        struct span word = span_of(*words);
+        if (span_is(word, "-i") || span_is(word, "-") || span_is(word, "--ignore-environment")) {
+            settings->count = 0;
+        } else if (span_is(word, "-u") && words[1]) {
+            unset(settings, *++words);
+        } else if (span_starts(word, "-u") || span_starts(word, "--unset=")) {
+            unset(settings, *words + strlen(word.data[1] == 'u' ? "-u" : "--unset="));
+        } else if (word.data[0] != '-' && strchr(*words, '=')) {
+            unset(settings, *words);
+            if (!vector_add(settings, *words, err))
+                return false;
+        }
+    }
+    return vector_add(settings, NULL, err);
+}
+
 /* Splits a script's "#!" line into `words`, which point into `head`. False if it has none. */
 static bool read_script_line(const char *path, char *head, char **words)
 {

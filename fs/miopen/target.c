@@ -84,6 +84,21 @@ struct target_name target_format(const struct target *target)
     return name;
 }
 
+bool target_has_wgp(const char *arch)
+{
+    return span_starts(span_of(arch), "gfx1") && !span_starts(span_of(arch), "gfx125");
+}
+
+struct target_name target_format_newest(const struct target *target)
+{
+    static const char *const renamed[] = {"gfx1100", "gfx1102", "gfx1151", "gfx1200", "gfx1201"};
+    struct target_name name = target_format(target);
+    for (size_t i = 0; i < COUNT_OF(renamed) && target->cu; i++)
+        if (strcmp(target->arch, renamed[i]) == 0)
+            snprintf(name.text, sizeof name.text, "%s%x", target->arch, 2 * target->cu);
+    return name;
+}
+
 bool target_parse(struct span name, struct target *target)
 {
     size_t size = arch_length(name);

@@ -18,8 +18,17 @@ struct target_name {
 /* Whether `name` is exactly an arch. */
 bool target_is_arch(struct span name);
 
+/* Whether HIP counts its CUs in pairs, as workgroup processors. */
+bool target_has_wgp(const char *arch);
+
 /* "gfx942130", "gfx900_64", or the bare arch if the count is unknown. */
 struct target_name target_format(const struct target *target);
+
+/*
+ * The newest MIOpen names some Radeons' tuning files by their CUs, always in hex: "gfx110060" where
+ * the kernel stores are "gfx1100_48". For any other GPU this is target_format.
+ */
+struct target_name target_format_newest(const struct target *target);
 
 /* Reads a whole name with no extension: an arch, then a count in any of its spellings or none. */
 bool target_parse(struct span name, struct target *target);

@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "object/elf_file.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -11,8 +12,21 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* The URI by which only an embedded build opens the databases inside it, from ROCm 4.0 on. */
-#define EMBEDDED_URI "file:ignoredFilename?ptr="
+/* A compiler may keep only the first MARK_MIN bytes of a short string whole. */
+#define MARK_MIN 16
+static const char *const marks[MARK_COUNT] = {
+    [MARK_EMBEDDED] = "file:ignoredFilename?ptr=",
+    [MARK_BANNER] = ", MIOpen version ",
+    [MARK_TUNING] = "MIOPEN_USER_DB_P",
+    [MARK_CACHE] = "MIOPEN_DISABLE_C",
+    [MARK_KERN_DB] = "`kernel_blob` BLOB",
+    [MARK_NETWORK] = "Filesystem type at",
+    [MARK_CHECKER] = "FilesystemChecker",
+};
+
+/* Four bytes at every multiple of this lie inside any mark. */
+#define STRIDE (MARK_MIN - sizeof(uint32_t) + 1)
+#define FILTER_BITS 14
 
 /* Every signature's mangled name starts so. */
 #define LOAD_SYMBOL "_ZN6miopen10LoadBinary"
@@ -73,6 +87,64 @@ static void read_symbols(const struct elf_file *elf, struct cursor table, struct
     }
 }
 
+/* Reads "3.4.0.TWEAK" or "3_4_0_TWEAK" up to its NUL, unless a version is known. */
+static void read_version(struct span text, char separator, struct library_version *version)
+{
+    struct library_version found = {0};
+    struct span rest = span_head(text, sizeof found.parts[0]);
+    text = span_split(&rest, '\0');
+    for (size_t i = 0; i < COUNT_OF(found.parts); i++) {
+        bool is_tweak = i + 1 == COUNT_OF(found.parts);
+        struct span part = is_tweak ? text : span_split(&text, separator);
+        if (!rest.data || !text.data || version->parts[0][0] || (!is_tweak && part.size == 0))
+            return;
+        memcpy(found.parts[i], part.data, part.size);
+        for (const char *at = found.parts[i]; *at; at++)
+            if (!isdigit((unsigned char)*at) &&
+                !(is_tweak && (isalpha((unsigned char)*at) || strchr("._+-", *at))))
+                return;
+    }
+    *version = found;
+}
+
+static size_t filter_slot(const char *bytes)
+{
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word * 0x9e3779b1U >> (32 - FILTER_BITS);
+}
+
+/* One pass for all marks, since the constants can be hundreds of megabytes. */
+static void read_marks(struct span constants, struct library *library)
+{
+    uint8_t filter[1 << FILTER_BITS] = {0};
+    for (size_t mark = 0; mark < MARK_COUNT; mark++)
+        for (size_t i = 0; i < STRIDE; i++)
+            filter[filter_slot(marks[mark] + i)] |= (uint8_t)(1U << mark);
+    for (size_t at = 0; at + sizeof(uint32_t) <= constants.size; at += STRIDE) {
+        unsigned candidates = filter[filter_slot(constants.data + at)];
+        for (size_t mark = 0; candidates; mark++, candidates >>= 1) {
+            if (!(candidates & 1) || library->marks[mark])
+                continue;
+            size_t size = strlen(marks[mark]);
+            struct span near = span_skip(constants, at < STRIDE ? 0 : at - STRIDE);
+            const char *hit =
+                memmem(near.data, span_head(near, STRIDE + size).size, marks[mark], size);
+            library->marks[mark] = hit != NULL;
+            if (hit && mark == MARK_BANNER)
+                read_version(span_skip(near, (size_t)(hit - near.data) + size), '.',
+                             &library->version);
+        }
+    }
+    library->embedded = library->marks[MARK_EMBEDDED];
+    /* Else the suffix of its tuning files tells the version. */
+    for (const char *hit; !library->version.parts[0][0] &&
+                          (hit = memmem(constants.data, constants.size, "HIP.", strlen("HIP.")));) {
+        constants = span_skip(constants, (size_t)(hit - constants.data) + strlen("HIP."));
+        read_version(constants, '_', &library->version);
+    }
+}
+
 static bool read_section(const struct elf_file *elf, struct elf_part section,
                          enum library_depth depth, struct library *library, struct error *err)
 {
@@ -87,8 +159,7 @@ static bool read_section(const struct elf_file *elf, struct elf_part section,
         read_symbols(elf, cursor, strings, library);
     /* By name, which spares reading the gigabytes of device code in other sections. */
     else if (depth == LIBRARY_MIOPEN && section.bytes.size && span_starts(name, ".rodata"))
-        library->embedded |= memmem(section.bytes.data, section.bytes.size, EMBEDDED_URI,
-                                    strlen(EMBEDDED_URI)) != NULL;
+        read_marks(section.bytes, library);
     return true;
 }
 

@@ -8,6 +8,23 @@
 
 #define BUILD_ID_MAX 64
 
+/* Strings that only some builds of MIOpen hold. */
+enum library_mark {
+    MARK_EMBEDDED, /* built with MIOPEN_EMBED_DB */
+    MARK_BANNER,   /* the log line that gives its version */
+    MARK_TUNING,   /* any whole MIOpen */
+    MARK_CACHE,    /* its kernel cache is not compiled out */
+    MARK_KERN_DB,  /* that cache is SQLite */
+    MARK_NETWORK,  /* it tests for a network filesystem: ROCm 5.7 and later */
+    MARK_CHECKER,  /* it does so through a class: the 2026 source */
+    MARK_COUNT
+};
+
+/* Major, minor, patch and tweak, as MIOpen spells them. All are empty if it is unknown. */
+struct library_version {
+    char parts[4][64];
+};
+
 struct library {
     char *soname;                        /* or NULL */
     struct vector needed;                /* DT_NEEDED, as strings */
@@ -16,8 +33,10 @@ struct library {
 
     /* Only with LIBRARY_MIOPEN. */
     bool exports_load, exports_save; /* miopen::LoadBinary and miopen::SaveBinary */
-    bool embedded;                   /* built with MIOPEN_EMBED_DB */
-    char digest[2 * 8 + 1];          /* of the whole file, in hex, if it has no build ID */
+    bool embedded;                   /* marks[MARK_EMBEDDED] */
+    bool marks[MARK_COUNT];
+    struct library_version version;
+    char digest[2 * 8 + 1]; /* of the whole file, in hex, if it has no build ID */
 };
 
 enum library_depth {

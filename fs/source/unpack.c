@@ -4,8 +4,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tmpfile.h"
+#include "miopen/private_cache.h"
 #include "source/inflate.h"
-#include "source/private_cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -7,8 +7,8 @@
 #include "base/interrupt.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "miopen/private_cache.h"
 #include "source/folder.h"
-#include "source/private_cache.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -10,3 +10,12 @@
  * The caller frees the path. An error is about the last choice.
  */
 char *private_cache_directory(bool local, struct error *err);
+
+/*
+ * The default --userdb of `kdb run` for an identity, which may be NULL: user/IDENTITY in the local
+ * directory above. Makes nothing. The caller frees it. NULL if there is no such directory.
+ */
+char *private_cache_userdb(const char *identity);
+
+/* Whether the directory that holds such a `userdb` is there by now, and is this user's alone. */
+bool private_cache_holds(const char *userdb);

@@ -1,0 +1,73 @@
+/*
+ * What a job's MIOpen will do, worked out without running it. It writes nothing. Paths are
+ * absolute, and need not exist.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "miopen/gpus.h"
+#include "miopen/locate.h"
+
+/* Zeroed asks about any job that is started from this environment. */
+struct model_query {
+    /* Ends with NULL. The settings of a leading `env` count, and then no other thread may run. */
+    char *const *command;
+    const char *library; /* take this one, and search for none */
+    const char *home;    /* in place of HOME */
+};
+
+enum model_build {
+    BUILD_STOCK, /* also assumed for a library that is unknown */
+    BUILD_EMBEDDED,
+    BUILD_FILE_CACHE,
+    BUILD_NO_CACHE, /* compiled out, as with BUILD_DEV: it opens no kernel store at all */
+};
+
+enum model_answer {
+    ANSWER_UNKNOWN,
+    ANSWER_NO,
+    ANSWER_YES
+};
+
+/* It owns its strings. */
+struct model {
+    char *library; /* NULL if none was found */
+    enum origin origin;
+    struct error unread; /* why a library that was found cannot be read; else its code is 0 */
+
+    /* Of libMIOpen_private where `library` only wraps that. Each may be NULL. */
+    char *identity;      /* the build ID, else a digest of the file */
+    char *version;       /* the name of its version directory: "3.4.0." */
+    char *tuning_suffix; /* in the names of the user's tuning files: "HIP.3_4_0_" */
+    enum model_build build;
+    bool can_attach; /* the preloaded library can stand in for its cache */
+
+    char *installed; /* its own db directory, or NULL with no installation */
+    char *system;    /* MIOPEN_SYSTEM_DB_PATH, else `installed` */
+
+    /*
+     * The directory of its .ukdb files. Unless `cache_is_exact`, they may lie in a version
+     * directory inside it.
+     */
+    char *cache;
+    bool cache_is_exact;
+    bool cache_disabled;            /* by MIOPEN_DISABLE_CACHE */
+    enum model_answer adds_version; /* under MIOPEN_CUSTOM_CACHE_DIR */
+    char *tuning;                   /* the user's find and tuning results */
+    char *home, *temporary;         /* as MIOpen takes them */
+
+    /* The default --userdb of `kdb run`. NULL if this user has no place for one. */
+    char *run_userdb;
+
+    struct gpus gpus;
+};
+
+/* Fills the zeroed `model`, which the caller frees, after a failure too. */
+bool model_ask(const struct model_query *query, struct model *model, struct error *err);
+void model_free(struct model *model);
+
+/*
+ * Where its .ukdb files go with MIOPEN_CUSTOM_CACHE_DIR set to `directory`. `exact` is as
+ * `cache_is_exact`. The caller frees the path, which is NULL if memory ran out.
+ */
+char *model_cache_under(const struct model *model, const char *directory, bool *exact);

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "catalog/internal.h"
+#include "object/xnack.h"
 
 #define COPY_AHEAD_MAX MIB
 #define STALE_TRIES 8     /* for a row that stays listed */
@@ -291,6 +293,43 @@ struct content *row_load_ahead(struct catalog *catalog, struct row *row, size_t 
     return read.content;
 }
 
+static bool is_examined(struct catalog *catalog, const struct row *row)
+{
+    GUARD(&catalog->lock);
+    return row->examined;
+}
+
+bool row_fits(struct catalog *catalog, struct row *row, struct span object)
+{
+    const char *arch = entry_arch(row->entry)->name;
+    bool misfit = !is_examined(catalog, row) && !object_fits_xnack(object, arch);
+    lock_take(&catalog->lock);
+    bool first = misfit && !row->layer->has_misfit;
+    row->examined = true;
+    if (misfit && !row->misfit) {
+        row->misfit = row->layer->has_misfit = true;
+        entry_changed(catalog, row->entry, NULL);
+    }
+    bool fits = !row->misfit;
+    lock_release(&catalog->lock);
+    if (first)
+        log_warning(
+            "%s: %s is built for xnack%c, which %s cannot load; such kernels are not served "
+            "to MIOpen, so it compiles its own",
+            row->layer->path, row->entry->name, xnack_of_arch(arch) == XNACK_ON ? '-' : '+', arch);
+    return fits;
+}
+
+void row_examine(struct catalog *catalog, struct row *row)
+{
+    if (xnack_of_arch(entry_arch(row->entry)->name) == XNACK_ANY || is_examined(catalog, row))
+        return;
+    struct content *content = row_load_ahead(catalog, row, SIZE_MAX);
+    if (content)
+        row_fits(catalog, row, content_bytes(content));
+    content_release(catalog, content, false);
+}
+
 struct span content_bytes(const struct content *content)
 {
     return buffer_span(&content->blob.bytes);
@@ -315,7 +354,8 @@ bool row_read_current(struct catalog *catalog, row_chooser *choose, row_reader_f
         bool done = read(context, row, err);
         lock_take(&catalog->lock);
         const struct row *now = choose(context);
-        bool settled = done ? row_same_content(row, now) : err->code != ESTALE || now == row;
+        bool settled = done ? row_same_content(row, now) && (now == row || !row->misfit)
+                            : err->code != ESTALE || now == row;
         row_unref(catalog, row);
         if (settled)
             return done;

@@ -25,6 +25,15 @@ struct content *row_load(struct catalog *catalog, struct row *row, struct error 
 /* For read-ahead: NULL if the object is larger than `size_max` or cannot be had. Logs nothing. */
 struct content *row_load_ahead(struct catalog *catalog, struct row *row, size_t size_max);
 
+/*
+ * Whether the row's `object` fits the XNACK mode of its arch. A misfit is served to MIOpen in no
+ * view from then on, and the log names the first of each store.
+ */
+bool row_fits(struct catalog *catalog, struct row *row, struct span object);
+
+/* Loads the object to find that out, if need be. One that cannot be had now stays unexamined. */
+void row_examine(struct catalog *catalog, struct row *row);
+
 struct span content_bytes(const struct content *content);
 
 /* `spent` says that the bytes will probably not be asked for again. NULL is allowed. */

@@ -20,9 +20,10 @@ struct layer {
     SLIST_ENTRY(layer) in_dead;
     unsigned references;
     struct audience audience;
-    size_t rank;  /* lower wins, among user layers or among the others */
-    bool chosen;  /* its arch's user database, which outranks all */
-    bool leaving; /* about to be dropped; its rank means nothing */
+    size_t rank;     /* lower wins, among user layers or among the others */
+    bool chosen;     /* its arch's user database, which outranks all */
+    bool has_misfit; /* the log has said so */
+    bool leaving;    /* about to be dropped; its rank means nothing */
 
     /* Under the lock of its stack. */
     struct target target; /* no arch if each row has its own, or nothing tells yet */

@@ -5,6 +5,9 @@
 #include "catalog/internal.h"
 #include "catalog/private_key.h"
 
+/* Goes up when the rules for serving change, so that files made by older ones are made again. */
+#define FINGERPRINT_VERSION 1
+
 /* A kernel is its row, so a list costs one pointer for each. */
 struct kernel {
     struct row row;
@@ -231,7 +234,8 @@ bool kernel_fingerprint(struct catalog *catalog, struct kernel *kernel, uint64_t
                         struct error *err)
 {
     struct row *row = &kernel->row;
-    uint64_t key = DIGEST_OF_VALUE(row->entry->args->md5, digest_of(span_of(row->entry->name), 0));
+    uint64_t key = DIGEST_OF_VALUE(row->entry->args->md5,
+                                   digest_of(span_of(row->entry->name), FINGERPRINT_VERSION));
     if (row_is_changeable(row)) {
         if (!row_measure(catalog, row, err))
             return false;
@@ -286,6 +290,30 @@ bool kernel_load(struct catalog *catalog, struct kernel *kernel, struct loaded_k
     kernel_path(kernel, &path);
     error_prefix(err, "%s", path.failed ? kernel->row.entry->name : path.data);
     return false;
+}
+
+bool kernel_fits(struct catalog *catalog, struct kernel *kernel, struct span object)
+{
+    return row_fits(catalog, &kernel->row, object);
+}
+
+bool kernel_load_fitting(struct catalog *catalog, struct kernel *kernel,
+                         struct loaded_kernel *loaded, struct error *err)
+{
+    AUTO_KERNELS struct kernels beneath = {0};
+    if (!query_beneath(catalog, kernel, &beneath, err))
+        return false;
+    for (size_t i = 0; i <= beneath.list.count; i++) {
+        struct kernel *next = i ? beneath.list.items[i - 1] : kernel;
+        if (kernel_state(next) != ROW_LIVE)
+            continue;
+        if (!kernel_load(catalog, next, loaded, err))
+            return false;
+        if (kernel_fits(catalog, next, buffer_span(&loaded->object)))
+            return true;
+        loaded_kernel_free(loaded);
+    }
+    return refuse(err, ENOEXEC);
 }
 
 bool key_is_private(struct span args)

@@ -118,6 +118,14 @@ void loaded_kernel_free(struct loaded_kernel *loaded);
 bool kernel_load(struct catalog *catalog, struct kernel *kernel, struct loaded_kernel *loaded,
                  struct error *err);
 
+/* Whether its decoded `object` fits its arch's XNACK mode. The log names a store's first misfit. */
+bool kernel_fits(struct catalog *catalog, struct kernel *kernel, struct span object);
+
+/* kernel_load for MIOpen: passes over misfits for the live rows beneath. ENOEXEC if none is left.
+ */
+bool kernel_load_fitting(struct catalog *catalog, struct kernel *kernel,
+                         struct loaded_kernel *loaded, struct error *err);
+
 /* The `user.kdb.*` attributes. */
 enum attribute {
     ATTRIBUTE_NAME,

@@ -149,7 +149,7 @@ bool row_is_user(const struct row *row)
 struct row *entry_live_row(const struct entry *entry)
 {
     struct row *row = entry->rows;
-    while (row && row->private_key)
+    while (row && (row->private_key || row->misfit))
         row = row->next;
     return row;
 }

@@ -30,6 +30,8 @@ struct row {
     bool measured : 1;
     bool damaged : 1;  /* it has no usable size or md5 */
     bool reported : 1; /* its damage is in the log */
+    bool examined : 1; /* `misfit` is known */
+    bool misfit : 1;   /* see row_fits */
     bool loading : 1;
     bool seen : 1; /* by the scan under way */
 };
@@ -60,7 +62,7 @@ bool row_same_content(const struct row *a, const struct row *b);
 bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hint *hint,
                   struct error *err);
 
-/* The row that MIOpen would load, or NULL. */
+/* The row to serve to MIOpen, or NULL. It passes over those known to be misfits. */
 struct row *entry_live_row(const struct entry *entry);
 
 /* Whether a file is there that no write may change or hide. */

@@ -192,6 +192,8 @@ static struct step *add_row_step(struct edit *edit, struct entry *entry,
         return NULL;
     step->hint = *hint;
     step->row = row_new(edit->catalog, entry, edit->layer, 0, private_key, err);
+    if (step->row && hint->flaw == FLAW_OTHER_ARCH && strstr(hint->gpu.text, ":xnack"))
+        step->row->examined = step->row->misfit = true;
     return step->row && row_key(edit->catalog, step->row, key, scratch, err) ? step : NULL;
 }
 

@@ -26,10 +26,15 @@ static struct kernel *first_live(const struct kernels *kernels)
     return NULL;
 }
 
-static bool load(const struct exporter *exporter, struct kernel *kernel, struct export_item *item,
+static bool load(const struct export_job *job, struct kernel *kernel, struct export_item *item,
                  struct error *err)
 {
-    item->found = kernel_load(exporter->catalog, kernel, &item->loaded, err);
+    const struct exporter *exporter = job->exporter;
+    item->found = job->format->for_miopen
+                      ? kernel_load_fitting(exporter->catalog, kernel, &item->loaded, err)
+                      : kernel_load(exporter->catalog, kernel, &item->loaded, err);
+    if (!item->found && err->code == ENOEXEC)
+        return true;
     if (item->found || !may_leave_out(exporter->policy, err))
         return item->found;
     const struct message why = error_message(err);
@@ -42,7 +47,7 @@ static bool load(const struct exporter *exporter, struct kernel *kernel, struct 
     struct kernel_origin origin = kernel_origin(kernel);
     if (!next || kernel_origin(next).store != origin.store || origin.id < STORE_CARVED_ID)
         buffer_add(&item->losses, (struct span){why.text, strlen(why.text) + 1});
-    return (!next || load(exporter, next, item, err)) && buffer_ok(&item->losses, err);
+    return (!next || load(job, next, item, err)) && buffer_ok(&item->losses, err);
 }
 
 static bool read_item(void *context, struct parallel_item *slot, struct error *err)
@@ -52,7 +57,7 @@ static bool read_item(void *context, struct parallel_item *slot, struct error *e
     struct blob *blob = &item->loaded.blob;
     item->kernel = job->kernels->items[slot->index];
     item->worker = slot->worker;
-    if (!load(job->exporter, item->kernel, item, err))
+    if (!load(job, item->kernel, item, err))
         return false;
     if (item->found && !blob->info.hashed) {
         blob->info.md5 = md5_of(buffer_span(&item->loaded.object));
@@ -85,8 +90,9 @@ static bool write_item(void *context, struct parallel_item *slot, struct error *
     exporter->written += item->found;
     AUTO_BUFFER struct buffer name = {0};
     struct store_key key;
-    return !item->found || (kernel_key(exporter->catalog, item->kernel, &key, &name, err) &&
-                            job->format->write(job->context, item, &key, err));
+    return !item->found || !job->format->write ||
+           (kernel_key(exporter->catalog, item->kernel, &key, &name, err) &&
+            job->format->write(job->context, item, &key, err));
 }
 
 static void free_item(void *result)

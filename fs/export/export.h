@@ -38,10 +38,12 @@ struct export_item {
 struct export_format {
     size_t item_size; /* of a struct that starts with a `struct export_item` */
 
-    /* Optional; on any thread. Leaves in `item->loaded` only what `write` needs. */
+    /* Both optional. The first runs on any thread, and leaves in `item->loaded` only what `write`
+     * needs. */
     bool (*encode)(void *context, struct export_item *item, struct error *err);
     bool (*write)(void *context, const struct export_item *item, const struct store_key *key,
                   struct error *err);
+    bool for_miopen; /* as by kernel_load_fitting; a key with only misfits is left out */
 };
 
 /* `kernels` holds `struct kernel`. */

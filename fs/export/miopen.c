@@ -1,6 +1,9 @@
 #include "export/miopen.h"
 
+#include "object/xnack.h"
 #include "store/sqlite/writer.h"
+
+#define SAMPLE_SIZE 256
 
 enum fitness {
     FITNESS_REFUSED, /* built for the other XNACK mode than the arch's, which the runtime refuses */
@@ -23,9 +26,8 @@ static enum fitness fitness_of(const struct store_key *key)
     struct span features = span_skip(key->args, bare_args(key->args).size);
     if (features.size == 0)
         return FITNESS_BARE;
-    const char *wrong = span_ends(key->arch, "_xnack") ? ":xnack-" : ":xnack+";
-    return memmem(features.data, features.size, wrong, strlen(wrong)) ? FITNESS_REFUSED
-                                                                      : FITNESS_USABLE;
+    return xnack_agree(xnack_of_id(features), xnack_of_arch(key->arch.data)) ? FITNESS_USABLE
+                                                                             : FITNESS_REFUSED;
 }
 
 static int lowest_rank_first(const void *left, const void *right, void *catalog)
@@ -86,8 +88,29 @@ static bool add(void *context, const struct export_item *item, const struct stor
 bool export_miopen(struct exporter *exporter, const struct vector *kernels,
                    struct miopen_export *miopen, struct error *err)
 {
-    static const struct export_format format = {sizeof(struct export_item), encode, add};
+    static const struct export_format format = {sizeof(struct export_item), encode, add, true};
     AUTO(vector_free) struct vector sorted = {0};
     return (!miopen->bare_mcpu || sort_fittest_last(exporter->catalog, kernels, &sorted, err)) &&
            export_each(exporter, miopen->bare_mcpu ? &sorted : kernels, &format, miopen, err);
+}
+
+static bool check_fit(void *catalog, struct export_item *item, struct error *err)
+{
+    bool fits = kernel_fits(catalog, item->kernel, buffer_span(&item->loaded.object));
+    loaded_kernel_free(&item->loaded);
+    return fits || refuse(err, ENOEXEC);
+}
+
+bool export_may_link(struct catalog *catalog, const struct vector *kernels)
+{
+    static const struct export_format format = {sizeof(struct export_item), check_fit, NULL, false};
+    enum xnack mode = kernels->count ? xnack_of_arch(kernel_arch(kernels->items[0])) : XNACK_ANY;
+    size_t stride = mode == XNACK_ON ? 1 : 1 + kernels->count / SAMPLE_SIZE;
+    AUTO(vector_free) struct vector sample = {0};
+    struct error ignored;
+    for (size_t i = 0; mode != XNACK_ANY && i < kernels->count; i += stride)
+        if (!vector_add(&sample, kernels->items[i], &ignored))
+            return false;
+    struct exporter exporter = {.catalog = catalog, .policy = EXPORT_INTACT, .quiet = true};
+    return export_each(&exporter, &sample, &format, catalog, &ignored);
 }

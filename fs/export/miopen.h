@@ -17,6 +17,13 @@ struct miopen_export {
     size_t rewritten; /* counts those keys */
 };
 
-/* Of several kernels that `bare_mcpu` gives one key, the fittest stays. */
+/* Leaves out code for the other XNACK mode. Of several kernels that `bare_mcpu` gives one key, the
+ * fittest stays. */
 bool export_miopen(struct exporter *exporter, const struct vector *kernels,
                    struct miopen_export *miopen, struct error *err);
+
+/*
+ * Whether one arch's kernels fit its XNACK mode, so that MIOpen may be given their store itself.
+ * Under an _xnack name, which none of AMD's stores has, it decodes them all; else 256 at most.
+ */
+bool export_may_link(struct catalog *catalog, const struct vector *kernels);

@@ -64,7 +64,8 @@ static struct pack_writer *begin(const struct exporter *exporter, const struct v
     for (size_t i = 0; i < kernels->count && i < SAMPLE_READS_MAX; i++)
         if (!vector_add(&chosen, kernels->items[i * SAMPLE_STRIDE % kernels->count], err))
             return NULL;
-    static const struct export_format format = {sizeof(struct export_item), NULL, add_to_sample};
+    static const struct export_format format = {sizeof(struct export_item), NULL, add_to_sample,
+                                                false};
     AUTO(pack_sample_free) struct pack_sample sample = {0};
     struct sampling sampling = {&sample, 0};
     struct exporter trial = {exporter->catalog, exporter->policy, .quiet = true};
@@ -103,7 +104,7 @@ static bool add(void *writer, const struct export_item *item, const struct store
 bool export_pack(struct exporter *exporter, const struct vector *kernels,
                  struct newfile_place place, int level, struct error *err)
 {
-    static const struct export_format format = {sizeof(struct pack_item), compress, add};
+    static const struct export_format format = {sizeof(struct pack_item), compress, add, false};
     AUTO(vector_free) struct vector sorted = {0};
     size_t before = exporter->written;
     if (!sort_by_key(exporter->catalog, kernels, &sorted, err))

@@ -112,7 +112,7 @@ static bool add(void *context, const struct export_item *item, const struct stor
 bool export_tree(struct exporter *exporter, const struct vector *kernels, const char *directory,
                  struct error *err)
 {
-    static const struct export_format format = {sizeof(struct export_item), NULL, add};
+    static const struct export_format format = {sizeof(struct export_item), NULL, add, false};
     if (access(directory, F_OK) != 0 && !directory_make(directory, err))
         return false;
     AUTO_CLOSE int top = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);

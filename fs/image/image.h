@@ -3,8 +3,8 @@
  * exists nowhere: each page is computed as it is read, and only then is its kernel decoded.
  *
  * An image is a snapshot of the keys. A kernel that turns out to be damaged, gone or in a locked
- * database reads as an empty blob with the md5 of nothing, which MIOpen takes as a miss. The arch's
- * `generation` grows once such a database can be read again.
+ * database, or built for the other XNACK mode, reads as an empty blob with the md5 of nothing,
+ * which MIOpen takes as a miss. The arch's `generation` grows once a locked database can be read.
  */
 #pragma once
 

@@ -179,7 +179,8 @@ static bool open_row(struct open_row *open, struct item *item, bool at_leaf, str
     bool loaded = open->content != NULL;
     if (!loaded && err->code == EINTR)
         return false;
-    if (is_missing(open->image, item, loaded, at_leaf)) {
+    bool fits = loaded && row_fits(catalog, item->row, content_bytes(open->content));
+    if (is_missing(open->image, item, fits, at_leaf)) {
         if (!loaded && err->code != EBUSY)
             log_error(err);
         content_release(catalog, STEAL(open->content), true);

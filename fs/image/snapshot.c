@@ -3,6 +3,7 @@
 
 #include "catalog/content.h"
 #include "catalog/query.h"
+#include "object/xnack.h"
 
 /*
  * A user's row can be replaced while an image is open, and is then gone. Copies of this much are
@@ -20,9 +21,33 @@ static struct row *live_row(void *key)
     return entry_live_row(((struct key *)key)->entry);
 }
 
+/*
+ * Once the layout is fixed, no row can stand in for a misfit. So where those are likely, as in
+ * AMD's stores under an _xnack name, a row that hides other bytes is examined first.
+ */
+static void examine_if_contested(struct catalog *catalog, struct row *row)
+{
+    if (xnack_of_arch(entry_arch(row->entry)->name) != XNACK_ON)
+        return;
+    GUARD(catalog_lock(catalog));
+    struct row *lowest = row;
+    while (lowest->next)
+        lowest = lowest->next;
+    row_ref(lowest);
+    lock_release(catalog_lock(catalog));
+    struct error ignored;
+    if (row_measure(catalog, lowest, &ignored) && !row_same_content(row, lowest))
+        row_examine(catalog, row);
+    lock_take(catalog_lock(catalog));
+    row_unref(catalog, lowest);
+}
+
 static bool measure(void *key, struct row *row, struct error *err)
 {
-    return row_measure(((struct key *)key)->catalog, row, err);
+    if (!row_measure(((struct key *)key)->catalog, row, err))
+        return false;
+    examine_if_contested(((struct key *)key)->catalog, row);
+    return true;
 }
 
 /* Leaves out a key that has gone, or whose database is locked: MIOpen takes it as a miss. */

@@ -2,6 +2,9 @@
 
 #include "object/bundle.h"
 #include "object/elf_file.h"
+#include "object/xnack.h"
+
+#include <stdio.h>
 
 /* The code knows best; the id serves for bitcode, and for processors newer than our table. */
 static struct gpu_name entry_gpu(const struct bundle_entry *entry)
@@ -59,14 +62,43 @@ bool object_suits(struct span bytes, const char *arch)
     return false;
 }
 
+/* HIP picks an entry by its id, and the loader then checks the ELF file's flags. */
+static bool entry_fits_xnack(const struct bundle_entry *entry, enum xnack mode)
+{
+    return xnack_agree(xnack_of_id(entry->id), mode) &&
+           xnack_agree(xnack_of_elf(entry->bytes), mode);
+}
+
+bool object_fits_xnack(struct span bytes, const char *arch)
+{
+    enum xnack mode = xnack_of_arch(arch);
+    AUTO_BUNDLE struct bundle bundle = {0};
+    struct error err;
+    if (mode == XNACK_ANY || !bundle_open(&bundle, bytes, &err))
+        return xnack_agree(xnack_of_elf(bytes), mode);
+    bool refused = false;
+    for (struct bundle_entry entry; bundle_next(&bundle, &entry);) {
+        if (gpu_fit(entry_gpu(&entry), arch) == FIT_NONE)
+            continue;
+        if (entry_fits_xnack(&entry, mode))
+            return true;
+        refused = true;
+    }
+    return !refused;
+}
+
 enum flaw object_flaw(struct span bytes, const char *arch, struct gpu_name *gpu)
 {
     enum object_shape shape = object_shape(bytes);
     if (shape == OBJECT_CUT || shape == OBJECT_FOREIGN)
         return shape == OBJECT_CUT ? FLAW_CUT : FLAW_NOT_CODE;
-    if (object_suits(bytes, arch))
+    if (!object_suits(bytes, arch))
+        *gpu = object_gpu(bytes);
+    else if (!object_fits_xnack(bytes, arch))
+        snprintf(gpu->text, sizeof gpu->text, "%.*s:xnack%c", (int)strcspn(arch, "_"), arch,
+                 xnack_of_arch(arch) == XNACK_ON ? '-' : '+');
+    else
         return FLAW_NONE;
-    *gpu = object_gpu(bytes);
     return FLAW_OTHER_ARCH;
 }
 

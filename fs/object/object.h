@@ -19,6 +19,9 @@ struct gpu_name object_gpu(struct span bytes);
 /* False only if the object is known to hold no code for `arch`, such as "gfx90a_xnack". */
 bool object_suits(struct span bytes, const char *arch);
 
+/* False only if its code needs the other XNACK mode than `arch` names. See object/xnack.h. */
+bool object_fits_xnack(struct span bytes, const char *arch);
+
 /* Why MIOpen should not, or probably cannot, load some bytes. */
 enum flaw {
     FLAW_NONE,
@@ -27,7 +30,7 @@ enum flaw {
     FLAW_OTHER_ARCH
 };
 
-/* Sets `gpu` with FLAW_OTHER_ARCH. */
+/* Sets `gpu` with FLAW_OTHER_ARCH, as in "gfx942:xnack-" if only the mode is wrong. */
 enum flaw object_flaw(struct span bytes, const char *arch, struct gpu_name *gpu);
 
 /* Copies a bundle's ELF file for `arch`, or else its first for any GPU, into the empty `elf`. */

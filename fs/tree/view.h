@@ -25,7 +25,7 @@ struct view {
     /* Under the lock. NULL if the view shows the row that is on top. */
     struct row *(*shown_row)(const struct entry *entry);
 
-    /* Both NULL if a file is just its row's object. `read` amends a reading of that. */
+    /* Optional. The first runs at a lookup, and they amend a row's size and a reading of it. */
     bool (*measure)(struct tree *tree, struct row *row, uint32_t *size, struct error *err);
     bool (*read)(struct row *row, struct reading *reading, struct error *err);
 

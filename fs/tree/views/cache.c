@@ -2,7 +2,8 @@
  * `.miopen/cache/<arch>/<md5>/<kernel_name>`: the same rows, laid out as MIOpen's file cache.
  * Files directly below an arch are its plain files, which is where a save starts.
  *
- * Programs load what they find here, so unfinished bytes are passed over for the row beneath.
+ * Programs load what they find here, so unfinished bytes, and code for the other XNACK mode, are
+ * passed over for the row beneath.
  */
 #include "tree/names.h"
 
@@ -13,9 +14,19 @@
 static struct row *shown_row(const struct entry *entry)
 {
     struct row *row = entry->rows;
-    while (row && entry->args && row->private_key && row->private_key->hint.flaw == FLAW_CUT)
+    while (row && entry->args &&
+           (row->misfit || (row->private_key && row->private_key->hint.flaw == FLAW_CUT)))
         row = row->next;
     return row;
+}
+
+/* A misfit must show at the lookup: to MIOpen, a file that it finds and cannot read is fatal. */
+static bool examine(struct tree *tree, struct row *row, uint32_t *size, struct error *err)
+{
+    (void)size, (void)err;
+    if (row->entry->args)
+        row_examine(tree->catalog, row);
+    return true;
 }
 
 static bool is_md5(const char *name, struct md5 *md5)
@@ -251,6 +262,7 @@ const struct view cache_view = {
     .lookup = lookup,
     .list = list,
     .shown_row = shown_row,
+    .measure = examine,
     .announce = announce,
     .place = place,
     .before_create = take_cu_hint,

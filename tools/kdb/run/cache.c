@@ -76,7 +76,7 @@ static bool write_copy(struct cache_update *update, struct kernel *kernel, const
                        const char *inner, struct error *err)
 {
     AUTO(loaded_kernel_free) struct loaded_kernel loaded = {0};
-    if (!kernel_load(update->catalog, kernel, &loaded, err))
+    if (!kernel_load_fitting(update->catalog, kernel, &loaded, err))
         return false;
     AUTO_TMPFILE(file);
     struct file_rights rights = file_rights_inherited(update->fd);
@@ -120,7 +120,7 @@ static bool update_arch(struct cache_update *update, const char *arch, struct er
     for (size_t i = 0; i < kernels.list.count; i++, progress_advance(&progress, 1)) {
         if (update_copy(update, kernels.list.items[i], err))
             continue;
-        if (err->code != EIO && err->code != ESTALE && err->code != EBUSY)
+        if (err->code != EIO && err->code != ESTALE && err->code != EBUSY && err->code != ENOEXEC)
             return false;
         log_error(err);
     }

@@ -77,7 +77,7 @@ static bool is_recorded(struct digest_set *now, const char *record)
     return digest_set_equal(&before, now);
 }
 
-/* Whether MIOpen can read each row as it is stored. Decoding them all would take minutes. */
+/* Whether MIOpen can read each row as it is stored, and the GPU can load it. */
 static bool miopen_accepts(struct catalog *catalog, const struct vector *kernels)
 {
     for (size_t i = 0; i < kernels->count; i++) {
@@ -86,7 +86,7 @@ static bool miopen_accepts(struct catalog *catalog, const struct vector *kernels
         if (!kernel_fetch(catalog, kernels->items[i], &blob, &ignored) || blob.rejection)
             return false;
     }
-    return true;
+    return export_may_link(catalog, kernels);
 }
 
 /* The path of a store with these kernels, which are in their stores' order. The caller frees it. */

@@ -159,10 +159,14 @@ def try_to_write(path, code):
     return True
 
 
-def miopen_can_save(path, kernel):
+def sqlite_can_save(path, kernel):
+    """A write through the mount is MIOpen's save, and a search for drafts under the file's path."""
     copy = Path(shutil.copy(path, path.parent.with_name("copy")))
     try:
         save(copy, kernel)
+        with connect(copy) as db:
+            db.execute("SELECT id FROM kern_db WHERE kernel_name = ?",
+                       [kernel.path.partition("/")[2]]).fetchall()
     except sqlite3.DatabaseError:
         return False
     return True
@@ -184,10 +188,10 @@ def test_a_bad_page_costs_only_the_rows_under_it(mount, store, ukdb, samples, ow
     assert len(under) < len(kernels) * 0.7
     spared = tree_of(samples.system + [k for n, k in enumerate(kernels) if n not in under])
     before = path.read_bytes()
-    # A user database takes writes unless keys were lost, or MIOpen's write would fail as well.
+    # A user database takes writes unless keys were lost, or the write needs the bad page.
     keys_lost = tree == "kern_db" and kind != "overflow"
     writable = not read_only and (owner == "system" or
-                                  not keys_lost and miopen_can_save(path, samples.conv))
+                                  not keys_lost and sqlite_can_save(path, samples.conv))
 
     def check():
         assert {name: code for name, code in survey(mnt).items() if code is not None} == spared

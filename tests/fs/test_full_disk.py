@@ -219,6 +219,17 @@ def fsync(path):
         os.fsync(descriptor)
 
 
+@contextmanager
+def without_checkpoints(mnt, disk):
+    """A checkpoint would sync a save unasked. A reader of the emptied WAL keeps it from running."""
+    (mnt / "gfx942/first").write_bytes(b"makes the database")
+    fsync(mnt)
+    with connect(disk.ukdb) as db:
+        db.execute("BEGIN")
+        db.execute("SELECT id FROM kern_db").fetchall()
+        yield
+
+
 @on_ext4
 @pytest.mark.parametrize("flag", [0, os.O_SYNC], ids=["fsync", "O_SYNC"])
 def test_a_synced_first_file_survives_a_power_cut_while_still_open(start, disk, samples, flag):
@@ -235,12 +246,13 @@ def test_a_synced_first_file_survives_a_power_cut_while_still_open(start, disk, 
 @pytest.mark.parametrize("crash", [False, True], ids=["same-driver", "next-driver"])
 def test_fsync_after_an_earlier_close_survives_a_power_cut(start, disk, samples, crash):
     mnt = start()
-    (mnt / samples.conv).write_bytes(samples.tuned)
-    if crash:
-        mnt.kill()
-        mnt.start()
-    fsync(mnt / samples.conv)
-    assert load(samples.conv, disk.cut_power(mnt)) == samples.tuned
+    with without_checkpoints(mnt, disk):
+        (mnt / samples.conv).write_bytes(samples.tuned)
+        if crash:
+            mnt.kill()
+            mnt.start()
+        fsync(mnt / samples.conv)
+        assert load(samples.conv, disk.cut_power(mnt)) == samples.tuned
 
 
 @on_ext4
@@ -261,9 +273,9 @@ def test_without_fsync_a_power_cut_brings_back_the_old_row_whole(start, disk, sa
 
     def loses_the_new_row():
         (mnt / samples.conv).write_bytes(samples.tuned)
-        fsync(mnt / samples.conv)
-        (mnt / samples.conv).write_bytes(samples.spill.code)
-        found = load(samples.conv, disk.cut_power(mnt))
+        with without_checkpoints(mnt, disk):
+            (mnt / samples.conv).write_bytes(samples.spill.code)
+            found = load(samples.conv, disk.cut_power(mnt))
         mnt.start()
         assert found in (samples.tuned, samples.spill.code)
         return found == samples.tuned

@@ -10,8 +10,9 @@ static void on_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 {
     (void)info;
     struct stat stat;
+    double timeout = request_server(req)->root_entered ? TIMEOUT_FOREVER : 0;
     tree_stat(request_tree(req), request_node(req, id), &stat);
-    fuse_reply_attr(req, &stat, TIMEOUT_FOREVER);
+    fuse_reply_attr(req, &stat, timeout);
 }
 
 /* A change of owner succeeds and does nothing, so that `cp -a` and `tar -x` work as root. */

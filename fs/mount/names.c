@@ -15,8 +15,15 @@ static void reply_entry(fuse_req_t req, bool ok, const struct found *found, cons
         tree_forget(tree, found->node, 1);
 }
 
+static void note_entry(fuse_req_t req, fuse_ino_t directory)
+{
+    if (directory == FUSE_ROOT_ID)
+        request_server(req)->root_entered = true;
+}
+
 static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *text)
 {
+    note_entry(req, parent);
     struct name name = request_name(req, parent, text);
     struct found found;
     struct error err;
@@ -124,6 +131,7 @@ static bool add_to_page(struct listing *listing, const char *name, const struct 
 
 static void reply_page(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, bool with_nodes)
 {
+    note_entry(req, id);
     struct error err;
     AUTO_FREE char *data = allocated(malloc(size), &err);
     if (!data) {

@@ -17,6 +17,12 @@ struct server {
     struct tree *tree;
     struct fuse_session *session;
     atomic_bool skips_open, skips_opendir; /* set by INIT */
+    /*
+     * Linux drops attributes that cross an invalidation, and the root has mode 0 until it gets
+     * some, which denies the caller. So until a name is looked up or listed, the root is neither
+     * cached nor invalidated.
+     */
+    atomic_bool root_entered;
 };
 
 static inline struct server *request_server(fuse_req_t req)

@@ -86,7 +86,7 @@ static void invalidate(void *context, struct node *node, const char *name, bool 
     if (name)
         fuse_lowlevel_notify_inval_entry(server->session, node_id(server, node), name,
                                          strlen(name));
-    else
+    else if (server->root_entered)
         fuse_lowlevel_notify_inval_inode(server->session, node_id(server, node), data ? 0 : -1, 0);
 }
 

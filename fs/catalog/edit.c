@@ -119,7 +119,7 @@ static bool move_aside(struct edit *edit, struct row *row, struct error *err)
 }
 
 static bool set_aside_in(struct catalog *catalog, const char *arch, struct digest_set *ids,
-                         struct error *err)
+                         const char *why, struct error *err)
 {
     AUTO(edit_close) struct edit edit = edit_open(catalog);
     const struct layer *layer = user_chosen_layer(catalog, arch);
@@ -136,7 +136,7 @@ static bool set_aside_in(struct catalog *catalog, const char *arch, struct diges
     for (size_t i = 0; i < kernels.list.count; i++) {
         struct row *row = kernels.list.items[i];
         if (row->layer != edit.layer || !digest_set_has(ids, (uint64_t)row->id) ||
-            !is_still_bad(catalog, row))
+            (!why && !is_still_bad(catalog, row)))
             continue;
         if (!move_aside(&edit, row, err))
             return false;
@@ -144,17 +144,23 @@ static bool set_aside_in(struct catalog *catalog, const char *arch, struct diges
     }
     if (!moved || !commit(&edit, err))
         return !moved;
-    log_warning("%s: set aside %zu row%s that would make MIOpen throw; a mount shows %s in %s/%s",
-                edit.layer->path, moved, plural(moved), moved == 1 ? "it" : "them", arch,
-                ASIDE_DIRECTORY);
+    log_warning("%s: set aside %zu row%s that %s; a mount shows %s in %s/%s", edit.layer->path,
+                moved, plural(moved), why ? why : "would make MIOpen throw",
+                moved == 1 ? "it" : "them", arch, ASIDE_DIRECTORY);
     return true;
 }
 
-bool catalog_set_aside(struct catalog *catalog, struct digest_set *ids, struct error *err)
+bool catalog_set_aside_for(struct catalog *catalog, struct digest_set *ids, const char *why,
+                           struct error *err)
 {
     AUTO(vector_free) struct vector archs = {0};
     bool done = query_archs(catalog, &archs, err);
     for (size_t i = 0; done && i < archs.count; i++)
-        done = set_aside_in(catalog, archs.items[i], ids, err);
+        done = set_aside_in(catalog, archs.items[i], ids, why, err);
     return done;
+}
+
+bool catalog_set_aside(struct catalog *catalog, struct digest_set *ids, struct error *err)
+{
+    return catalog_set_aside_for(catalog, ids, NULL, err);
 }

@@ -27,3 +27,7 @@ bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct erro
  * draft over one of them stays.
  */
 bool catalog_set_aside(struct catalog *catalog, struct digest_set *ids, struct error *err);
+
+/* The same for rows that may be sound. In the log, `why` follows "rows that". */
+bool catalog_set_aside_for(struct catalog *catalog, struct digest_set *ids, const char *why,
+                           struct error *err);

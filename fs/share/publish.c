@@ -9,25 +9,35 @@
 #define QUICK_LEVEL 6         /* SIGKILL may be seconds away, and compacting compresses again */
 #define ATTEMPTS 4
 
-static bool is_users(const struct publication *publication, const struct kernel *kernel)
+static bool lies_in(const char *path, const char *directory)
+{
+    return path_is_under(path, directory) && path_base(path) == path + strlen(directory) + 1;
+}
+
+/* `versioned` is the catalog's user directory. MIOpen's own cache may lie elsewhere in the userdb.
+ */
+static bool is_users(const struct publication *publication, const char *versioned,
+                     const struct kernel *kernel)
 {
     const char *store = kernel_origin(kernel).path;
     return kernel_state(kernel) != ROW_LIVE ||
-           (path_is_under(store, publication->userdb) && folder_is_user_database(store));
+           ((lies_in(store, publication->userdb) || lies_in(store, versioned)) &&
+            folder_is_user_database(store));
 }
 
 /* Adds the kernels whose key no store but the user's has. */
 static bool choose(const struct publication *publication, const struct kernels *all,
                    const struct withdrawals *withdrawn, struct vector *chosen, struct error *err)
 {
+    AUTO_FREE char *versioned = catalog_user_directory(all->catalog);
     for (size_t i = 0; i < all->list.count; i++) {
         struct kernel *kernel = all->list.items[i];
         AUTO_KERNELS struct kernels hidden = {0};
-        bool alone = is_users(publication, kernel);
+        bool alone = is_users(publication, versioned, kernel);
         if (alone && !query_beneath(all->catalog, kernel, &hidden, err))
             return false;
         for (size_t k = 0; alone && k < hidden.list.count; k++)
-            alone = is_users(publication, hidden.list.items[k]);
+            alone = is_users(publication, versioned, hidden.list.items[k]);
         if (alone && !withdrawals_filter(withdrawn, kernel, chosen, err))
             return false;
     }
@@ -72,11 +82,13 @@ static bool publish_arch(const struct publication *publication, struct catalog *
 static bool publish_all(const struct publication *publication, struct error *err)
 {
     const struct catalog_config config = {
-        .spec = publication->source, .userdb = publication->userdb, .read_only = true};
+        .spec = publication->source, .userdb = publication->databases, .read_only = true};
     AUTO(cleanup_catalog) struct catalog *catalog = catalog_open(&config, err);
     AUTO(vector_free) struct vector archs = {0};
     if (!catalog || !query_archs(catalog, &archs, err))
         return false;
+    if (!publication->is_allowed(publication->context))
+        return refuse(err, ECANCELED);
     /* After the packs: a kernel is listed as withdrawn before it leaves them. */
     AUTO_SHARE_DIR(dir);
     AUTO(withdrawals_free) struct withdrawals withdrawn = {0};

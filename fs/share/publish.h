@@ -6,8 +6,13 @@
 struct publication {
     const char *directory;            /* DIR/IDENTITY, which is made with the first pack */
     const char *userdb;               /* where the node's own kernels are */
+    const char *databases;            /* the same, or the one version directory in it that counts */
     const struct source_spec *source; /* every store that the node has, `directory` included */
     _Atomic size_t *published;        /* grows with each pack, by its kernels */
+
+    /* Asked once the keys are read, so that the answer covers them all. A no is ECANCELED. */
+    bool (*is_allowed)(const void *context);
+    const void *context;
 };
 
 /* Leaves out what is damaged or withdrawn, and each key that a store outside `userdb` has. */

@@ -196,16 +196,16 @@ def test_with_no_library_it_assumes_a_stock_build(kdb, sandbox, user):
         assert "found no libMIOpen.so" in result.stderr and "mounted on" in result.stderr
 
 
-@pytest.mark.parametrize("mode, status", [(0o700, 0), (0o777, 1)])
-def test_without_a_home_it_uses_a_private_directory_in_var_tmp(kdb, mode, status):
+@pytest.mark.parametrize("mode, private", [(0o700, True), (0o777, False)])
+def test_without_a_home_it_uses_a_private_directory_in_var_tmp(kdb, mode, private):
     spare = kdb.top / f"var/kdbfs-{os.geteuid()}"
     spare.mkdir(parents=True)
     spare.chmod(mode)
     binds = ["--bind", spare.parent, "/var/tmp", "--bind", kdb.top, kdb.top]
     result = run("bwrap", "--dev-bind", "/", "/", *binds, kdb.program, "run", "--no-fuse",
-                 "--tag=t", "true", env={**kdb.env, "HOME": str(kdb.top / "none")}, check=False)
-    assert result.returncode == status, result.stderr
-    assert (spare / "user/t").exists() == (status == 0)
+                 "--tag=t", "true", env={**kdb.env, "HOME": str(kdb.top / "none")})
+    assert ("runs without kdbfs" in result.stderr) != private
+    assert (spare / "user/t").exists() == private
     assert not (kdb.top / "none").exists()
 
 

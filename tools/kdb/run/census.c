@@ -84,7 +84,7 @@ void census_take(const struct run_config *config, struct digest_set *earlier, st
     bool complete = true;
     for (size_t i = 0; i < paths.count; i++) {
         struct row_count count = {paths.items[i], .earlier = earlier, .rows = &census->rows};
-        if (!userdb_read(count.path, count_rows, &count, &err)) {
+        if (!userdb_read(count.path, FOR_WRITING, count_rows, &count, &err)) {
             complete = false;
             census->busy |= err.code == EBUSY;
         }

@@ -70,14 +70,17 @@ static bool check_rows(void *context, struct store *store, struct error *err)
     return store_scan(store, check_row, check, err);
 }
 
-static bool set_rows_aside(const char *path, struct digest_set *ids, struct error *err)
+bool check_set_aside(const char *path, struct digest_set *ids, const char *why, struct error *err)
 {
+    if (digest_set_is_empty(ids))
+        return true;
     AUTO_SOURCE_SPEC struct source_spec source = {0};
     if (!source_spec_add(&source, SOURCE_PATH, path, err))
         return false;
     const struct catalog_config config = {.spec = &source, .userdb = path};
     AUTO(cleanup_catalog) struct catalog *catalog = catalog_open(&config, err);
-    return catalog && catalog_set_aside(catalog, ids, err);
+    return catalog && (why ? catalog_set_aside_for(catalog, ids, why, err)
+                           : catalog_set_aside(catalog, ids, err));
 }
 
 static bool rename_with(int directory, const char *from, const char *to, const char *suffix)
@@ -87,8 +90,9 @@ static bool rename_with(int directory, const char *from, const char *to, const c
     return old && new && (renameat(directory, old, directory, new) == 0 || errno == ENOENT);
 }
 
-static void set_file_aside(const struct run_config *config, const char *path,
-                           const struct stamp *checked, const struct error *why)
+/* `why` says what is wrong with it, and after a failure also that it has stayed. */
+static bool set_file_aside(const struct run_config *config, const char *path,
+                           const struct stamp *checked, struct error *why)
 {
     struct error err = {.code = ENOMEM};
     AUTO_CLOSE int lock = -1;
@@ -96,7 +100,7 @@ static void set_file_aside(const struct run_config *config, const char *path,
     /* Another rank may have been first, and its MIOpen may have made a new database. */
     if (!userdb_lock(config, NULL, &lock, &err) || !stamp_take(path, &now) ||
         !stamp_same_file(checked, &now))
-        return;
+        return true;
     AUTO_FREE char *parent = path_directory(path);
     AUTO_CLOSE int directory = parent ? directory_open(parent, false, &err) : -1;
     AUTO_FREE char *aside = text_format("%s." ASIDE_DIRECTORY, path);
@@ -112,11 +116,12 @@ static void set_file_aside(const struct run_config *config, const char *path,
     static const char *const suffixes[] = {"-wal", "-shm", "-journal", ""};
     for (size_t i = 0; moved && i < COUNT_OF(suffixes); i++)
         moved = rename_with(directory, path, aside, suffixes[i]);
-    if (moved)
-        log_warning("%s: %s; MIOpen would throw, so it is set aside as %s", path, why->reason,
-                    aside);
-    else
-        log_warning("%s: %s; cannot set it aside: %s", path, why->reason, strerror(errno));
+    if (!moved) {
+        const struct error first = *why;
+        return fail_errno_at(why, path, "%s; cannot set it aside", first.reason);
+    }
+    log_warning("%s: %s; MIOpen would throw, so it is set aside as %s", path, why->reason, aside);
+    return true;
 }
 
 /* Only what is known of a file's bytes is a reason to take it away, never a failure to read them.
@@ -128,29 +133,29 @@ static bool is_ruined(enum cause cause)
            cause == CAUSE_LFS_POINTER || cause == CAUSE_DVC_POINTER;
 }
 
-/* Returns whether it can be served, now or once it is unlocked. */
+/* `*usable` tells whether it can be served, now or once it is unlocked. */
 static bool check_database(const struct run_config *config, const char *path, const char *record,
-                           struct digest_set *census)
+                           struct digest_set *census, bool *usable, struct error *err)
 {
     AUTO(check_free) struct database_check check = {.path = path};
-    struct error err = {0};
     struct stamp stamp = {0};
     stamp_take(path, &stamp);
     digest_set_load(&check.before, record);
-    bool read = userdb_read(path, check_rows, &check, &err);
+    refuse(err, 0);
+    bool read = userdb_read(path, FOR_WRITING, check_rows, &check, err);
     if (read && !digest_set_equal(&check.before, &check.now))
         digest_set_save(&check.now, record);
+    *usable = read || err->code == EBUSY;
     /* What a locked database held at its last check is the best guess at what it holds. */
-    if (read || err.code == EBUSY)
+    if (*usable)
         digest_set_merge(census, read ? &check.now : &check.before);
-    if (read ? digest_set_is_empty(&check.bad) || set_rows_aside(path, &check.bad, &err)
-             : err.code == EBUSY)
-        return true;
-    if (is_ruined(err.cause))
-        set_file_aside(config, path, &stamp, &err);
-    else if (err.cause != CAUSE_EMPTY && error_has_reason(&err))
-        log_warning("%s", error_message(&err).text);
-    return false;
+    if (!*usable && is_ruined(err->cause))
+        return set_file_aside(config, path, &stamp, err);
+    if (!config->embedded && access(path, R_OK | W_OK) != 0 && errno != ENOENT)
+        return fail_errno_at(err, path, "MIOpen could not save there");
+    if (!*usable && err->cause != CAUSE_EMPTY && error_has_reason(err))
+        log_warning("%s", error_message(err).text);
+    return !read || check_set_aside(path, &check.bad, NULL, err);
 }
 
 bool check_userdb(const struct run_config *config, struct digest_set *census,
@@ -164,8 +169,9 @@ bool check_userdb(const struct run_config *config, struct digest_set *census,
         const char *path = paths.items[i];
         AUTO_FREE char *record = allocated(
             text_format("%s/checked-%016" PRIx64, config->state, digest_of(span_of(path), 0)), err);
-        if (!record ||
-            (check_database(config, path, record, census) && userdb_is_loose(config, path) &&
+        bool usable;
+        if (!record || !check_database(config, path, record, census, &usable, err) ||
+            (usable && userdb_is_loose(config, path) &&
              !source_spec_add(source, SOURCE_PATH, path, err)))
             return false;
     }

@@ -6,7 +6,12 @@
 /*
  * Adds their kernels to `census`. Appends to `source` those that lie in userdb itself, so that they
  * are served also when MIOpen, and the mount with it, moves into a version directory. It waits for
- * another program's lock only to set aside a row that it knows to be bad.
+ * another program's lock only to set aside a row that it knows to be bad. Fails if MIOpen would
+ * still throw.
  */
 bool check_userdb(const struct run_config *config, struct digest_set *census,
                   struct source_spec *source, struct error *err);
+
+/* As catalog_set_aside, or with a `why` as catalog_set_aside_for, in the user database at `path`.
+ */
+bool check_set_aside(const char *path, struct digest_set *ids, const char *why, struct error *err);

@@ -4,10 +4,12 @@
 
 void run_config_free(struct run_config *config)
 {
-    char *const strings[] = {config->library, config->identity, config->sysdb,  config->userdb,
-                             config->state,   config->files,    config->shared, config->packs};
+    char *const strings[] = {config->userdb, config->databases, config->expected, config->state,
+                             config->files,  config->shared,    config->packs};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
+    vector_free_items(&config->caches);
+    model_free(&config->model);
 }
 
 const char *run_config_stores(const struct run_config *config)
@@ -19,7 +21,7 @@ bool run_config_add_stores(const struct run_config *config, bool packs, struct s
                            struct error *err)
 {
     /* SOURCE cannot be empty, and the userdb is served in any case. */
-    const char *path = config->sysdb || source->count ? config->sysdb : config->userdb;
+    const char *path = config->sysdb || source->count ? config->sysdb : config->databases;
     if (config->given_source ? !source_spec_parse(source, config->given_source, err)
                              : path && !source_spec_add(source, SOURCE_PATH, path, err))
         return false;

@@ -1,28 +1,40 @@
 /* What one `kdb run` has chosen. It has one thread, and no store is open across a fork. */
 #pragma once
 
+#include "base/vector.h"
+#include "miopen/model.h"
 #include "source/spec.h"
 
-/* It owns its strings, and every path is absolute. */
+/* It owns the strings that are not const, and every path is absolute. */
 struct run_config {
+    /* The call */
+    const char *given_source; /* --source, or NULL */
+    const char *tag;          /* --tag, or NULL */
+    bool given_library;       /* --miopen */
+    bool given_userdb;        /* --userdb or --tag */
+
     /* identity_find */
-    char *library;  /* NULL if none was found */
-    char *identity; /* one path component; NULL with neither a library nor a tag */
-    char *sysdb;    /* MIOpen's own db directory, or NULL */
-    bool embedded;
-    bool hookable; /* the preloaded library can attach */
+    struct model model;
+    const char *library;  /* NULL if none was found */
+    const char *identity; /* one path component; NULL with neither a library nor a tag */
+    const char *version;  /* the library's, or NULL */
+    const char *sysdb;    /* MIOpen's own db directory, or NULL */
+    bool embedded;        /* it opens no store, and gets the preloaded library */
+    bool hookable;        /* that library can attach */
 
     /* userdb_prepare */
-    char *userdb;
+    char *userdb;    /* for MIOPEN_CUSTOM_CACHE_DIR */
+    char *databases; /* for the driver: the same, or this version's directory among several */
+    char *expected; /* the build ID of the library, else that which the userdb remembers, or NULL */
+    bool claimed;   /* the userdb remembered no library before this run */
     char *state; /* on local disk: records of what is done, and the files that serve without FUSE */
     char *files; /* those files, for this choice of stores */
+    struct vector caches; /* directories outside the userdb with this library's kernels */
 
     /* publisher_open; NULL without --shared */
     char *shared;
     char *packs;         /* the identity's directory in it, which may be missing */
     bool packs_unusable; /* it did not answer, or root must not go there */
-
-    const char *given_source; /* --source, or NULL; borrowed */
 };
 
 void run_config_free(struct run_config *config);

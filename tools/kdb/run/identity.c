@@ -4,9 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "miopen/locate.h"
 #include "miopen/places.h"
-#include "object/library.h"
 #include "source/folder.h"
 
 #include <linux/limits.h>
@@ -23,51 +21,61 @@ bool identity_check_tag(const char *tag, struct error *err)
                 tag, NAME_MAX);
 }
 
-static bool read_library(struct run_config *config, struct error *err)
+static bool is_directory(const char *path)
 {
-    AUTO(library_free) struct library library = {0};
-    if (!library_read(config->library, LIBRARY_MIOPEN, &library, err))
-        return false;
-    config->embedded = library.embedded;
-    config->hookable = library_is_hookable(&library);
-    if (!config->identity)
-        config->identity = strdup(library.build_id[0] ? library.build_id : library.digest);
-    if (config->embedded && !config->hookable)
-        log_warning("%s: an embedded build that hides its cache functions; no kernel can be served "
-                    "to it or saved from it",
-                    config->library);
-    return allocated(config->identity, err);
-}
-
-/* As MIOpen does, this lets the variable move the directory. */
-static char *find_sysdb(const char *library)
-{
-    char *found = NULL;
-    const char *given = places_variable("MIOPEN_SYSTEM_DB_PATH");
-    if (given)
-        found = places_match(span_of(given), "/");
-    if (found || library)
-        return found ? found : locate_db_directory(library);
-    struct error ignored;
-    AUTO(places_free) struct places places = {0};
-    return places_find("", &places, &ignored) && places.system
-               ? places_match(span_of(places.system), "/")
-               : NULL;
+    struct stat status;
+    return path && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool identity_find(struct run_config *config, char *const *command, const char *library,
-                   const char *tag, struct error *err)
+                   struct error *err)
 {
-    config->identity = tag ? strdup(tag) : NULL;
-    config->library = library ? path_absolute(library) : locate_miopen(command);
-    if ((tag && !config->identity) || (library && !config->library))
-        return fail_errno(err, "cannot read the options");
-    if (config->library && !read_library(config, err)) {
-        error_remedy(err, "give --miopen the libMIOpen.so that the command loads");
+    struct model *model = &config->model;
+    if (!model_ask(&(struct model_query){.command = command, .library = library}, model, err)) {
+        if (library)
+            error_remedy(err, "give --miopen the libMIOpen.so that the command loads");
         return false;
     }
-    config->sysdb = find_sysdb(config->library);
+    config->library = model->library;
+    config->identity = config->tag ? config->tag : model->identity;
+    config->version = model->library ? model->version : NULL;
+    config->sysdb = is_directory(model->system)      ? model->system
+                    : is_directory(model->installed) ? model->installed
+                                                     : NULL;
+    config->embedded = model->build == BUILD_EMBEDDED || model->build == BUILD_NO_CACHE;
+    config->hookable = model->can_attach;
     return true;
+}
+
+bool identity_has_count(const struct run_config *config)
+{
+    const struct gpus *gpus = &config->model.gpus;
+    for (size_t i = 0; i < gpus->count; i++)
+        if (!gpus->list[i].target.cu)
+            return false;
+    return gpus->count || gpus->fixed;
+}
+
+void identity_warn(const struct run_config *config, bool as_files)
+{
+    const struct model *model = &config->model;
+    if (model->cache_disabled)
+        log_warning("MIOPEN_DISABLE_CACHE is set, so MIOpen compiles every kernel and saves none; "
+                    "unset it");
+    if (config->embedded && !config->hookable)
+        log_warning("%s: %s that hides its cache functions; no kernel can be served to it or saved "
+                    "from it",
+                    config->library,
+                    model->build == BUILD_EMBEDDED ? "an embedded build" : "a build with no cache");
+    if (model->build == BUILD_FILE_CACHE)
+        log_warning("%s: a build that keeps each kernel in a file; those are kept in the userdb, "
+                    "but it reads no store, and nothing is shared",
+                    config->library);
+    else if (as_files && !config->embedded && config->version &&
+             strverscmp(config->version, "2.21") < 0 && !identity_has_count(config))
+        log_warning("cannot learn the GPU's CU count, and MIOpen %s opens only a store with that "
+                    "count in its name; set MIOPEN_DEVICE_CU to it",
+                    config->version);
 }
 
 char *identity_own_file(const char *name, const char *places)

@@ -5,9 +5,15 @@
 
 bool identity_check_tag(const char *tag, struct error *err);
 
-/* `library` and `tag` are the options' values, or NULL. */
+/* `library` is --miopen, or NULL. One that was found and cannot be read is `model.unread`. */
 bool identity_find(struct run_config *config, char *const *command, const char *library,
-                   const char *tag, struct error *err);
+                   struct error *err);
+
+/* Warns of what keeps this MIOpen from being served. `as_files` is without a mount. */
+void identity_warn(const struct run_config *config, bool as_files);
+
+/* Whether the GPU's CU count is known. */
+bool identity_has_count(const struct run_config *config);
 
 /* A file of this installation: beside kdb, else in `places` from there. NULL if there is none. */
 char *identity_own_file(const char *name, const char *places);

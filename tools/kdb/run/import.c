@@ -47,9 +47,9 @@ static bool open_catalog(struct import *import, struct error *err)
     AUTO_SOURCE_SPEC struct source_spec source = {0};
     AUTO_FREE char *lock = allocated(path_join(config->state, "import.lock"), err);
     if (lock && userdb_lock(config, lock, &import->lock, err) &&
-        source_spec_add(&source, SOURCE_PATH, config->userdb, err))
-        import->catalog =
-            catalog_open(&(struct catalog_config){.spec = &source, .userdb = config->userdb}, err);
+        source_spec_add(&source, SOURCE_PATH, config->databases, err))
+        import->catalog = catalog_open(
+            &(struct catalog_config){.spec = &source, .userdb = config->databases}, err);
     return import->catalog != NULL;
 }
 

@@ -2,11 +2,14 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/catalog.h"
 #include "kdb/run/check.h"
 #include "kdb/run/child.h"
 #include "kdb/run/environment.h"
 #include "kdb/run/identity.h"
 #include "kdb/run/import.h"
+#include "kdb/run/own_cache.h"
+#include "kdb/run/quarantine.h"
 #include "kdb/run/serve.h"
 #include "miopen/program.h"
 
@@ -39,9 +42,16 @@ static bool choose_stores(struct run *run, struct error *err)
         return false;
     struct import_result imported = import_files(config, false);
     run->keyless = imported.keyless;
+    bool distrusted = quarantine_is_marked(config), locked;
+    if (distrusted && !quarantine_clear(config, err))
+        return false;
     /* An earlier run saved those. */
     if (imported.stored)
         census_take(config, &(struct digest_set){0}, &run->census);
+    if (config->model.build == BUILD_FILE_CACHE)
+        own_cache_link_files(config);
+    if (!own_cache_add(config, &run->source, &locked, err))
+        return false;
     return run_config_add_stores(config, config->packs && !config->packs_unusable, &run->source,
                                  err);
 }
@@ -51,20 +61,28 @@ static void announce(const struct run *run)
     const struct run_config *config = &run->config;
     const char *stores = run_config_stores(config);
     AUTO_BUFFER struct buffer line = {0};
+    static const char *const builds[] = {[BUILD_STOCK] = "stock",
+                                         [BUILD_EMBEDDED] = "embedded",
+                                         [BUILD_FILE_CACHE] = "file-cache",
+                                         [BUILD_NO_CACHE] = "cacheless"};
     if (config->library)
-        buffer_printf(&line, "%s build %s", config->embedded ? "embedded" : "stock",
-                      config->library);
+        buffer_printf(&line, "%s build %s", builds[config->model.build], config->library);
     else
         buffer_add_text(&line,
                         "found no libMIOpen.so (--miopen names it), so assuming a stock build");
     buffer_printf(&line, "; source %s; userdb %s; ", stores ? stores : "none", config->userdb);
+    for (size_t i = 0; i < config->caches.count; i++)
+        buffer_printf(&line, "cache %s; ", (const char *)config->caches.items[i]);
     if (config->packs)
         buffer_printf(&line, "shared %s; ", config->packs);
     if (run->service.mounted)
         buffer_printf(&line, "mounted on %s", run->service.top);
     else
         buffer_printf(&line, "serving real files (%s)", error_message(&run->service.why_not).text);
+    if (!run->service.mounted && !identity_has_count(config))
+        buffer_add_text(&line, "; the GPU's CU count is unknown (MIOPEN_DEVICE_CU gives it)");
     log_info("%s", buffer_span(&line).data);
+    identity_warn(config, !run->service.mounted);
 }
 
 static void report_saved(struct run *run)
@@ -80,41 +98,103 @@ static void report_saved(struct run *run)
              now.place ? now.place : run->config.userdb);
 }
 
-static bool open_shared(struct run *run, const char *given, int *status, struct error *err)
+/* Whatever fails here is the call's fault, and no command runs. */
+static bool accept_call(struct run *run, const struct call *call, int *status, struct error *err)
 {
-    if (!given || run->config.identity)
-        return !given || publisher_open(&run->publisher, &run->config, given, err);
+    const char *source = call_option(call, "source"), *userdb = call_option(call, "userdb");
+    struct run_config *config = &run->config;
+    /* What MIOpen would find by itself is the default, and `auto` cannot be part of a list. */
+    config->given_source = source && strcmp(source, "auto") != 0 ? source : NULL;
+    config->tag = call_option(call, "tag");
+    config->given_library = call_option(call, "miopen");
+    config->given_userdb = userdb || config->tag;
+    struct error *unread = &config->model.unread;
+    if (!identity_find(config, call->operands, call_option(call, "miopen"), err)) {
+        if (config->given_library)
+            return false;
+        *unread = *err;
+    }
+    if (userdb && !userdb_check_given(userdb, err))
+        return false;
+    if (!call_option(call, "shared") || config->identity || unread->code)
+        return true;
     *status = EXIT_WRONG_CALL;
     return fail(err, EINVAL,
                 "--shared keeps each MIOpen's kernels apart, and no libMIOpen.so was found" REMEDY
                 "name this MIOpen with --tag NAME, or give --miopen its library");
 }
 
-/* `status` is the command's wait status. A failure may leave an exit status there. */
-static bool run_to_end(const struct call *call, int *status, struct error *err)
+static bool prepare(struct run *run, const struct call *call, struct error *err)
 {
-    AUTO(run_free) struct run run = {.config.given_source = call_option(call, "source")};
-    /* What MIOpen would find by itself is the default, and `auto` cannot be part of a list. */
-    if (run.config.given_source && strcmp(run.config.given_source, "auto") == 0)
-        run.config.given_source = NULL;
-    if (!identity_find(&run.config, call->operands, call_option(call, "miopen"),
-                       call_option(call, "tag"), err) ||
-        !open_shared(&run, call_option(call, "shared"), status, err) ||
-        !userdb_prepare(&run.config, call_option(call, "userdb"), err) ||
-        !choose_stores(&run, err) ||
-        !serve_start(&run.service, &run.config, &run.source, !call_option(call, "no-fuse"), err) ||
-        !environment_make(&run.config, &run.service, &run.settings, err))
+    struct run_config *config = &run->config;
+    const char *shared = call_option(call, "shared");
+    if (config->model.unread.code) {
+        *err = config->model.unread;
         return false;
-    announce(&run);
-    run.publisher.imports = !run.service.mounted;
-    if (!child_run(call->operands, &run.settings, &run.publisher, status, err))
-        return false;
+    }
+    return (!shared || publisher_open(&run->publisher, config, shared, err)) &&
+           userdb_prepare(config, call_option(call, "userdb"), err) && choose_stores(run, err) &&
+           serve_start(&run->service, config, &run->source, !call_option(call, "no-fuse"), err) &&
+           environment_make(config, &run->service, &run->settings, err);
+}
+
+/* As when a compressed store finds no room to be unpacked in, or its disk fails. */
+static bool is_machines_fault(const struct error *err)
+{
+    static const int codes[] = {ENOSPC, EDQUOT, EFBIG, EROFS, ENOMEM, EMFILE, ENFILE, EBUSY};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (err->code == codes[i])
+            return true;
+    return (err->code == EACCES) != (err->cause == CAUSE_UNREADABLE);
+}
+
+/* Asked only after a failure, since serving opens the same stores. */
+static bool check_source(const char *given, struct error *err)
+{
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
+    /* With a userdb, even a missing one, SOURCE need hold no store. */
+    const struct catalog_config config = {
+        .spec = &source, .userdb = "", .read_only = true, .no_wait = true};
+    AUTO(cleanup_catalog)
+    struct catalog *catalog =
+        source_spec_parse(&source, given, err) ? catalog_open(&config, err) : NULL;
+    return catalog || is_machines_fault(err);
+}
+
+static void finish(struct run *run)
+{
     /* SIGKILL may follow soon, and the driver can take a while to stop. */
-    publisher_wind_down(&run.publisher);
-    serve_stop(&run.service);
-    report_saved(&run);
-    publisher_finish(&run.publisher);
-    return true;
+    publisher_wind_down(&run->publisher);
+    serve_stop(&run->service);
+    report_saved(run);
+    publisher_finish(&run->publisher);
+}
+
+enum outcome {
+    REFUSED,  /* a wrong call */
+    UNSERVED, /* the command is still to be run */
+    ENDED
+};
+
+/* `status` is the command's wait status once it has ended, and an exit status if it is refused. */
+static enum outcome run_served(const struct call *call, int *status, struct error *err)
+{
+    AUTO(run_free) struct run run = {0};
+    if (!accept_call(&run, call, status, err))
+        return REFUSED;
+    if (prepare(&run, call, err)) {
+        announce(&run);
+        run.publisher.imports = !run.service.mounted;
+        if (child_run(call->operands, &run.settings, &run.publisher, status, err)) {
+            finish(&run);
+            return ENDED;
+        }
+    }
+    struct error wrong;
+    if (!run.config.given_source || check_source(run.config.given_source, &wrong))
+        return UNSERVED;
+    *err = wrong;
+    return REFUSED;
 }
 
 /* Else a store or a socket would get that number, and our messages. The command finds it closed. */
@@ -137,10 +217,15 @@ int job_run(const struct call *call, struct error *err)
     child_prepare();
     log_hide(LOG_CLASS_LAYOUT);
     int status = EXIT_FAILURE;
-    if (!run_to_end(call, &status, err)) {
-        if (!error_has_reason(err))
-            error_set(err, err->code, NULL, "cannot serve the kernels: %s", strerror(err->code));
+    enum outcome outcome = run_served(call, &status, err);
+    if (outcome != ENDED && !error_has_reason(err))
+        error_set(err, err->code, NULL, "cannot serve the kernels: %s", strerror(err->code));
+    if (outcome == REFUSED)
         return status;
+    if (outcome == UNSERVED) {
+        log_warning("%s; the command runs without kdbfs", error_message(err).text);
+        execvp(call->operands[0], call->operands);
+        return child_refusal(call->operands[0], errno, err);
     }
     /* Any status is now the command's, and nothing is left to say. */
     refuse(err, 0);

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "kdb/run/census.h"
 #include "kdb/run/import.h"
+#include "kdb/run/own_cache.h"
+#include "kdb/run/quarantine.h"
 #include "share/publish.h"
 #include "share/share_dir.h"
 #include "source/interval.h"
@@ -42,6 +44,13 @@ static bool probe(const struct publisher *publisher, struct error *err)
     return share_probe(config->shared, config->identity, publisher->job->real, err);
 }
 
+static bool is_allowed(const void *context)
+{
+    const struct publisher *publisher = context;
+    return (!publisher->is_sure || publisher->is_sure(publisher->context)) &&
+           !quarantine_is_marked(publisher->config);
+}
+
 /* The user databases may have come and gone since the command started. */
 static bool publish_kernels(const struct publisher *publisher, struct error *err)
 {
@@ -52,11 +61,18 @@ static bool publish_kernels(const struct publisher *publisher, struct error *err
         return false;
     for (size_t i = 0; i < paths.count; i++)
         if (userdb_is_loose(config, paths.items[i]) &&
-            (userdb_read(paths.items[i], NULL, NULL, err) || err->code == EBUSY) &&
+            (userdb_read(paths.items[i], FOR_WRITING, NULL, NULL, err) || err->code == EBUSY) &&
             !source_spec_add(&source, SOURCE_PATH, paths.items[i], err))
             return false;
-    const struct publication publication = {config->packs, config->userdb, &source,
-                                            &publisher->job->published};
+    /* A key in MIOpen's own cache may be an override, which no row shows. */
+    bool locked;
+    if (!own_cache_add(config, &source, &locked, err))
+        return false;
+    if (locked)
+        return fail(err, EBUSY, "another program keeps MIOpen's own cache locked");
+    const struct publication publication = {
+        config->packs, config->userdb, config->databases, &source, &publisher->job->published,
+        is_allowed,    publisher};
     return run_config_add_stores(config, true, &source, err) && share_publish(&publication, err);
 }
 
@@ -89,10 +105,10 @@ static bool publish_round(const struct publisher *publisher, struct error *err)
     AUTO(census_free) struct census census = {0};
     if (!turn || !userdb_lock(config, turn, &lock, err))
         return false;
-    if (!has_work(publisher, record, &census))
+    if (!is_allowed(publisher) || !has_work(publisher, record, &census))
         return true;
     if (!publish_kernels(publisher, err))
-        return false;
+        return err->code == ECANCELED;
     digest_set_save(&census.rows, record);
     return true;
 }

@@ -17,6 +17,9 @@ struct publisher {
     size_t seen; /* how far that had come */
     int64_t interval, timeout, due, deadline;
     bool imports; /* the caller's to set: new kernels may be files */
+    /* Likewise, or NULL: whether the userdb's kernels are known to be the identity's. */
+    bool (*is_sure)(void *context);
+    void *context;
     bool hurried, thorough, timed_out, warned;
 };
 

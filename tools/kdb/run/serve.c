@@ -25,7 +25,7 @@ static bool has_waited_long(void *context)
 static struct catalog *open_stores(const struct run_config *run, const struct source_spec *source,
                                    bool *complete, struct error *err)
 {
-    struct catalog_config config = {.spec = source, .userdb = run->userdb, .sysdb = run->sysdb};
+    struct catalog_config config = {.spec = source, .userdb = run->databases, .sysdb = run->sysdb};
     int64_t deadline = 0;
     interrupt_watch(has_waited_long, &deadline);
     struct catalog *catalog = catalog_open(&config, err);

@@ -83,7 +83,7 @@ static _Noreturn void exec_driver(const struct run_config *config, const struct 
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     struct buffer options = {0};
-    add_option(&options, "userdb", config->userdb);
+    add_option(&options, "userdb", config->databases);
     if (config->sysdb)
         add_option(&options, "sysdb", config->sysdb);
     const char *program = identity_own_file("kdbfs", NULL), *text = source_spec_print(source);

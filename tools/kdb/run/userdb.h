@@ -1,12 +1,23 @@
 /* Where a run keeps the user's kernels, and its state. Other ranks use both at the same time. */
 #pragma once
 
+#include "base/resolve.h"
 #include "base/vector.h"
 #include "kdb/run/config.h"
 #include "store/store.h"
 
-/* Picks and makes the directories. `given` is --userdb, or NULL. */
+/* Refuses a --userdb that is a wrong call, whatever the state of the machine. */
+bool userdb_check_given(const char *given, struct error *err);
+
+/* Picks and makes the directories, and finds MIOpen's own cache. `given` is --userdb, or NULL. */
 bool userdb_prepare(struct run_config *config, const char *given, struct error *err);
+
+/* After the job: remembers the `library` that used the userdb, which may be NULL for the expected.
+ */
+void userdb_confirm(const struct run_config *config, const char *library);
+
+/* After a job that did not load the expected library: takes back this run's claim for that. */
+void userdb_disown(const struct run_config *config);
 
 /*
  * Takes the flock on `file`, a path in the state directory, or if NULL on that directory, which
@@ -15,7 +26,7 @@ bool userdb_prepare(struct run_config *config, const char *given, struct error *
  */
 bool userdb_lock(const struct run_config *config, const char *file, int *fd, struct error *err);
 
-/* Adds the paths of the user databases in both of MIOpen's layouts. The caller frees them. */
+/* Adds the paths of the user databases in both of MIOpen's layouts, but no other version's. */
 bool userdb_list(const struct run_config *config, struct vector *paths, struct error *err);
 
 /* Whether the user database at `path` lies in userdb itself, not in a version directory. */
@@ -23,7 +34,9 @@ bool userdb_is_loose(const struct run_config *config, const char *path);
 
 /*
  * Opens a user database for `reader`, which may be NULL or be called again. A database that stays
- * locked or keeps changing for more than a moment is EBUSY.
+ * locked or keeps changing for more than a moment is EBUSY. FOR_READING is for one outside the
+ * userdb, which is opened as a part of SOURCE is.
  */
 typedef bool userdb_reader(void *context, struct store *store, struct error *err);
-bool userdb_read(const char *path, userdb_reader *reader, void *context, struct error *err);
+bool userdb_read(const char *path, enum purpose purpose, userdb_reader *reader, void *context,
+                 struct error *err);

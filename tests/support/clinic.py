@@ -19,7 +19,7 @@ import miopen
 
 kernel, name, system = pickle.load(sys.stdin.buffer)
 system = Path(os.environ.get("MIOPEN_SYSTEM_DB_PATH", system))
-cache = Path(os.environ.get("MIOPEN_CUSTOM_CACHE_DIR", Path.home() / ".cache/miopen/3.2.0."))
+cache = Path(os.environ.get("MIOPEN_CUSTOM_CACHE_DIR", Path.home() / ".cache/miopen/3.3.0.standin"))
 found = [path for path in (system / f"{name}.kdb", system / f"{kernel.arch}.kdb") if path.exists()]
 stores = [path for path in found[:1] if path.stat().st_size >= 512 and os.access(path, os.R_OK)]
 try:
@@ -44,7 +44,7 @@ class Clinic:
         self.home = box.homes[USER]
         self.rocm = box.top / "opt/rocm"
         self.db = self.rocm / "share/miopen/db"
-        self.cache = self.home / ".cache/miopen/3.2.0."
+        self.cache = self.home / ".cache/miopen/3.3.0.standin"
         self.temporary = box.top / "tmp"
         self.bin = box.top / "bin"
         self.env = {"TMPDIR": self.temporary, "PYTHONPATH": None, "PYTHONDONTWRITEBYTECODE": "1"}

@@ -2,6 +2,7 @@
 #include "library.h"
 
 #include <cstdlib>
+#include <filesystem>
 #include <md5.h>
 #include <stdexcept>
 
@@ -17,13 +18,46 @@ extern "C" int miopen_sqlite3_memvfs_init()
     return 0;
 }
 
-#ifndef FILE_CACHE
-static bool is_disabled()
+#define VERSION "3.3.0.standin"
+
+/* Text of MIOpen's that tells its version and its era. */
+__attribute__((used)) static const char *const marks[] = {
+    ", MIOpen version " VERSION,
+    "MIOPEN_USER_DB_PATH",
+#ifdef VERSIONED_CUSTOM_DIR
+    "N6miopen17FilesystemCheckerE",
+#endif
+};
+
+static std::string variable(const char *name)
 {
-    const char *value = std::getenv("MIOPEN_DISABLE_CACHE");
-    return value && std::string(value) == "1";
+    const char *value = std::getenv(name);
+    return value ? value : "";
 }
 
+std::string standin::cache_directory()
+{
+    std::string directory = variable("MIOPEN_CUSTOM_CACHE_DIR");
+    if (directory.empty())
+        directory = variable("HOME") + "/.cache/miopen/" VERSION;
+#ifdef VERSIONED_CUSTOM_DIR
+    else
+        directory += "/" VERSION;
+#endif
+    std::filesystem::create_directories(directory);
+    return directory;
+}
+
+static bool is_disabled()
+{
+#ifdef NO_CACHE
+    return true;
+#else
+    return variable("MIOPEN_DISABLE_CACHE") == "1";
+#endif
+}
+
+#ifndef FILE_CACHE
 static standin::Key key_of(const miopen::Target &target, std::size_t cu,
                            const miopen::Source &source,
                            const std::string &args IF_TEXT_FLAG(bool is_text))
@@ -64,8 +98,10 @@ void miopen::SaveBinary(const Code &code, const Target &target, std::size_t cu,
 Path miopen::LoadBinary(const Target &target, std::size_t, const Source &source,
                         const std::string &args)
 {
-    const char *top = std::getenv("MIOPEN_CUSTOM_CACHE_DIR");
-    Path file = Path(top ? top : ".") / standin::md5(target.dbId + ":" + args) / source += ".o";
+    if (is_disabled())
+        return {};
+    Path top = standin::cache_directory();
+    Path file = top / standin::md5(target.dbId + ":" + args) / source += ".o";
     return std::filesystem::exists(file) ? file : Path();
 }
 

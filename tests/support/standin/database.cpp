@@ -14,8 +14,6 @@ namespace fs = std::filesystem;
 namespace
 {
 
-constexpr const char *version = "3.3.0.standin";
-
 class Database
 {
     using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt *)>;
@@ -128,22 +126,15 @@ std::string base_name(const standin::Key &key)
 
 Database user_database(const standin::Key &key)
 {
-    fs::path directory = variable("MIOPEN_CUSTOM_CACHE_DIR");
-    if (directory.empty())
-        directory = variable("HOME") / ".cache/miopen" / version;
-#ifdef VERSIONED_CUSTOM_DIR
-    else
-        directory /= version;
-#endif
-    fs::create_directories(directory);
-    return {directory / (base_name(key) + ".ukdb"), false};
+    return {fs::path(standin::cache_directory()) / (base_name(key) + ".ukdb"), false};
 }
 
 fs::path system_directory()
 {
     fs::path directory = variable("MIOPEN_SYSTEM_DB_PATH");
+    static const char anchor = 0;
     Dl_info self;
-    if (directory.empty() && dladdr(version, &self))
+    if (directory.empty() && dladdr(&anchor, &self))
         directory = fs::canonical(self.dli_fname).parent_path().parent_path() / "share/miopen/db";
     return directory;
 }

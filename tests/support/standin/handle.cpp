@@ -41,8 +41,7 @@ miopen::Code load(const Call &call)
 
 void save(const Call &call, const miopen::Code &code)
 {
-    const char *top = std::getenv("MIOPEN_CUSTOM_CACHE_DIR");
-    Path file = Path(top ? top : ".") / ("temporary-" + std::to_string(getpid()));
+    Path file = Path(standin::cache_directory()) / ("temporary-" + std::to_string(getpid()));
     std::ofstream(file).write(code.data(), static_cast<std::streamsize>(code.size()));
     miopen::SaveBinary(file, call.target, call.source, call.args);
 }

@@ -91,6 +91,9 @@ struct Key {
 
 std::string md5(const std::string &bytes);
 
+/* The user cache, which this makes. */
+std::string cache_directory();
+
 /* Empty for a miss. Both throw where MIOpen would. */
 std::string find(const Key &key);
 void store(const Key &key, const std::string &code);

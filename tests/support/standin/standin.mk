@@ -8,9 +8,12 @@
 #   stock               October 2024: SQLite user database, then the system one
 #   stock-2026          also hidden, and adds <version>/ to MIOPEN_CUSTOM_CACHE_DIR
 #   file-cache          one file for each kernel, in MIOPEN_CUSTOM_CACHE_DIR
+#   file-cache-2026     the same, hidden, in <version>/ there
+#   no-cache            stock, with its cache compiled out
 
 STANDIN := $(BUILD)/standin
-STANDIN_VARIANTS := hidden stock stock-2026 file-cache $(foreach abi,cxx11 oldabi, \
+STANDIN_VARIANTS := hidden stock stock-2026 file-cache file-cache-2026 no-cache \
+	$(foreach abi,cxx11 oldabi, \
 	$(foreach rocm,4.0 5.4 6.1 6.2,embedded-$(rocm)-$(abi)) \
 	embedded-6.2-$(abi)-ts embedded-6.2-$(abi)-boost)
 STANDIN_SAMPLE := $(KERNELS)/gfx942/naive_conv.co
@@ -24,8 +27,8 @@ standin_flags = -DROCM=$(subst .,,$(or $(call standin_has,$(1),4.0 5.4 6.1),6.2)
 	$(if $(call standin_has,$(1),ts),-DPATH_TS) $(if $(call standin_has,$(1),boost),-DPATH_BOOST) \
 	$(if $(call standin_has,$(1),hidden 2026),-fvisibility=hidden) \
 	$(if $(call standin_has,$(1),2026),-DVERSIONED_CUSTOM_DIR) \
-	$(if $(call standin_has,$(1),file),-DFILE_CACHE)
-standin_cache = $(if $(call standin_has,$(1),stock),tests/support/standin/database.cpp -lsqlite3 -lbz2, \
+	$(if $(call standin_has,$(1),file),-DFILE_CACHE) $(if $(call standin_has,$(1),no),-DNO_CACHE)
+standin_cache = $(if $(call standin_has,$(1),stock no),tests/support/standin/database.cpp -lsqlite3 -lbz2, \
 	$(if $(call standin_has,$(1),file),,tests/support/standin/memory.cpp)) \
 	$(if $(call standin_has,$(1),ts),-lstdc++fs)
 

@@ -31,6 +31,7 @@ void model_free(struct model *model)
                              model->temporary,     model->run_userdb};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
+    *model = (struct model){0};
 }
 
 /* An absent string proves something only in a library that has MIOpen's other strings. */

@@ -62,7 +62,8 @@ static bool add_name(struct folder *folder, const struct dirent *entry, struct e
         folder->has_system_store |= !folder_is_user_database(name);
         return vector_adopt(&folder->stores, strdup(name), err);
     }
-    return entry->d_type == DT_REG || !is_version(name) ||
+    bool counts = folder->only_version ? strcmp(name, folder->only_version) == 0 : is_version(name);
+    return entry->d_type == DT_REG || !counts ||
            vector_adopt(&folder->versions, strdup(name), err);
 }
 

@@ -5,6 +5,9 @@
 #include "base/path.h"
 #include "source/versions.h"
 
+#include <linux/limits.h>
+#include <stdio.h>
+
 /* How often to stat a pack, which is replaced but never edited, in an unchanged directory. */
 #define PACK_INTERVAL (60 * SECOND)
 
@@ -21,6 +24,7 @@ struct listed {
 struct file_listing {
     enum listing_kind kind;
     struct versions versions; /* for a file, only the path and purpose of `top` are used */
+    char version[NAME_MAX + 1];
     unsigned generation;      /* that of the folder which `entries` mirrors */
     bool stale;               /* `entries` must be rebuilt from the folder */
     struct vector entries;
@@ -227,11 +231,19 @@ static bool update(struct file_listing *listing, bool thorough, bool *changed, s
 struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
                                   struct error *err)
 {
+    return listing_open_version(path, NULL, kind, purpose, err);
+}
+
+struct file_listing *listing_open_version(const char *path, const char *version,
+                                          enum listing_kind kind, enum purpose purpose,
+                                          struct error *err)
+{
     struct file_listing *listing = allocated(calloc(1, sizeof *listing), err);
     if (!listing)
         return NULL;
     listing->kind = kind;
-    listing->versions.top = (struct folder){.path = strdup(path), .purpose = purpose};
+    listing->versions.top = (struct folder){.path = strdup(path), .purpose = purpose, .only_version = version ? listing->version : NULL};
+    snprintf(listing->version, sizeof listing->version, "%s", version ? version : "");
     bool changed = true;
     if (allocated(listing->versions.top.path, err) &&
         (kind != LISTING_FILE || (add_entry(&listing->entries, strdup(path), err) &&

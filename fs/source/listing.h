@@ -20,6 +20,11 @@ enum listing_kind {
 /* `path` is absolute, and may be missing. Fails if it is there and cannot be listed. */
 struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
                                   struct error *err);
+
+/* The same, where only `version` counts as a version directory: none for "", and any for NULL. */
+struct file_listing *listing_open_version(const char *path, const char *version,
+                                          enum listing_kind kind, enum purpose purpose,
+                                          struct error *err);
 void listing_close(struct file_listing *listing);
 
 /* From now on, a pack that is complete gets no more stats while its directory is unchanged. */

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "miopen/places.h"
+#include "miopen/private_cache.h"
 #include "source/folder.h"
 #include "source/interval.h"
 #include "source/listing.h"
@@ -18,6 +19,7 @@
 struct part {
     struct file_listing *listing;
     enum listing_kind kind;
+    bool of_run; /* in the userdb of `kdb run` */
     bool networked;
     int64_t due; /* when a networked part is next polled */
 };
@@ -28,6 +30,8 @@ struct source {
     struct vector files; /* owned by the listings */
     bool incomplete;     /* memory ran out while `files` was gathered */
     char *userdb;
+    const char *version; /* of `userdb`; see source_default_version */
+    struct model model;  /* with `auto` */
     int64_t interval; /* 0 until a part is networked */
 };
 
@@ -44,15 +48,17 @@ static void schedule_polls(struct source *source, struct part *part)
     listing_set_remote(part->listing);
 }
 
-static bool add_listing(struct source *source, const char *path, enum listing_kind kind,
-                        struct error *err)
+static bool add_listing(struct source *source, const char *path, const char *version,
+                        enum listing_kind kind, struct error *err)
 {
     if (!vector_adopt(&source->parts, calloc(1, sizeof(struct part)), err))
         return false;
     struct part *part = source->parts.items[source->parts.count - 1];
-    part->listing = listing_open(path, kind, FOR_READING, err);
-    if (!part->listing)
+    part->listing = listing_open_version(path, version, kind, FOR_READING, err);
+    if (!part->listing) {
+        free(source->parts.items[--source->parts.count]);
         return false;
+    }
     part->kind = kind;
     schedule_polls(source, part);
     return kind != LISTING_STORES || vector_adopt(&source->directories, strdup(path), err);
@@ -112,26 +118,111 @@ static bool add_path(struct source *source, const char *path, struct error *err)
     struct stat status;
     AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
     return real && check_part(path, real, status.st_mode, err) &&
-           add_listing(source, path, S_ISDIR(status.st_mode) ? LISTING_STORES : LISTING_FILE,
+           add_listing(source, path, NULL, S_ISDIR(status.st_mode) ? LISTING_STORES : LISTING_FILE,
                        err) &&
            offer_userdb(source, path, err);
 }
 
+/*
+ * Without HOME, MIOpen's cache is temporary. But mount(8) drops HOME and PATH, which the jobs will
+ * have, and so may whatever else started a program whose user has only the usual cache.
+ */
+static bool ask_model(struct model *model, struct error *err)
+{
+    if (!model_ask(&(struct model_query){0}, model, err))
+        return false;
+    AUTO_FREE char *home = places_variable("HOME") ? NULL : places_home();
+    AUTO_FREE char *usual = home ? path_join(home, ".cache/miopen") : NULL;
+    if (!usual || (getenv("PATH") && (access(model->cache, F_OK) == 0 || access(usual, F_OK) != 0)))
+        return true;
+    model_free(model);
+    return model_ask(&(struct model_query){.home = home}, model, err);
+}
+
+static bool add_own_cache(struct source *source, struct error *err)
+{
+    const struct model *model = &source->model;
+    source->version = model->cache_is_exact ? "" : model->version;
+    source->userdb = allocated(strdup(model->cache), err);
+    /* Anyone's stores may lie in the temporary directory. */
+    bool is_shared = strcmp(model->cache, model->temporary) == 0;
+    return source->userdb && add_listing(source, model->cache, source->version,
+                                         is_shared ? LISTING_USER_DATABASES : LISTING_STORES, err);
+}
+
+/* A mount that did not know the version wrote beside the version directories. */
+static void warn_of_loose_databases(const struct model *model)
+{
+    if (!model->version || strcmp(path_base(model->cache), model->version) != 0)
+        return;
+    AUTO_FREE char *parent = path_directory(model->cache);
+    AUTO_FREE char *loose = parent ? places_match(span_of(parent), "/gfx*.ukdb") : NULL;
+    if (loose)
+        log_layout_warning("%s: left out, since MIOpen looks in %s; to get at its kernels, name "
+                           "the file in SOURCE",
+                           loose, model->cache);
+}
+
+static bool add_run_part(struct source *source, const char *path, struct error *err)
+{
+    if (add_listing(source, path, source->model.version ? "" : NULL, LISTING_USER_DATABASES, err)) {
+        ((struct part *)source->parts.items[source->parts.count - 1])->of_run = true;
+        return true;
+    }
+    log_warning("%s", error_message(err).text);
+    return err->code != ENOMEM;
+}
+
+static bool add_run_userdb(struct source *source, struct error *err)
+{
+    const struct model *model = &source->model;
+    if (!model->run_userdb)
+        return true;
+    if (model->version && model->adds_version != ANSWER_NO) {
+        AUTO_FREE char *versioned = allocated(path_join(model->run_userdb, model->version), err);
+        if (!versioned || !add_run_part(source, versioned, err))
+            return false;
+    }
+    return add_run_part(source, model->run_userdb, err);
+}
+
+/* MIOPEN_SYSTEM_DB_PATH may well lead into this very mount, to serve MIOpen from it. */
+static bool leads_into_mount(const char *path)
+{
+    struct error err;
+    struct stat status;
+    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, &err);
+    return !real && err.code == EDEADLK;
+}
+
 static bool add_auto(struct source *source, struct error *err)
 {
-    AUTO(places_free) struct places places = {0};
-    if (!places_find("", &places, err) || !add_listing(source, places.user, LISTING_STORES, err))
+    const struct model *model = &source->model;
+    if (!ask_model(&source->model, err) || !add_own_cache(source, err) ||
+        !add_run_userdb(source, err))
         return false;
-    if (!places.system && access(places.user, F_OK) != 0)
+    bool given = places_variable("MIOPEN_SYSTEM_DB_PATH") != NULL;
+    if (given && leads_into_mount(model->system)) {
+        log_info("auto: ignoring MIOPEN_SYSTEM_DB_PATH, which is under the mount point");
+        given = false;
+    }
+    const char *system = given ? model->system : model->installed;
+    bool has_run = model->run_userdb && access(model->run_userdb, F_OK) == 0;
+    if (!system && !has_run && access(model->cache, F_OK) != 0)
         return fail(
             err, ENOENT,
             "auto: found no MIOpen in /opt/rocm or in a PyTorch wheel, and no cache at %s" REMEDY
             "set ROCM_PATH or MIOPEN_SYSTEM_DB_PATH, or give the stores' paths",
-            places.user);
-    log_info("auto: system directory: %s", places.system ? places.system : "none found");
-    log_info("auto: user cache: %s", places.user);
-    source->userdb = STEAL(places.user);
-    return !places.system || add_path(source, places.system, err);
+            model->cache);
+    log_info("auto: system directory: %s", system ? system : "none found");
+    log_info("auto: user cache: %s", model->cache);
+    if (has_run)
+        log_info("auto: saved by kdb run: %s", model->run_userdb);
+    warn_of_loose_databases(model);
+    /* Debian's package, for one, has no db directory. */
+    if (system && !given && access(system, F_OK) != 0 && errno == ENOENT)
+        return add_listing(source, system, NULL, LISTING_STORES, err);
+    return !system || add_path(source, system, err);
 }
 
 static bool add_part(struct source *source, const struct source_part *part, struct error *err)
@@ -141,7 +232,7 @@ static bool add_part(struct source *source, const struct source_part *part, stru
     AUTO_FREE char *path = path_absolute(part->path);
     if (!path)
         return fail_errno_at(err, part->path, "cannot tell the working directory");
-    return part->kind == SOURCE_PACKS ? add_listing(source, path, LISTING_PACKS, err)
+    return part->kind == SOURCE_PACKS ? add_listing(source, path, NULL, LISTING_PACKS, err)
                                       : add_path(source, path, err);
 }
 
@@ -192,6 +283,9 @@ static bool gather(struct source *source, struct error *err)
     for (size_t i = 0; i < source->parts.count; i++) {
         const struct part *part = source->parts.items[i];
         const struct vector *files = listing_files(part->listing);
+        /* In /var/tmp, another user may have made the directory since it was chosen. */
+        if (part->of_run && files->count && !private_cache_holds(source->model.run_userdb))
+            continue;
         for (size_t j = 0; j < files->count; j++)
             if (!vector_add(&source->files, files->items[j], err))
                 return false;
@@ -223,6 +317,7 @@ void source_close(struct source *source)
     vector_free_items(&source->directories);
     vector_free(&source->files);
     free(source->userdb);
+    model_free(&source->model);
     free(source);
 }
 
@@ -263,9 +358,21 @@ const char *source_default_userdb(const struct source *source)
     return source->userdb;
 }
 
+const char *source_default_version(const struct source *source)
+{
+    return source->version;
+}
+
+const struct model *source_model(const struct source *source)
+{
+    return source->model.cache ? &source->model : NULL;
+}
+
 struct store *source_open_store(const struct source_file *file, struct error *err)
 {
-    bool shared = folder_is_user_database(file->path) || folder_is_user_database(file->real);
+    /* Its shared memory must not be mapped from two machines. */
+    bool shared = (folder_is_user_database(file->path) || folder_is_user_database(file->real)) &&
+                  !filesystem_network_kind(file->real);
     struct store *store = store_open(file->real, shared ? STORE_SHARED : STORE_FROZEN, err);
     if (!store && err->cause == CAUSE_COMPRESSED)
         store = unpack_open(file->real, err);

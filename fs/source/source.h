@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "miopen/target.h"
+#include "miopen/model.h"
 #include "source/spec.h"
 
 struct source;
@@ -48,6 +48,15 @@ const struct vector *source_directories(const struct source *source);
 
 /* The default for `userdb`, or NULL. */
 const char *source_default_userdb(const struct source *source);
+
+/* For listing_open_version of that default. */
+const char *source_default_version(const struct source *source);
+
+/*
+ * With `auto`, its MIOpen; else NULL. The user databases in its `run_userdb`, loose or in the
+ * version directory, rank next after the default `userdb`.
+ */
+const struct model *source_model(const struct source *source);
 
 /* Opens a file for reading, unpacking it first if it is compressed. Errors name `file->path`. */
 struct store *source_open_store(const struct source_file *file, struct error *err);

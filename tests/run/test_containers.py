@@ -1,4 +1,4 @@
-"""Rootless bubblewrap and runc containers, with no network, use a mount made outside them."""
+"""Containers of bubblewrap, runc and Podman, with no network, use a mount made outside them."""
 
 import json
 import re
@@ -10,6 +10,7 @@ import pytest
 
 from miopen import live_rows, make_store
 from sandbox import ROOT, STRANGER, USER
+from sandbox_podman import IMAGE, Podman
 from support import eventually
 from views import CACHE, cache_name
 
@@ -22,6 +23,11 @@ BUILDS = {"stock": "stock", "embedded": "embedded-5.4-cxx11", "file-cache": "fil
 
 runtimes = pytest.mark.parametrize("runtime", ["bwrap", "runc"])
 routes = pytest.mark.parametrize("route", BUILDS)
+
+
+def blocks_of(section):
+    text = GUIDE.read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
+    return re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
 
 
 def bwrap_command(command, binds, env):
@@ -69,14 +75,24 @@ class Host:
         box.run("sh", "-ec", "mknod -m 666 /dev/full c 1 7; mknod -m 666 /dev/random c 1 8; "
                 "mknod -m 666 /dev/tty c 5 0; install -d -m 1777 /run/bundles")
         # runc wants to find a cgroup tree, though a rootless one makes no use of it.
+        # Mounted from the first cgroup namespace, it would reset the options of the machine's own.
         (box.top / "sys/fs/cgroup").mkdir(parents=True)
-        box.run("mount", "-t", "cgroup2", "-o", "ro", "none", "/sys/fs/cgroup")
+        box.run("unshare", "--cgroup", "mount", "-t", "cgroup2", "-o", "ro", "none",
+                "/sys/fs/cgroup")
 
     def mount(self, *options, user=USER, owner=USER):
         self.userdb.mkdir(exist_ok=True)
         self.box.give(owner, self.userdb)
         self.box.run("kdbfs", self.store.parent, self.point, "-o",
                      ",".join([f"userdb={self.userdb}", *options]), user=user)
+
+    def share_mounts(self):
+        """As systemd does."""
+        self.box.run("sh", "-ec", 'mount --bind "$0" "$0"; mount --make-rshared "$0"', self.box.top)
+
+    def permit_allow_other(self):
+        self.box.run("sh", "-ec", "echo user_allow_other > /run/fuse.conf; "
+                     "mount --bind /run/fuse.conf /etc/fuse.conf")
 
     def app(self, route):
         """A prefix with a stand-in MIOpen and its client, where all users can read it."""
@@ -112,6 +128,22 @@ class Host:
         result = self.contain(runtime, *CLIENT, WANTED, env=env, **options,
                               binds=[(self.app(route), "/opt/rocm", "ro"), *binds])
         return int(result.stdout.removeprefix("compiles="))
+
+    def read_in(self, podman, *options, above=False):
+        """Reads a kernel through a bind of the mount, or of the directory above it."""
+        bind = f"{self.point.parent}:/k" if above else f"{self.point}:/k/mnt"
+        return podman("run", "--rm", *options, "-v", bind, IMAGE, "/bin/cat",
+                      f"/k/mnt/{self.kernels[0].path}", check=False, text=False)
+
+    def follow_guide(self, section, block, route, **env):
+        """Mounts as the guide does, then runs one of its blocks twice."""
+        home, command = self.box.homes[USER], [*CLIENT, str(WANTED)]
+        env |= {"STORES": self.store.parent, "MNT": self.point, "USERDB": home / "userdb",
+                "APP": self.app(route), "PRELOAD": self.app(route) / "libkdbfs-preload.so",
+                "ARGS": json.dumps(command)}
+        script = f'mkdir "$USERDB"\n{blocks_of("What to bind")[0]}{blocks_of(section)[block] * 2}'
+        result = self.box.run("sh", "-ec", script, "sh", *command, user=USER, cwd=home, env=env)
+        assert result.stdout == f"compiles={WANTED - STORED}\ncompiles=0\n"
 
 
 @pytest.fixture
@@ -200,7 +232,7 @@ def test_another_uid_needs_allow_other_to_read_and_uid_to_write(host, runtime):
 @runtimes
 def test_a_running_container_sees_a_later_mount_below_a_slave_bind(host, runtime):
     top, home = host.box.top, host.box.homes[USER]
-    host.box.run("sh", "-ec", 'mount --bind "$0" "$0"; mount --make-rshared "$0"', top)
+    host.share_mounts()
     path = f"/top/mnt/{host.kernels[0].path}"
     script = (f"test ! -e {path}; touch /top/{home.name}/started; "
               f"until test -e {path}; do sleep 0.02; done; cat {path}")
@@ -212,14 +244,45 @@ def test_a_running_container_sees_a_later_mount_below_a_slave_bind(host, runtime
         assert running.result().stdout == host.kernels[0].code
 
 
-@pytest.mark.parametrize("block, route", [(1, "stock"), (2, "embedded"), (3, "stock")],
-                         ids=["bwrap-stock", "bwrap-embedded", "runc"])
-def test_the_guides_lines_work_as_printed(host, block, route):
-    blocks = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
-    home, command = host.box.homes[USER], [*CLIENT, str(WANTED)]
-    env = {"STORES": host.store.parent, "MNT": host.point, "USERDB": home / "userdb",
-           "APP": host.app(route), "PRELOAD": host.app(route) / "libkdbfs-preload.so",
-           "ARGS": json.dumps(command)}
-    script = f'mkdir "$USERDB"\n{blocks[0]}{blocks[block] * 2}'
-    output = host.box.run("sh", "-ec", script, "sh", *command, user=USER, cwd=home, env=env).stdout
-    assert output == f"compiles={WANTED - STORED}\ncompiles=0\n"
+@pytest.mark.parametrize("section, block, route", [
+    ("bubblewrap", 0, "stock"), ("bubblewrap", 1, "embedded"), ("runc", 0, "stock")])
+def test_the_guides_lines_work_as_printed(host, section, block, route):
+    host.follow_guide(section, block, route)
+
+
+@pytest.mark.parametrize("block, route", enumerate(["stock", "embedded", "stock"]),
+                         ids=["stock", "embedded", "keep-id"])
+def test_the_guides_podman_lines_work_as_printed(host, block, route):
+    host.share_mounts()
+    with Podman.open(host.box, USER, host.app(route)) as podman:
+        host.follow_guide("Podman", block, route, **podman.env)
+        assert podman("ps", "--all", "--quiet").stdout == ""
+
+
+@pytest.mark.parametrize("user, as_you, as_other", [
+    (USER, "--userns=keep-id", "--user=1000"), (ROOT, f"--user={USER}:{USER}", "--user=0"),
+], ids=["rootless", "root"])
+def test_without_allow_other_podman_needs_your_uid_and_a_bind_from_above(host, user, as_you,
+                                                                         as_other):
+    code = host.kernels[0].code
+    host.share_mounts()
+    host.permit_allow_other()
+    with Podman.open(host.box, user, host.app("stock")) as podman:
+        host.mount()
+        assert b"permission denied" in host.read_in(podman, as_you).stderr
+        assert host.read_in(podman, as_you, above=True).stdout == code
+        assert b"Permission denied" in host.read_in(podman, as_other, above=True).stderr
+        host.box.unmount(USER)
+        host.mount("allow_other")
+        assert host.read_in(podman, as_you).stdout == code
+        assert host.read_in(podman, as_other).stdout == code
+
+
+def test_without_propagation_rootless_podman_sees_a_new_mount_once_it_has_migrated(host):
+    with Podman.open(host.box, USER, host.app("stock")) as podman:
+        host.mount()
+        assert b"No such file" in host.read_in(podman).stderr
+        podman("system", "migrate")
+        assert host.read_in(podman).stdout == host.kernels[0].code
+    # Its namespace has a copy of the mount, which would keep the driver running.
+    podman("system", "migrate")

@@ -1,23 +1,40 @@
-# The shared cache on SeaweedFS. docs/cluster.md describes it. `make test` does not run it.
+# The shared cache on SeaweedFS, and the manual's script under Slurm. docs/cluster.md describes
+# both. `make test` runs neither.
 
 SEAWEEDFS := $(abspath $(BUILD))/seaweedfs
 SEAWEEDFS_VERSION ?= 4.18
 WEED := $(or $(shell command -v weed),$(SEAWEEDFS)/bin/weed)
+SLURM := $(abspath $(BUILD))/slurm
 
-.PHONY: cluster-test run-cluster-test
+# PYTEST_ARGS may name files or tests under tests/cluster; otherwise all run.
+CLUSTER_TESTS := $(or $(filter tests/%,$(PYTEST_ARGS)),$(wildcard tests/cluster/test_*.py))
+SLURM_TESTS := $(filter tests/cluster/test_slurm.py%,$(CLUSTER_TESTS))
+SEAWEEDFS_TESTS := $(filter-out $(SLURM_TESTS),$(CLUSTER_TESTS))
+CLUSTER_PYTEST = $(RUN_ENV) PYTHONPATH=tests/support tests/cluster/isolate.sh \
+	$(PYTHON) -m pytest -c tests/cluster/pytest.ini $(filter-out tests/%,$(PYTEST_ARGS))
+standin_prefix = $(addprefix $(BUILD)/standin/$(1)/,lib/libMIOpen.so bin/client)
+
+.PHONY: cluster-test run-cluster-test run-seaweedfs-test run-slurm-test
 
 # A second make does the work, because the first has read pkg-config before the packages came.
 cluster-test:
 	@$(PACKAGES_SH) install build demo test cluster
 	@$(MAKE) run-cluster-test
 
-run-cluster-test: $(WEED) all kernels check-fuse \
-		$(foreach kind,stock embedded-5.4-oldabi,$(addprefix $(BUILD)/standin/$(kind)/, \
-		lib/libMIOpen.so bin/client))
+run-cluster-test: $(if $(SEAWEEDFS_TESTS),run-seaweedfs-test) $(if $(SLURM_TESTS),run-slurm-test)
+
+run-seaweedfs-test: $(WEED) all kernels check-fuse $(call standin_prefix,stock) \
+		$(call standin_prefix,embedded-5.4-oldabi)
 	@echo "Using SeaweedFS at $(WEED)"
-	$(RUN_ENV) KDBFS_WEED=$(WEED) PYTHONPATH=tests/support tests/cluster/isolate.sh \
-		$(PYTHON) -m pytest -c tests/cluster/pytest.ini \
-		$(if $(filter tests/%,$(PYTEST_ARGS)),,tests/cluster) $(PYTEST_ARGS)
+	KDBFS_WEED=$(WEED) $(CLUSTER_PYTEST) $(SEAWEEDFS_TESTS)
+
+# slurmd starts jobs as another user, so it needs the real root. The tests mostly wait, side by side.
+run-slurm-test: $(SLURM) all kernels $(call standin_prefix,stock)
+	$(if $(filter 0,$(shell id -u)),,sudo) env KDBFS_SLURM=$(SLURM) $(CLUSTER_PYTEST) \
+		-n 5 $(SLURM_TESTS)
+
+$(SLURM):
+	@tests/cluster/unpack_slurm.sh $@
 
 $(SEAWEEDFS)/bin/weed:
 	@command -v micromamba >/dev/null || { echo "The cluster test needs SeaweedFS. Put its" \

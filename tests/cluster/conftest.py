@@ -1,4 +1,4 @@
-"""Fixtures for the tests on SeaweedFS. `make cluster-test` sets the variables that they read."""
+"""Fixtures for SeaweedFS and Slurm. `make cluster-test` sets the variables that they read."""
 
 import os
 from contextlib import ExitStack
@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("nodes", "seaweed", "support")
+pytest.register_assert_rewrite("nodes", "pack_reader", "sandbox", "seaweed", "slurm", "support")
 
 from driver import clean_environment, sanitizer_reports  # noqa: E402
 from nodes import Node, settle  # noqa: E402
+from sandbox import Sandbox  # noqa: E402
 from seaweed import Server  # noqa: E402
+from slurm import Slurm  # noqa: E402
 
 NODES = 4
 
@@ -19,6 +21,14 @@ def path_from(variable):
     if not os.environ.get(variable):
         pytest.fail(f"{variable} is not set; run `make cluster-test`", pytrace=False)
     return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated():
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    if routes or not os.environ.get("KDBFS_ISOLATED"):
+        pytest.fail("these tests need a network of their own; run `make cluster-test`",
+                    pytrace=False)
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +60,13 @@ def nodes(cluster, tmp_path):
         print(f"kdb on node {number}:\n{node.log.read_text()}")
     found = sanitizer_reports(tmp_path)
     assert not found, "\n".join(found)
+
+
+@pytest.fixture
+def slurm():
+    """A node with a Slurm of its own, which is yet to be started."""
+    build = path_from("KDBFS_BUILD")
+    with Sandbox.open(build / "kdbfs") as box:
+        node = Slurm(box, build, path_from("KDBFS_SLURM"))
+        yield node
+        node.print_logs()

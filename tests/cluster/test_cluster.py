@@ -1,19 +1,16 @@
 """kdb run --shared and kdb compact, on four nodes that share nothing but SeaweedFS."""
 
-import hashlib
 import itertools
 import os
 import signal
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
-import zstandard
 
 from miopen import Kernel, make_store
 from nodes import EMBEDDED, STOCK, TAG, first_child, settle
+from pack_reader import args_of, read_pack
 from support import COMMAND_SECONDS, MIB, eventually, noise
 
 BOTH_BUILDS = pytest.mark.parametrize("variant", [STOCK, EMBEDDED])
@@ -24,31 +21,9 @@ def together(function, *arguments):
         return list(pool.map(function, *arguments))
 
 
-def read_pack(path):
-    """{args: code}, by the format in docs/packs.md. It fails on a pack that is not whole."""
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.deserialize(path.read_bytes())
-        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        decoder = zstandard.ZstdDecompressor()
-        for size, frame in db.execute("SELECT size, frame FROM dictionary"):
-            words = zstandard.ZstdCompressionDict(decoder.decompress(frame, size))
-            decoder = zstandard.ZstdDecompressor(words)
-        kernels = {}
-        for args, frame, size, md5 in db.execute(
-                "SELECT text, frame, size, md5 FROM keys JOIN args ON args.id = keys.args "
-                "JOIN objects ON objects.id = keys.object"):
-            kernels[args] = decoder.decompress(frame, size)
-            assert hashlib.md5(kernels[args]).digest() == md5
-        return kernels
-
-
 def published(node):
     return {args: code for name in node.pack_names()
             for args, code in read_pack(node.packs / name).items()}
-
-
-def args_of(family, number):
-    return f" -DFAMILY={family} -DN={number} -mcpu=gfx942"
 
 
 def save_locally(node, family, code):

@@ -29,7 +29,7 @@
 struct publish_job {
     int64_t rest;             /* do nothing if this node had a round less than so long ago */
     _Atomic size_t published; /* grows with each pack */
-    bool succeeded;
+    bool succeeded, another_follows;
     struct error err;
     char real[PATH_MAX]; /* the probe's result */
 };
@@ -116,7 +116,10 @@ static _Noreturn void run_job(const struct publisher *publisher, job_function *f
     int null = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
-    publisher->job->succeeded = function(publisher, &publisher->job->err);
+    struct publish_job *job = publisher->job;
+    /* While the command runs, MIOpen may be writing its database. A later round will get it. */
+    job->succeeded = function(publisher, &job->err) ||
+                     (job->another_follows && (job->err.code == ESTALE || job->err.code == EBUSY));
     _exit(EXIT_SUCCESS);
 }
 
@@ -221,6 +224,7 @@ int64_t publisher_poll(struct publisher *publisher, bool at_once)
         /* Each rank has a timer, and a node is to publish once in each interval. */
         publisher->job->rest = publisher->hurried ? 0 : publisher->interval / 4 * 3;
         publisher->hurried = false;
+        publisher->job->another_follows = true;
         publisher->due = clock_steady() + interval_jitter(publisher->interval);
         begin(publisher, publish_round, publisher->timeout);
     }
@@ -242,6 +246,7 @@ void publisher_finish(struct publisher *publisher)
     await(publisher);
     if (!publisher->timed_out) {
         publisher->job->rest = 0;
+        publisher->job->another_follows = false;
         begin(publisher, publish_round, publisher->timeout);
         await(publisher);
     }

@@ -14,8 +14,10 @@ enum family {
     GFX10_1 = 0x52,
     GFX10_3 = 0x53,
     GFX11 = 0x54,
+    GFX11_7 = 0x62,
     GFX12 = 0x59,
     GFX12_5 = 0x5b,
+    GFX13 = 0x63,
 };
 
 struct processor {
@@ -70,17 +72,24 @@ static const struct processor processors[] = {
     {"gfx1151", 0x4a, GFX11},
     {"gfx1152", 0x55, GFX11},
     {"gfx1153", 0x58, GFX11},
+    {"gfx1154", 0x57, GFX11},
+    {"gfx1170", 0x5d, GFX11_7},
+    {"gfx1171", 0x5e, GFX11_7},
+    {"gfx1172", 0x5c, GFX11_7},
     {"gfx1200", 0x48, GFX12},
     {"gfx1201", 0x4e, GFX12},
     {"gfx1250", 0x49, GFX12_5},
     {"gfx1251", 0x5a, GFX12_5},
+    {"gfx1310", 0x50, GFX13},
     {"gfx9-generic", GFX9, GFX9},
     {"gfx9-4-generic", GFX9_4, GFX9_4},
     {"gfx10-1-generic", GFX10_1, GFX10_1},
     {"gfx10-3-generic", GFX10_3, GFX10_3},
     {"gfx11-generic", GFX11, GFX11},
+    {"gfx11-7-generic", GFX11_7, GFX11_7},
     {"gfx12-generic", GFX12, GFX12},
     {"gfx12-5-generic", GFX12_5, GFX12_5},
+    {"gfx13-generic", GFX13, GFX13},
 };
 
 static struct gpu_name name_of(struct span text)

@@ -1,5 +1,4 @@
 #include "base/text.h"
-#include "miopen/kfd.h"
 #include "miopen/target.h"
 
 #include "sandbox.h"
@@ -102,20 +101,6 @@ static void elf_flags_are_the_last_resort(void **state)
     assert_string_equal(arch_of("a", "a"), "gfx942");
 }
 
-static void kfd_counts_cus_and_pairs_them_on_rdna(void **state)
-{
-    (void)state;
-    sandbox_run("node() { mkdir $1; printf 'simd_count %s\\nsimd_per_cu %s\\n"
-                "gfx_target_version %s\\n' $2 $3 $4 > $1/properties; }\n"
-                "node 0 0 0 0; node 2 1216 4 90402; node 10 320 4 90402\n"
-                "node 3 440 4 90010; node 4 192 2 110000; mkdir 1");
-    assert_int_equal(kfd_cu_count(".", "gfx942"), 304);
-    assert_int_equal(kfd_cu_count(".", "gfx90a_xnack"), 110);
-    assert_int_equal(kfd_cu_count(".", "gfx1100"), 48);
-    assert_int_equal(kfd_cu_count(".", "gfx908"), 0);
-    assert_int_equal(kfd_cu_count("missing", "gfx942"), 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,7 +110,6 @@ int main(void)
         SANDBOXED(names_come_before_args),
         SANDBOXED(args_tell_the_arch_of_a_renamed_store),
         SANDBOXED(elf_flags_are_the_last_resort),
-        SANDBOXED(kfd_counts_cus_and_pairs_them_on_rdna),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

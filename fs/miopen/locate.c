@@ -4,14 +4,68 @@
 #include "base/text.h"
 #include "miopen/places.h"
 #include "miopen/program.h"
+#include "miopen/venv.h"
 #include "miopen/wheel.h"
 #include "object/library.h"
 
-/* auditwheel puts a hash after the dash. */
-#define LIBRARY "/libMIOpen{,-*}.so{,.[0-9]}"
-#define ROCM_LAYOUTS "{/lib,/lib64,/miopen/lib}" LIBRARY
-#define SYSTEM_LAYOUTS "/lib{,64,/*-linux-gnu}" LIBRARY
+#include <fcntl.h>
+
 #define LIBRARIES_MAX 256
+#define ARGUMENTS_MAX 64
+#define LOADER_CACHE_MAX (16 << 20)
+
+#define IN_LIB "/lib{,64,/*-linux-gnu}" LIBRARY_PATTERN
+#define DB "/share/miopen/db/"
+/* TheRock's packages make the links in /opt/rocm only with their metapackage. */
+#define ROCM "{,/miopen,/core-*}"
+#define WHEEL "/lib{,64}/python3*/{site,dist}-packages/{torch,_rocm_sdk_libraries*}"
+
+enum {
+    TREES = 1,
+    ACTIVE_WHEELS = 2, /* where the interpreter was not asked */
+    OTHER_WHEELS = 4,
+};
+
+/* The prefixes of installations, the likeliest first. */
+static const struct {
+    unsigned kind;
+    const char *variable; /* NULL for the root directory */
+    const char *pattern;
+} prefixes[] = {
+    {ACTIVE_WHEELS, "PYTHONPATH", "/torch"},
+    {ACTIVE_WHEELS, "VIRTUAL_ENV", WHEEL},
+    {ACTIVE_WHEELS, "CONDA_PREFIX", WHEEL},
+    {TREES, "ROCM_PATH", ROCM},
+    {TREES, "CONDA_PREFIX", ""},
+    {TREES, "CMAKE_PREFIX_PATH", ""}, /* `spack load` sets it, and no LD_LIBRARY_PATH */
+    {TREES, NULL, "/opt/rocm" ROCM},
+    {TREES, NULL, "/opt/rocm-*" ROCM},
+    {OTHER_WHEELS, "PATH", WHEEL},
+    {OTHER_WHEELS, NULL, "/{usr/local,usr,opt/conda,opt/venv}" WHEEL},
+    {TREES, "PATH", ""},
+    {TREES, NULL, "/usr{/local,}"},
+    {OTHER_WHEELS, "HOME", "/.local" WHEEL},
+};
+
+static char *match_prefix(size_t index, unsigned kinds, const char *below)
+{
+    AUTO_FREE char *pattern = text_format("%s%s", prefixes[index].pattern, below);
+    const char *variable = prefixes[index].variable;
+    if (!pattern || !(prefixes[index].kind & kinds))
+        return NULL;
+    if (variable && strcmp(variable, "HOME") != 0)
+        return places_match_in(variable, pattern);
+    AUTO_FREE char *top = variable ? places_home() : strdup("");
+    return top ? places_match(span_of(top), pattern) : NULL;
+}
+
+static char *match_prefixes(unsigned kinds, const char *below)
+{
+    char *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(prefixes) && !found; i++)
+        found = match_prefix(i, kinds, below);
+    return found;
+}
 
 static bool is_miopen(const char *name)
 {
@@ -50,19 +104,19 @@ static char *search_needed(const struct library *library, const char *origin, co
     return found ? found : search_path(library->runpath, origin, name);
 }
 
-static char *find_installed(void)
+/* The loader's cache holds each library's whole path as a string. */
+static char *search_loader_cache(const char *name)
 {
-    static const char *const patterns[] = {
-        "/opt/rocm" ROCM_LAYOUTS,
-        "/opt/rocm-*" ROCM_LAYOUTS,
-        "/usr{/local,}" SYSTEM_LAYOUTS,
-    };
-    char *found = places_match_in("LD_LIBRARY_PATH", LIBRARY);
-    if (!found)
-        found = places_match_in("ROCM_PATH", ROCM_LAYOUTS);
-    for (size_t i = 0; i < COUNT_OF(patterns) && !found; i++)
-        found = places_match(span_of(""), patterns[i]);
-    return found;
+    AUTO_CLOSE int fd = open("/etc/ld.so.cache", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_BUFFER struct buffer cache = {0};
+    if (fd < 0 || !buffer_read_at(&cache, fd, 0, LOADER_CACHE_MAX))
+        return NULL;
+    for (struct span rest = buffer_span(&cache); rest.data;) {
+        const char *path = span_split(&rest, '\0').data;
+        if (path[0] == '/' && strcmp(path_base(path), name) == 0 && access(path, R_OK) == 0)
+            return strdup(path);
+    }
+    return NULL;
 }
 
 static void enqueue(struct vector *queue, const char *path)
@@ -76,8 +130,8 @@ static void enqueue(struct vector *queue, const char *path)
         vector_adopt(queue, STEAL(real), &ignored);
 }
 
-/* Breadth first, as the loader goes. NULL if nothing that `file` loads needs MIOpen. */
-static char *find_dependency(const char *file)
+/* Breadth first, as the loader goes. Sets `needed` if anything that `file` loads needs MIOpen. */
+static char *find_dependency(const char *file, bool *needed)
 {
     AUTO(vector_free_items) struct vector queue = {0};
     enqueue(&queue, file);
@@ -89,73 +143,80 @@ static char *find_dependency(const char *file)
             continue;
         for (size_t j = 0; j < library.needed.count; j++) {
             AUTO_FREE char *path = search_needed(&library, origin, library.needed.items[j]);
-            if (is_miopen(library.needed.items[j]))
-                return path ? STEAL(path) : find_installed();
+            if (is_miopen(library.needed.items[j])) {
+                *needed = true;
+                return path ? STEAL(path) : search_loader_cache(library.needed.items[j]);
+            }
             enqueue(&queue, path);
         }
     }
     return NULL;
 }
 
-/* A wheel has its own copy, or takes one from a ROCm wheel beside it, or links the system's. */
-static char *find_for_torch(const char *torch)
+/* A wheel has its own copy, or links one; conda puts it beside the interpreter's own libraries. */
+static char *find_for_python(const char *python, const struct gpus *gpus)
 {
-    char *found = places_match(span_of(torch), "/lib" LIBRARY);
-    AUTO_FREE char *site = path_directory(torch);
-    if (!found && site)
-        found = places_match(span_of(site), "/{torch.libs,_rocm_sdk_libraries*/lib}" LIBRARY);
-    AUTO_FREE char *hip = path_join(torch, "lib/libtorch_hip.so");
-    return found ? found : find_dependency(hip);
+    AUTO(wheels_free) struct wheels wheels = wheels_find(python, gpus);
+    if (wheels.library)
+        return STEAL(wheels.library);
+    bool needed = false;
+    AUTO_FREE char *hip = wheels.torch ? path_join(wheels.torch, "lib/libtorch_hip.so") : NULL;
+    char *found = find_dependency(hip, &needed);
+    AUTO_FREE char *conda = wheels.prefix ? path_join(wheels.prefix, "conda-meta") : NULL;
+    return found || !conda || access(conda, F_OK) != 0
+               ? found
+               : places_match(span_of(wheels.prefix), IN_LIB);
 }
 
-/* For a launcher, as in `mpirun -n 8 venv/bin/python train.py`. */
-static char *find_python_argument(char *const *words)
+/*
+ * Takes each word in turn for the program, to get past launchers such as `mpirun -n 8`. Sets
+ * `settled` once one of them rules out the active Python environment.
+ */
+static char *find_for_command(char *const *words, const struct gpus *gpus, bool *settled)
 {
-    for (; *words; words++) {
-        AUTO_FREE char *program = program_is_python(*words) ? program_interpreter(words) : NULL;
-        if (program && program_is_python(program))
-            return STEAL(program);
+    char *found = NULL;
+    for (size_t i = 0; i < ARGUMENTS_MAX && words[i] && !found && !*settled; i++) {
+        AUTO_FREE char *launched = venv_of_launcher(words + i);
+        AUTO_FREE char *program = launched ? NULL : program_interpreter(words + i);
+        if (launched || (program && program_is_python(program))) {
+            found = find_for_python(launched ? launched : program, gpus);
+            *settled = launched || program_is_python(words[i]) || i == 0;
+        } else {
+            found = find_dependency(program, settled);
+        }
     }
+    return found;
+}
+
+static char *find_preloaded(void)
+{
+    const char *list = places_variable("LD_PRELOAD");
+    AUTO_FREE char *copy = list ? strdup(list) : NULL;
+    for (char *rest = copy, *name; (name = strsep(&rest, " :"));)
+        if (is_miopen(name) && strchr(name, '/') && access(name, R_OK) == 0)
+            return path_absolute(name);
     return NULL;
-}
-
-char *locate_miopen(char *const *words)
-{
-    AUTO_FREE char *program = program_interpreter(words);
-    bool is_python = program && program_is_python(program);
-    /* A program that links MIOpen loads that one, whichever Python environment is active. */
-    char *found = is_python ? NULL : find_dependency(program);
-    if (found)
-        return found;
-    AUTO_FREE char *python = is_python ? STEAL(program) : find_python_argument(words);
-    AUTO_FREE char *torch = python ? wheel_of_python(python) : wheel_of_environment();
-    found = torch ? find_for_torch(torch) : NULL;
-    return found ? found : find_installed();
-}
-
-/* The library lies in <prefix>/lib, or on Debian one level further down. */
-static char *find_db_above(const char *library)
-{
-    AUTO_FREE char *directory = library ? path_directory(library) : NULL;
-    if (directory && strstr(path_base(directory), "-linux-"))
-        *strrchr(directory, '/') = '\0';
-    AUTO_FREE char *prefix = directory ? path_directory(directory) : NULL;
-    return prefix ? places_match(span_of(prefix), "{,/miopen}/share/miopen/db/") : NULL;
-}
-
-char *locate_db_directory(const char *library)
-{
-    AUTO_FREE char *real = realpath(library, NULL);
-    char *found = find_db_above(real);
-    AUTO_FREE char *absolute = found ? NULL : path_absolute(library);
-    return found ? found : find_db_above(absolute);
 }
 
 char *locate_library(char *const *words, const struct gpus *gpus, enum origin *origin)
 {
-    char *const none[] = {NULL};
-    char *found = locate_miopen(words ? words : none);
-    (void)gpus;
+    bool settled = false;
+    char *found = find_preloaded();
+    if (!found && words)
+        found = find_for_command(words, gpus, &settled);
+    *origin = ORIGIN_COMMAND;
+    if (!found && !settled) {
+        AUTO_FREE char *python = venv_active();
+        found = find_for_python(python, gpus);
+        *origin = ORIGIN_ENVIRONMENT;
+    }
+    if (found)
+        return found;
+    found = places_match_in("LD_LIBRARY_PATH", LIBRARY_PATTERN);
+    if (!found)
+        found = match_prefixes(words ? TREES : TREES | OTHER_WHEELS, IN_LIB);
+    if (!found)
+        found = search_loader_cache("libMIOpen.so.1");
     *origin = found ? ORIGIN_INSTALLED : ORIGIN_NONE;
     return found;
 }
@@ -186,13 +247,22 @@ char *locate_system(const char *library, bool may_be_old)
     AUTO_FREE char *prefix = directory ? path_directory(directory) : NULL;
     AUTO_FREE char *path = prefix ? path_join(prefix, "share/miopen/db") : NULL;
     char *old = path && may_be_old && access(path, F_OK) != 0
-                    ? places_match(span_of(prefix), "/miopen/share/miopen/db/")
+                    ? places_match(span_of(prefix), "/miopen" DB)
                     : NULL;
     return old ? old : STEAL(path);
 }
 
 char *locate_system_alone(void)
 {
-    AUTO_FREE char *home = places_home();
-    return places_installation("", home);
+    return match_prefixes(TREES | ACTIVE_WHEELS | OTHER_WHEELS, DB);
+}
+
+bool locate_systems(struct vector *directories, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        char *found = match_prefix(i, TREES, DB);
+        if (found && !vector_adopt(directories, found, err))
+            return false;
+    }
+    return true;
 }

@@ -1,6 +1,7 @@
 /* Finds the libMIOpen.so that a command will load, without running it. The caller frees results. */
 #pragma once
 
+#include "base/vector.h"
 #include "miopen/gpus.h"
 
 /* From least to most certain. */
@@ -27,6 +28,5 @@ char *locate_system(const char *library, bool may_be_old);
 /* The db directory of an installation that lacks its library, or NULL. */
 char *locate_system_alone(void);
 
-/* Until their callers ask the model. */
-char *locate_miopen(char *const *words);
-char *locate_db_directory(const char *library);
+/* Adds the db directories of the machine's ROCm installations, some perhaps twice. */
+bool locate_systems(struct vector *directories, struct error *err);

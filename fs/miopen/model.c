@@ -55,6 +55,8 @@ static bool read_library(struct model *model, struct library *library, struct er
     /* A file cache's LoadBinary has the same symbol, but returns a path. */
     bool has_files = model->build == BUILD_FILE_CACHE ||
                      (model->build == BUILD_NO_CACHE && !library->marks[MARK_KERN_DB]);
+    model->exports_load = library->exports_load;
+    model->exports_save = library->exports_save;
     model->can_attach = library_is_hookable(library) && !has_files;
     model->identity = strdup(library->build_id[0] ? library->build_id : library->digest);
     return allocated(model->identity, err);
@@ -224,21 +226,20 @@ static bool find_directories(struct model *model, const struct era *era)
     return (model->system || !(system || model->installed)) && model->cache && model->tuning;
 }
 
-static bool is_enabled(const char *name)
+bool model_means_on(const char *value)
 {
     static const char *const off[] = {"0", "no", "off", "false", "disable", "disabled"};
-    const char *value = places_variable(name);
     for (size_t i = 0; value && i < COUNT_OF(off); i++)
         if (strcasecmp(value, off[i]) == 0)
             return false;
-    return value != NULL;
+    return value && value[0];
 }
 
 static bool answer(const struct model_query *query, struct model *model, struct error *err)
 {
     struct era era = {0};
     model->gpus = gpus_find(KFD_TOPOLOGY);
-    model->cache_disabled = is_enabled("MIOPEN_DISABLE_CACHE");
+    model->cache_disabled = model_means_on(getenv("MIOPEN_DISABLE_CACHE"));
     return examine_library(query, model, &era, err) &&
            ((find_home(query, model, &era) && find_directories(model, &era)) ||
             fail_errno(err, "cannot locate MIOpen's directories"));

@@ -40,7 +40,8 @@ struct model {
     char *version;       /* the name of its version directory: "3.4.0." */
     char *tuning_suffix; /* in the names of the user's tuning files: "HIP.3_4_0_" */
     enum model_build build;
-    bool can_attach; /* the preloaded library can stand in for its cache */
+    bool exports_load, exports_save; /* miopen::LoadBinary and miopen::SaveBinary */
+    bool can_attach;                 /* the preloaded library can stand in for its cache */
 
     char *installed; /* its own db directory, or NULL with no installation */
     char *system;    /* MIOPEN_SYSTEM_DB_PATH, else `installed` */
@@ -66,8 +67,17 @@ struct model {
 bool model_ask(const struct model_query *query, struct model *model, struct error *err);
 void model_free(struct model *model);
 
+/* Whether it keeps no kernel on disk, so that only the preloaded library can serve it. */
+static inline bool model_needs_preload(const struct model *model)
+{
+    return model->build == BUILD_EMBEDDED || model->build == BUILD_NO_CACHE;
+}
+
 /*
  * Where its .ukdb files go with MIOPEN_CUSTOM_CACHE_DIR set to `directory`. `exact` is as
  * `cache_is_exact`. The caller frees the path, which is NULL if memory ran out.
  */
 char *model_cache_under(const struct model *model, const char *directory, bool *exact);
+
+/* Whether MIOpen takes a switch's value, which may be NULL, for on. */
+bool model_means_on(const char *value);

@@ -9,7 +9,8 @@
 #include <linux/limits.h>
 #include <stdio.h>
 
-#define CONFIGURATION_MAX 16384
+#define CONFIGURATION_MAX 65536
+#define SDK "/_rocm_sdk_libraries"
 
 struct python {
     char version[16];    /* "3.12", or a pattern for any */
@@ -46,77 +47,139 @@ static void read_setting(struct python *python, const char *line)
     }
 }
 
+/* The start of a file, or NULL. */
+static char *read_text(const char *path, struct buffer *text)
+{
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    return fd >= 0 && buffer_read_at(text, fd, 0, CONFIGURATION_MAX) ? text->data : NULL;
+}
+
 /* Clears `venv` unless it is a virtual environment. */
 static void read_venv(struct python *python)
 {
     AUTO_FREE char *path = text_format("%s/pyvenv.cfg", python->venv);
-    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     AUTO_BUFFER struct buffer text = {0};
-    if (fd < 0 || !buffer_read_at(&text, fd, 0, CONFIGURATION_MAX)) {
+    char *rest = read_text(path, &text);
+    if (!rest)
         python->venv[0] = '\0';
-        return;
-    }
-    for (char *rest = text.data; rest;)
+    while (rest)
         read_setting(python, strsep(&rest, "\n"));
 }
 
-static char *find_in_prefix(const struct python *python, const char *prefix, const char *below)
+static char *find_in_prefix(const struct python *python, const char *prefix, const char *below,
+                            const char *package)
 {
     /* Debian keeps its own packages under "python3", with no minor version. */
-    AUTO_FREE char *pattern =
-        text_format("%s/lib{,64}/python{%s,3}/{site,dist}-packages/torch/", below, python->version);
-    return prefix && pattern ? places_match(span_of(prefix), pattern) : NULL;
+    AUTO_FREE char *pattern = text_format("%s/lib{,64}/python{%s,3}/{site,dist}-packages%s", below,
+                                          python->version, package);
+    return prefix && prefix[0] && pattern ? places_match(span_of(prefix), pattern) : NULL;
 }
 
-static char *find_in_user_site(const struct python *python)
+static char *find_in_user_site(const struct python *python, const char *package)
 {
     if (places_variable("PYTHONNOUSERSITE"))
         return NULL;
     const char *given = places_variable("PYTHONUSERBASE");
     AUTO_FREE char *home = places_home();
-    return find_in_prefix(python, given ? given : home, given ? "" : "/.local");
+    return find_in_prefix(python, given ? given : home, given ? "" : "/.local", package);
 }
 
-/* In the order of sys.path. */
-static char *find_torch(const struct python *python)
+/* In the order of sys.path. `package` is a pattern that starts with a slash. */
+static char *find_package(const struct python *python, const char *package)
 {
-    char *found = places_match_in("PYTHONPATH", "/torch/");
-    if (!found && python->venv[0])
-        found = find_in_prefix(python, python->venv, "");
+    char *found = places_match_in("PYTHONPATH", package);
+    if (!found)
+        found = find_in_prefix(python, python->venv, "", package);
     if (found || python->isolated)
         return found;
-    found = find_in_user_site(python);
+    found = find_in_user_site(python, package);
     if (!found && strcmp(python->base, "/usr") == 0)
-        found = find_in_prefix(python, python->base, "/local");
-    return found ? found : find_in_prefix(python, python->base, "");
+        found = find_in_prefix(python, python->base, "/local", package);
+    return found ? found : find_in_prefix(python, python->base, "", package);
 }
 
-char *wheel_of_python(const char *path)
+/* "gfx94X-dcgpu" is the package _rocm_sdk_libraries_gfx94X_dcgpu, perhaps with a suffix. */
+static char *find_family(const struct python *python, const char *family)
+{
+    static const char letters[] = "-_0123456789Xabcdefghijklmnopqrstuvwxyz";
+    if (!family || !family[0] || family[strspn(family, letters)])
+        return NULL;
+    AUTO_FREE char *pattern = text_format(SDK "_%s{,_*}/lib" LIBRARY_PATTERN, family);
+    for (char *at = pattern; at && *at != '{'; at++)
+        if (*at == '-')
+            *at = '_';
+    return pattern ? find_package(python, pattern) : NULL;
+}
+
+static char *find_for_gpu(const struct python *python, const char *arch)
+{
+    char family[ARCH_SIZE];
+    int size = (int)strcspn(arch, "_");
+    snprintf(family, sizeof family, "%.*sX", size - 1, arch);
+    char *found = find_family(python, family);
+    snprintf(family, sizeof family, "%.*s", size, arch);
+    return found ? found : find_family(python, family);
+}
+
+static char *find_default_family(const struct python *python)
+{
+    AUTO_FREE char *path = find_package(python, "/rocm_sdk/_dist_info.py");
+    AUTO_BUFFER struct buffer text = {0};
+    char family[64] = "";
+    for (char *rest = read_text(path, &text); rest;)
+        (void)sscanf(strsep(&rest, "\n"), "DEFAULT_TARGET_FAMILY = %*[\"']%63[^\"']", family);
+    return find_family(python, family);
+}
+
+/* As the package rocm_sdk chooses among AMD's wheels. The multi-arch one has no family. */
+static char *find_in_sdk(const struct python *python, const struct gpus *gpus)
+{
+    AUTO_FREE char *any = find_package(python, SDK "*/lib" LIBRARY_PATTERN);
+    if (!any)
+        return NULL;
+    char *found = find_family(python, places_variable("ROCM_SDK_TARGET_FAMILY"));
+    for (size_t i = 0; i < gpus->count && !found; i++)
+        found = find_for_gpu(python, gpus->list[i].target.arch);
+    if (!found)
+        found = find_package(python, SDK "/lib" LIBRARY_PATTERN);
+    if (!found)
+        found = find_default_family(python);
+    return found ? found : STEAL(any);
+}
+
+static void read_python(const char *path, struct python *python)
+{
+    if (!path || !realpath(path, python->base)) {
+        python->base[0] = '\0';
+        return;
+    }
+    if (program_is_python(python->base))
+        take_version(python, path_base(python->base) + strlen("python"));
+    snprintf(python->venv, sizeof python->venv, "%s", path);
+    for (int i = 0; i < 2; i++) {
+        cut_last_part(python->base);
+        cut_last_part(python->venv);
+    }
+    read_venv(python);
+}
+
+struct wheels wheels_find(const char *path, const struct gpus *gpus)
 {
     struct python python = {.version = "3*"};
-    if (!realpath(path, python.base))
-        return NULL;
-    if (program_is_python(python.base))
-        take_version(&python, path_base(python.base) + strlen("python"));
-    snprintf(python.venv, sizeof python.venv, "%s", path);
-    for (int i = 0; i < 2; i++) {
-        cut_last_part(python.base);
-        cut_last_part(python.venv);
-    }
-    read_venv(&python);
-    return find_torch(&python);
+    read_python(path, &python);
+    struct wheels wheels = {.torch = find_package(&python, "/torch/"),
+                            .prefix = python.base[0] ? strdup(python.base) : NULL};
+    AUTO_FREE char *site = wheels.torch ? path_directory(wheels.torch) : NULL;
+    if (site)
+        wheels.library = places_match(span_of(site), "/{torch/lib,torch.libs}" LIBRARY_PATTERN);
+    if (!wheels.library)
+        wheels.library = find_in_sdk(&python, gpus);
+    return wheels;
 }
 
-char *wheel_of_environment(void)
+void wheels_free(struct wheels *wheels)
 {
-    static const char *const variables[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        AUTO_FREE char *python = places_match_in(variables[i], "/bin/python{,3}");
-        if (python)
-            return wheel_of_python(python);
-    }
-    AUTO_FREE char *python = program_find("python3");
-    if (!python)
-        python = program_find("python");
-    return python ? wheel_of_python(python) : places_match_in("PYTHONPATH", "/torch/");
+    free(wheels->library);
+    free(wheels->torch);
+    free(wheels->prefix);
 }

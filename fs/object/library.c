@@ -136,7 +136,6 @@ static void read_marks(struct span constants, struct library *library)
                              &library->version);
         }
     }
-    library->embedded = library->marks[MARK_EMBEDDED];
     /* Else the suffix of its tuning files tells the version. */
     for (const char *hit; !library->version.parts[0][0] &&
                           (hit = memmem(constants.data, constants.size, "HIP.", strlen("HIP.")));) {

@@ -33,7 +33,6 @@ struct library {
 
     /* Only with LIBRARY_MIOPEN. */
     bool exports_load, exports_save; /* miopen::LoadBinary and miopen::SaveBinary */
-    bool embedded;                   /* marks[MARK_EMBEDDED] */
     bool marks[MARK_COUNT];
     struct library_version version;
     char digest[2 * 8 + 1]; /* of the whole file, in hex, if it has no build ID */

@@ -63,8 +63,7 @@ static bool add_name(struct folder *folder, const struct dirent *entry, struct e
         return vector_adopt(&folder->stores, strdup(name), err);
     }
     bool counts = folder->only_version ? strcmp(name, folder->only_version) == 0 : is_version(name);
-    return entry->d_type == DT_REG || !counts ||
-           vector_adopt(&folder->versions, strdup(name), err);
+    return entry->d_type == DT_REG || !counts || vector_adopt(&folder->versions, strdup(name), err);
 }
 
 static bool read_names(struct folder *folder, struct error *err)

@@ -9,8 +9,8 @@ struct folder {
     char *path;
     enum purpose purpose;
     const char *only_version; /* optional, borrowed: no other version counts; "" for none */
-    char *real;  /* NULL while the directory is missing */
-    bool absent; /* it was missing, with no link on the way */
+    char *real;               /* NULL while the directory is missing */
+    bool absent;              /* it was missing, with no link on the way */
     struct stat status;
     bool settled;           /* old enough that any change would alter its times */
     struct vector stores;   /* names, in folder_order */

@@ -25,8 +25,8 @@ struct file_listing {
     enum listing_kind kind;
     struct versions versions; /* for a file, only the path and purpose of `top` are used */
     char version[NAME_MAX + 1];
-    unsigned generation;      /* that of the folder which `entries` mirrors */
-    bool stale;               /* `entries` must be rebuilt from the folder */
+    unsigned generation; /* that of the folder which `entries` mirrors */
+    bool stale;          /* `entries` must be rebuilt from the folder */
     struct vector entries;
     struct vector files; /* with room for every entry */
     int64_t packs_due;
@@ -242,7 +242,9 @@ struct file_listing *listing_open_version(const char *path, const char *version,
     if (!listing)
         return NULL;
     listing->kind = kind;
-    listing->versions.top = (struct folder){.path = strdup(path), .purpose = purpose, .only_version = version ? listing->version : NULL};
+    listing->versions.top = (struct folder){.path = strdup(path),
+                                            .purpose = purpose,
+                                            .only_version = version ? listing->version : NULL};
     snprintf(listing->version, sizeof listing->version, "%s", version ? version : "");
     bool changed = true;
     if (allocated(listing->versions.top.path, err) &&

@@ -32,7 +32,7 @@ struct source {
     char *userdb;
     const char *version; /* of `userdb`; see source_default_version */
     struct model model;  /* with `auto` */
-    int64_t interval; /* 0 until a part is networked */
+    int64_t interval;    /* 0 until a part is networked */
 };
 
 static void schedule_polls(struct source *source, struct part *part)
@@ -150,19 +150,6 @@ static bool add_own_cache(struct source *source, struct error *err)
                                          is_shared ? LISTING_USER_DATABASES : LISTING_STORES, err);
 }
 
-/* A mount that did not know the version wrote beside the version directories. */
-static void warn_of_loose_databases(const struct model *model)
-{
-    if (!model->version || strcmp(path_base(model->cache), model->version) != 0)
-        return;
-    AUTO_FREE char *parent = path_directory(model->cache);
-    AUTO_FREE char *loose = parent ? places_match(span_of(parent), "/gfx*.ukdb") : NULL;
-    if (loose)
-        log_layout_warning("%s: left out, since MIOpen looks in %s; to get at its kernels, name "
-                           "the file in SOURCE",
-                           loose, model->cache);
-}
-
 static bool add_run_part(struct source *source, const char *path, struct error *err)
 {
     if (add_listing(source, path, source->model.version ? "" : NULL, LISTING_USER_DATABASES, err)) {
@@ -218,7 +205,6 @@ static bool add_auto(struct source *source, struct error *err)
     log_info("auto: user cache: %s", model->cache);
     if (has_run)
         log_info("auto: saved by kdb run: %s", model->run_userdb);
-    warn_of_loose_databases(model);
     /* Debian's package, for one, has no db directory. */
     if (system && !given && access(system, F_OK) != 0 && errno == ENOENT)
         return add_listing(source, system, NULL, LISTING_STORES, err);

@@ -1,4 +1,3 @@
-#include "miopen/places.h"
 #include "source/source.h"
 
 #include "sandbox.h"
@@ -145,36 +144,6 @@ static void the_mount_point_is_never_entered(void **state)
     assert_int_equal(sandbox_logged("under the mount point"), 2);
 }
 
-static void check_places(const char *system, const char *user)
-{
-    AUTO(places_free) struct places places = {0};
-    assert_true(places_find(sandbox_path("[r]"), &places, &err));
-    assert_string_equal(places.system, sandbox_path(system));
-    assert_string_equal(places.user, sandbox_path(user));
-}
-
-static void installations_are_found_in_order(void **state)
-{
-    (void)state;
-    setenv("PATH", "", 1);
-    sandbox_run("PATH=/usr/bin:/bin; for d in '[r]/opt/rocm-5.7' '[r]/opt/rocm-5.10' old/miopen "
-                "v/lib/python3.11/site-packages/torch; do mkdir -p $d/share/miopen/db; done\n"
-                "mkdir -p old/miopen/include/miopen\n"
-                "printf '#define MIOPEN_VERSION_%s\\n' 'MAJOR 3' 'MINOR 5' 'PATCH 2' TWEAK "
-                "> old/miopen/include/miopen/version.h");
-    check_places("[r]/opt/rocm-5.10/share/miopen/db", "home/.cache/miopen");
-    setenv("ROCM_PATH", "old", 1);
-    check_places("old/miopen/share/miopen/db", "home/.cache/miopen/3.5.2.");
-    setenv("VIRTUAL_ENV", sandbox_path("v"), 1);
-    check_places("v/lib/python3.11/site-packages/torch/share/miopen/db", "home/.cache/miopen");
-    setenv("MIOPEN_SYSTEM_DB_PATH", "db", 1);
-    setenv("MIOPEN_CUSTOM_CACHE_DIR", "~/mine", 1);
-    check_places("db", "home/mine");
-    setenv("HOME", "", 1);
-    AUTO_FREE char *home = places_home();
-    assert_true(home && home[0] == '/');
-}
-
 static void auto_prints_its_choice_and_waits_for_the_cache(void **state)
 {
     (void)state;
@@ -200,7 +169,6 @@ int main(void)
         SANDBOXED(unusable_names_in_a_directory_warn_once),
         SANDBOXED(the_version_written_last_is_chosen_and_kept),
         SANDBOXED(the_mount_point_is_never_entered),
-        SANDBOXED(installations_are_found_in_order),
         SANDBOXED(auto_prints_its_choice_and_waits_for_the_cache),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,4 @@
 /* kdb doctor: why MIOpen is compiling again. */
-#include "base/path.h"
 #include "kdb/cli/command.h"
 #include "kdb/doctor/checks.h"
 #include "kdb/doctor/expect.h"
@@ -9,15 +8,17 @@
 static int doctor(const struct call *call, struct error *err)
 {
     AUTO(exam_free) struct exam exam = {0};
-    const char *expect = call_option(call, "expect"), *temporary = places_variable("TMPDIR");
+    const char *expect = call_option(call, "expect"), *library = call_option(call, "miopen");
+    if (!model_ask(&(struct model_query){.library = library}, &exam.model, err))
+        return EXIT_FAILURE;
     const char *home = exam_own_optional(&exam, places_home());
-    exam.temporary = exam_own(&exam, path_absolute(temporary ? temporary : "/tmp"));
+    exam.temporary = exam_own(&exam, strdup(exam.model.temporary));
     exam.home = home ? home : exam.temporary;
     if (!expect)
-        expect_from_sysfs(&exam);
+        expect_from_model(&exam);
     else if (!expect_parse(&exam, expect, err))
         return EXIT_WRONG_CALL;
-    if (!checks_run(&exam, call->operands[0], call_option(call, "miopen"), err) ||
+    if (!checks_run(&exam, call->operands[0], err) ||
         !report_show(&exam, call_option(call, "json") != NULL, err))
         return EXIT_FAILURE;
     refuse(err, 0);

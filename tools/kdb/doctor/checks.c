@@ -9,8 +9,6 @@
 #include "kdb/doctor/supply.h"
 #include "kdb/doctor/system.h"
 #include "kdb/doctor/user.h"
-#include "miopen/locate.h"
-#include "miopen/places.h"
 #include "object/library.h"
 #include "source/folder.h"
 #include "source/spec.h"
@@ -27,17 +25,15 @@ struct machine {
 static void check_switch(struct exam *exam, const struct machine *machine)
 {
     (void)machine;
-    static const char *const off[] = {"0", "no", "off", "false", "disable", "disabled"};
-    const char *value = places_variable("MIOPEN_DISABLE_CACHE");
-    for (size_t i = 0; value && i < COUNT_OF(off); i++)
-        value = strcasecmp(value, off[i]) == 0 ? NULL : value;
-    if (value)
+    if (exam->model.cache_disabled)
         report_finding(exam, "cache-disabled", "MIOPEN_DISABLE_CACHE", "unset MIOPEN_DISABLE_CACHE",
                        "is set, so MIOpen neither loads nor saves any kernel");
 }
 
 static void check_system(struct exam *exam, const struct machine *machine)
 {
+    if (exam->model.build == BUILD_FILE_CACHE)
+        return;
     AUTO(vector_free) struct vector ranks = {0};
     ranks_list(exam, machine->cache, &ranks);
     if (machine->system)
@@ -51,6 +47,13 @@ static void check_system(struct exam *exam, const struct machine *machine)
 static void check_cache(struct exam *exam, const struct machine *machine)
 {
     user_examine(exam, machine->cache, true);
+    report_note(exam, "tuning-directory", exam->model.tuning, NULL,
+                "where MIOpen keeps your find and tuning results");
+}
+
+static void check_saved(struct exam *exam, const struct machine *machine)
+{
+    user_examine_saved(exam, machine->cache);
 }
 
 /* What `kdb doctor` with no SOURCE checks, in the order of the report. */
@@ -58,43 +61,21 @@ static void (*const machine_checks[])(struct exam *exam, const struct machine *m
     check_switch,
     check_system,
     check_cache,
+    check_saved,
 };
 
-/* A library looks under its own prefix, even if nothing is installed there. */
-static const char *system_directory(struct exam *exam, const struct places *places)
+static void examine_machine(struct exam *exam)
 {
-    if (exam->expected_place && !exam->expected_in_cache)
-        return exam->expected_place;
-    if (places_variable("MIOPEN_SYSTEM_DB_PATH") || !exam->library)
-        return exam_own_optional(exam, places->system ? strdup(places->system) : NULL);
-    const char *found = exam_own_optional(exam, locate_db_directory(exam->library));
-    const char *lib = exam_parent(exam, exam->library);
-    return found ? found : exam_text(exam, "%s/share/miopen/db", exam_parent(exam, lib));
-}
-
-static const char *cache_directory(struct exam *exam, const struct places *places,
-                                   const char *system)
-{
-    if (exam->expected_place && exam->expected_in_cache)
-        return exam->expected_place;
-    /* The version in `places` is that of its own installation, which a wheel need not share. */
-    const char *parent = exam_parent(exam, places->user);
-    bool other_version = system && places->system && strcmp(system, places->system) != 0 &&
-                         !places_variable("MIOPEN_CUSTOM_CACHE_DIR") &&
-                         span_ends(span_of(parent), "/.cache/miopen");
-    return other_version ? parent : exam_own(exam, strdup(places->user));
-}
-
-static bool examine_machine(struct exam *exam, struct error *err)
-{
-    AUTO(places_free) struct places places = {0};
-    if (!places_find("", &places, err))
-        return false;
-    const char *system = system_directory(exam, &places);
-    struct machine machine = {system, cache_directory(exam, &places, system)};
+    struct machine machine = {exam->model.system, exam->model.cache};
+    if (exam->expected_place)
+        *(exam->expected_in_cache ? &machine.cache : &machine.system) = exam->expected_place;
+    /* Findings about stores would mislead. */
+    if (model_needs_preload(&exam->model)) {
+        check_saved(exam, &(struct machine){0});
+        return;
+    }
     for (size_t i = 0; i < COUNT_OF(machine_checks); i++)
         machine_checks[i](exam, &machine);
-    return true;
 }
 
 /* A user database, or one of MIOpen's version directories. */
@@ -128,14 +109,17 @@ static bool examine_part(struct exam *exam, const char *part, struct error *err)
 {
     const char *path = exam_own(exam, path_absolute(part));
     struct stat status;
-    bool embedded = false;
     if (lstat(path, &status) != 0 && errno != EACCES)
         return fail_on_path(err, path) || suggest_path(path, err);
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
         examine_directory(exam, path);
     } else if (is_library(path)) {
-        return library_examine(exam, path, &embedded, err) &&
-               (embedded || !exam->expects || examine_machine(exam, err));
+        model_free(&exam->model);
+        if (!model_ask(&(struct model_query){.library = path}, &exam->model, err) ||
+            !library_examine(exam, err))
+            return false;
+        if (exam->expects)
+            examine_machine(exam);
     } else if (path_has_extension(path, ".ukdb")) {
         user_examine_file(exam, path);
     } else {
@@ -166,23 +150,20 @@ static bool examine_source(struct exam *exam, const char *text, struct error *er
     return true;
 }
 
-bool checks_run(struct exam *exam, const char *source, const char *given, struct error *err)
+bool checks_run(struct exam *exam, const char *source, struct error *err)
 {
     source = source && strcmp(source, "auto") != 0 ? source : NULL;
-    char *const no_command[] = {NULL};
-    const char *library = given    ? exam_own(exam, path_absolute(given))
-                          : source ? NULL
-                                   : exam_own_optional(exam, locate_miopen(no_command));
-    bool embedded = false;
-    if (library && !library_examine(exam, library, &embedded, err)) {
+    const struct model *model = &exam->model;
+    bool given = model->origin == ORIGIN_GIVEN;
+    if (model->library && (given || !source) && !library_examine(exam, err)) {
         if (given)
             return false;
-        report_note(exam, "library-unread", library, NULL, "not examined (%s)",
+        report_note(exam, "library-unread", model->library, NULL, "not examined (%s)",
                     error_message(err).text);
         refuse(err, 0);
     }
-    /* An embedded build opens no store, so findings about stores would mislead. */
-    if (embedded)
-        return true;
-    return source ? examine_source(exam, source, err) : examine_machine(exam, err);
+    if (source && !(given && model_needs_preload(model)))
+        return examine_source(exam, source, err);
+    examine_machine(exam);
+    return true;
 }

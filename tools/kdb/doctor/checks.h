@@ -3,5 +3,5 @@
 
 #include "kdb/doctor/exam.h"
 
-/* SOURCE and the `given` library are as typed, or NULL. */
-bool checks_run(struct exam *exam, const char *source, const char *given, struct error *err);
+/* SOURCE is as typed, or NULL. */
+bool checks_run(struct exam *exam, const char *source, struct error *err);

@@ -4,6 +4,7 @@
 
 void exam_free(struct exam *exam)
 {
+    model_free(&exam->model);
     vector_free(&exam->targets);
     vector_free(&exam->remarks);
     vector_free_items(&exam->allocations);

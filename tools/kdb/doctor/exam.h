@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/vector.h"
+#include "miopen/model.h"
 
 struct exam {
     struct vector targets;      /* `struct target`: from --expect, else sysfs; may be empty */
@@ -15,8 +16,8 @@ struct exam {
     const char *expected_place; /* the directory in --expect, or NULL */
     bool expected_in_cache;     /* --expect named a user database */
     bool warned;                /* --expect is one of MIOpen's warnings */
-    const char *library;        /* or NULL */
-    const char *home, *temporary;
+    struct model model;
+    const char *home, *temporary; /* the user's own, for cures */
 
     struct vector remarks, allocations;
     size_t findings; /* among the remarks */

@@ -3,8 +3,6 @@
 #include "base/path.h"
 #include "kdb/doctor/probe.h"
 #include "kdb/doctor/report.h"
-#include "miopen/kfd.h"
-#include "object/gpu.h"
 
 /* Each of MIOpen's messages about a file puts its name between these. */
 #define BEFORE_NAME "database file:"
@@ -50,7 +48,7 @@ const char *target_in_words(struct exam *exam, const struct target *target)
 {
     if (target->cu == 0)
         return exam_text(exam, "%s", target->arch);
-    if (span_starts(span_of(target->arch), "gfx1"))
+    if (target_has_wgp(target->arch))
         return exam_text(exam, "%s, %u workgroup processors (%u CUs)", target->arch, target->cu,
                          2 * target->cu);
     return exam_text(exam, "%s, %u CUs", target->arch, target->cu);
@@ -87,13 +85,17 @@ bool expect_parse(struct exam *exam, const char *text, struct error *err)
                     "--expect %.200s: names no GPU" REMEDY
                     "give a name such as gfx90878.kdb, or the whole line of MIOpen's warning",
                     text);
+    bool other_file = path_has_extension(base, ".db") || path_has_extension(base, ".txt");
     if (target.cu == 0)
-        target.cu = kfd_cu_count(KFD_TOPOLOGY, target.arch);
+        target.cu = gpus_cu_count(&exam->model.gpus, target.arch);
+    struct target paired = target;
+    paired.cu /= 2;
+    if (other_file && strstr(base, exam_text(exam, "%s.", target_format_newest(&paired).text)))
+        target = paired;
     targets_add(exam, &exam->targets, &target);
     report_note(exam, "expected", base, NULL, "is for %s", target_in_words(exam, &target));
     exam->expects = true;
     exam->expected_in_cache = path_has_extension(base, ".ukdb");
-    bool other_file = path_has_extension(base, ".db") || path_has_extension(base, ".txt");
     if (other_file)
         report_note(exam, "not-kernels", base, NULL,
                     "holds tuning or find results, not kernels; this report is about the same "
@@ -104,19 +106,26 @@ bool expect_parse(struct exam *exam, const char *text, struct error *err)
     return true;
 }
 
-void expect_from_sysfs(struct exam *exam)
+void expect_from_model(struct exam *exam)
 {
-    for (uint32_t machine = 0; machine <= UINT8_MAX; machine++) {
-        struct gpu_name gpu = gpu_of_flags(machine);
-        struct target target;
-        if (!target_parse(span_of(gpu.text), &target))
-            continue;
-        target.cu = kfd_cu_count(KFD_TOPOLOGY, target.arch);
-        if (target.cu == 0)
-            continue;
-        targets_add(exam, &exam->targets, &target);
-        report_note(exam, "gpu", target_in_words(exam, &target), NULL,
-                    "is in this machine, so MIOpen looks for %s.kdb and then %s.kdb",
-                    target_format(&target).text, target.arch);
+    const struct gpus *gpus = &exam->model.gpus;
+    for (const struct gpu *gpu = gpus->list; gpu < gpus->list + gpus->count; gpu++) {
+        const struct target *target = &gpu->target;
+        const char *origin = "is in this machine";
+        if (!gpu->hardware[0])
+            origin = "is what a variable names";
+        else if (!span_starts(span_of(target->arch), gpu->hardware))
+            origin =
+                exam_text(exam, "is what a variable makes of this machine's %s", gpu->hardware);
+        targets_add(exam, &exam->targets, target);
+        report_note(exam, "gpu", target_in_words(exam, target), NULL,
+                    "%s, so MIOpen looks for %s and then %s.kdb", origin,
+                    target->cu ? exam_text(exam, "%s.kdb", target_format(target).text)
+                               : "a name with its CU count, which is unknown,",
+                    target->arch);
     }
+    if (gpus->hidden)
+        report_note(exam, "gpu-hidden",
+                    exam_text(exam, "%zu GPU%s", gpus->hidden, plural(gpus->hidden)), NULL,
+                    "hidden by ROCR_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES");
 }

@@ -1,4 +1,5 @@
-/* Which GPU's files MIOpen wants: by its own warning, by sysfs, or by the names that are there. */
+/* Which GPU's files MIOpen wants: by its own warning, by the model, or by the names that are there.
+ */
 #pragma once
 
 #include "kdb/doctor/exam.h"
@@ -11,4 +12,4 @@ void targets_infer(struct exam *exam, struct vector *targets, const struct vecto
 const char *target_in_words(struct exam *exam, const struct target *target);
 
 bool expect_parse(struct exam *exam, const char *text, struct error *err);
-void expect_from_sysfs(struct exam *exam);
+void expect_from_model(struct exam *exam);

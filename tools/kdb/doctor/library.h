@@ -3,5 +3,5 @@
 
 #include "kdb/doctor/exam.h"
 
-/* Sets `*embedded` for a build that opens no store. Fails if it is not MIOpen's library. */
-bool library_examine(struct exam *exam, const char *path, bool *embedded, struct error *err);
+/* Of the model's library. Fails if it is not MIOpen's library. */
+bool library_examine(struct exam *exam, struct error *err);

@@ -3,8 +3,6 @@
 #include "base/path.h"
 #include "kdb/doctor/cure.h"
 #include "kdb/doctor/expect.h"
-#include "miopen/locate.h"
-#include "miopen/places.h"
 #include "miopen/program.h"
 
 static const char *supply_pull(struct exam *exam, const struct probe *pointer)
@@ -70,16 +68,13 @@ bool supply_is_store_name(const char *name)
 
 void supply_list_installed(struct exam *exam, struct vector *paths)
 {
-    char *directories[] = {
-        exam->library ? locate_db_directory(exam->library) : NULL,
-        places_match_in("ROCM_PATH", "{,/miopen}/share/miopen/db/"),
-        places_match(span_of(""), "/opt/rocm/share/miopen/db/"),
-        places_match(span_of(""), "/opt/rocm/miopen/share/miopen/db/"),
-        places_match(span_of(""), "/opt/rocm-*{,/miopen}/share/miopen/db/"),
-    };
-    for (size_t i = 0; i < COUNT_OF(directories); i++)
-        if (directories[i])
-            list_directory(exam, exam_own(exam, directories[i]), supply_is_store_name, paths);
+    struct error ignored;
+    AUTO(vector_free_items) struct vector directories = {0};
+    if (exam->model.library)
+        list_directory(exam, exam->model.installed, supply_is_store_name, paths);
+    exam->out_of_memory |= !locate_systems(&directories, &ignored);
+    for (size_t i = 0; i < directories.count; i++)
+        list_directory(exam, directories.items[i], supply_is_store_name, paths);
 }
 
 /* 0 for a file that is of no use. One that is ready comes before one that needs work. */

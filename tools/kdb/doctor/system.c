@@ -24,10 +24,26 @@ static void report_fallback(struct exam *exam, const char *exact, const char *fa
                   path_base(fallback)));
 }
 
+static void mention_others(struct exam *exam, const char *directory, const struct target *target)
+{
+    AUTO(vector_free) struct vector paths = {0};
+    AUTO_BUFFER struct buffer names = {0};
+    list_directory(exam, directory, supply_is_store_name, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        struct target named;
+        if (target_from_file_name(paths.items[i], &named) && strcmp(named.arch, target->arch) != 0)
+            buffer_printf(&names, "%s%s", names.size ? ", " : "", path_base(paths.items[i]));
+    }
+    if (names.size)
+        report_note(exam, "other-gpus", directory, NULL, "has stores that are not for %s: %s",
+                    target->arch, exam_buffer(exam, &names));
+}
+
 static void report_missing(struct exam *exam, const char *exact, const char *fallback,
                            const struct target *target)
 {
     struct supply supply = supply_find(exam, target, exact);
+    mention_others(exam, exam_parent(exam, exact), target);
     report_finding(exam, supply.kind, exact, supply.cure,
                    "is missing%s, so MIOpen compiles each kernel for %s. %s",
                    target->cu ? exam_text(exam, ", as is %s", path_base(fallback)) : "",

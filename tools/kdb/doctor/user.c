@@ -124,9 +124,14 @@ static bool is_wanted(const struct exam *exam, const char *path)
 
 static const char *version_directory(struct exam *exam, const char *directory)
 {
+    const struct model *model = &exam->model;
+    bool moved = false, is_own = strcmp(directory, model->cache) == 0;
+    if (is_own && model->cache_is_exact)
+        return directory;
     struct error ignored;
-    bool moved = false;
-    AUTO(versions_free) struct versions versions = {.top = {.path = strdup(directory)}};
+    AUTO(versions_free)
+    struct versions versions = {
+        .top = {.path = strdup(directory), .only_version = is_own ? model->version : NULL}};
     return versions.top.path && versions_refresh(&versions, &moved, &ignored)
                ? exam_own(exam, strdup(versions_folder(&versions)->path))
                : directory;
@@ -149,6 +154,38 @@ void user_examine(struct exam *exam, const char *directory, bool chosen)
     for (size_t i = 0; i < paths.count; i++)
         if (is_wanted(exam, paths.items[i]))
             check_database(exam, directory, paths.items[i]);
+}
+
+static void report_saved(struct exam *exam, const char *directory, const char *cache)
+{
+    AUTO(vector_free) struct vector paths = {0};
+    if (!cache || strcmp(directory, cache) != 0)
+        list_directory(exam, directory, folder_is_user_database, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        if (!is_wanted(exam, paths.items[i]))
+            continue;
+        struct probe probe = probe_rows(exam, paths.items[i], NULL, NULL);
+        if (probe.state == STATE_VALID || probe.state == STATE_EMPTY)
+            report_note(exam, "run-database", probe.path, NULL,
+                        "has %zu kernel%s that kdb run saved, which a job loads only under kdb run",
+                        probe.rows, plural(probe.rows));
+        else
+            report_note(exam, "run-database-unusable", probe.path, NULL,
+                        "is where kdb run saves kernels, but is unusable: %s", probe.problem);
+    }
+}
+
+void user_examine_saved(struct exam *exam, const char *cache)
+{
+    const struct model *model = &exam->model;
+    if (!model->run_userdb)
+        return;
+    const char *inner = model->version
+                            ? exam_own(exam, path_join(model->run_userdb, model->version))
+                            : version_directory(exam, model->run_userdb);
+    if (strcmp(inner, model->run_userdb) != 0)
+        report_saved(exam, inner, cache);
+    report_saved(exam, model->run_userdb, cache);
 }
 
 void user_examine_file(struct exam *exam, const char *path)

@@ -6,3 +6,6 @@
 /* `chosen` means that MIOpen would choose it, rather than that the user named it. */
 void user_examine(struct exam *exam, const char *directory, bool chosen);
 void user_examine_file(struct exam *exam, const char *path);
+
+/* What `kdb run` keeps in its default userdb, unless that is `cache`, which may be NULL. */
+void user_examine_saved(struct exam *exam, const char *cache);

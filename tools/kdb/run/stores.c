@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "export/miopen.h"
 #include "kdb/run/userdb.h"
-#include "miopen/kfd.h"
 #include "source/sysdb.h"
 #include "store/formats/miopen_check.h"
 
@@ -137,8 +136,8 @@ static bool serve_arch(const struct run_config *config, struct catalog *catalog,
         return true;
     AUTO_FREE char *store = find_store(config, catalog, arch, &kernels, err);
     /* Before ROCm 5.7, MIOpen tries only the name with its GPU's count. */
-    const unsigned counts[] = {0, kfd_cu_count(KFD_TOPOLOGY, arch), query_store_cu(catalog, arch),
-                               user_cu};
+    const unsigned counts[] = {0, gpus_cu_count(&config->model.gpus, arch),
+                               query_store_cu(catalog, arch), user_cu};
     for (size_t i = 0; store && i < COUNT_OF(counts); i++) {
         struct target target = {.cu = counts[i]};
         snprintf(target.arch, sizeof target.arch, "%s", arch);

@@ -126,6 +126,7 @@ bool folder_refresh(struct folder *folder, struct error *err)
     struct folder fresh = {
         .path = folder->path,
         .purpose = folder->purpose,
+        .only_version = folder->only_version,
         .real = STEAL(real),
         .status = status,
         .settled = !is_recent(status.st_mtim) && !is_recent(status.st_ctim),

@@ -1,10 +1,13 @@
 """`auto` finds the system directory and the user cache as MIOpen does."""
 
+import shutil
+
 import pytest
 
+from launcher import kdb_fixture  # noqa: F401
 from miopen import load, make_store, save
-from sandbox import ROOT, USER
-from support import read_files, tree_of
+from sandbox import ROOT, STRANGER, USER
+from support import eventually, read_files, tree_of
 
 
 @pytest.fixture
@@ -35,6 +38,47 @@ def test_the_user_cache_is_by_default_a_version_below_home(mount, store, tmp_pat
     assert load(samples.conv, ukdb) == samples.tuned
 
 
+def test_writes_go_to_the_librarys_own_version_though_another_is_newer(mount, kdb, store, samples):
+    caches = kdb.users.parents[1] / "miopen"
+    save(caches / "9.9.9./gfx942130.ukdb", samples.novel)
+    mnt = mount("auto", cu=304, env={"ROCM_PATH": kdb.install("stock"), "HOME": kdb.env["HOME"],
+                                     "MIOPEN_SYSTEM_DB_PATH": store.parent})
+    assert read_files(mnt) == tree_of(samples.system)
+    (mnt / samples.conv).write_bytes(samples.tuned)
+    assert load(samples.conv, caches / "3.3.0.standin/gfx942130.ukdb") == samples.tuned
+
+
+def test_what_kdb_run_saves_later_ranks_between_the_cache_and_the_system(mount, kdb, samples):
+    prefix = kdb.install("stock")
+    shutil.rmtree(prefix / "share")
+    mnt = mount("auto", env={"ROCM_PATH": prefix, "HOME": kdb.env["HOME"]})
+    kdb.client("stock", 0)
+    (userdb,) = kdb.users.iterdir()
+    for path, code in [
+        (prefix / "share/miopen/db/gfx942.kdb", samples.conv.code),
+        (userdb / "gfx942130.ukdb", samples.tuned),
+        (kdb.users.parents[1] / "miopen/3.3.0.standin/gfx942130.ukdb", samples.spill.code),
+    ]:
+        kernel = samples.conv.but(code=code)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        make_store(kdb.top / path.name, [kernel]).rename(path)
+        eventually(lambda: (mnt / kernel).exists() and (mnt / kernel).read_bytes() == code)
+
+
+def test_a_stranger_who_makes_the_userdb_of_kdb_run_first_serves_nothing(sandbox, rocm, samples):
+    rocm()
+    sandbox.run("mount", "-t", "tmpfs", "tmpfs", "/var/tmp")
+    sandbox.run("kdbfs", "auto", sandbox.point, "-o", "ro", user=USER, env={"HOME": "/none"})
+    planted = f"/var/tmp/kdbfs-{USER}/user/unknown"
+    sandbox.run("install", "-Dm644", make_store(sandbox.top / "gfx942130.ukdb", [samples.novel]),
+                "-t", planted, user=STRANGER)
+    make_store(sandbox.top / "gfx90a.kdb", [samples.kernel("spill", "gfx90a")]).rename(
+        sandbox.top / "opt/rocm/share/miopen/db/gfx90a.kdb")
+    eventually(lambda: "gfx90a" in sandbox.run("ls", sandbox.point, user=USER).stdout)
+    assert sandbox.run("test", "-e", sandbox.point / samples.novel.path, user=USER,
+                       check=False).returncode == 1
+
+
 def test_the_userdb_option_still_decides_where_writes_go(mount, store, tmp_path, ukdb, samples):
     theirs = make_store(tmp_path / "theirs" / ukdb.name)
     mnt = mount("auto", userdb=ukdb, env={"MIOPEN_SYSTEM_DB_PATH": store.parent,
@@ -58,6 +102,23 @@ def test_with_no_home_it_uses_the_accounts(sandbox, rocm, samples, home):
     sandbox.give(USER, sandbox.homes[USER])
     sandbox.run("kdbfs", "auto", sandbox.point, user=USER, env={"HOME": home})
     assert sandbox.read(samples.novel, USER) == samples.novel.code
+
+
+def test_with_no_home_the_cache_that_miopen_then_uses_comes_first(sandbox, rocm, samples):
+    rocm()
+    temporary = sandbox.homes[USER] / "tmp"
+    save(sandbox.homes[USER] / ".cache/miopen/3.5.2./gfx942130.ukdb", samples.novel)
+    save(temporary / ".cache/miopen/3.5.2./gfx942130.ukdb", samples.conv.but(code=samples.tuned))
+    sandbox.give(USER, sandbox.homes[USER])
+    sandbox.run("kdbfs", "auto", sandbox.point, user=USER, env={"HOME": None, "TMPDIR": temporary})
+    assert sandbox.read(samples.conv, USER) == samples.tuned
+
+
+def test_from_fstab_it_uses_roots_home_before_that_has_a_cache(sandbox, rocm, samples):
+    rocm()
+    sandbox.run("mount", "-t", f"fuse.{sandbox.kdbfs}", "-o", "cu=304", "auto", sandbox.point)
+    sandbox.write(samples.novel)
+    assert sandbox.run("find", sandbox.homes[ROOT], "-name", "gfx942130.ukdb").stdout
 
 
 def test_from_fstab_it_uses_roots_cache(sandbox, rocm, samples):

@@ -26,7 +26,7 @@ def test_install_and_uninstall_follow_prefix_and_destdir(make, tmp_path):
 
     output = make("install", *place).stdout
     assert list_files(stage / "opt/k") == [
-        "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-preload.so",
+        "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-audit.so", "lib/kdbfs/libkdbfs-preload.so",
         "share/bash-completion/completions/kdb", "share/man/man1/kdb.1", "share/man/man8/kdbfs.8"]
     assert os.listdir(stage) == ["opt"]
     assert "kdbfs" in run(stage / "opt/k/bin/kdbfs", "--version").stdout

@@ -3,8 +3,8 @@
 
 LIBDIR ?= $(PREFIX)/lib
 PRELOAD := $(BUILD)/libkdbfs-preload.so
-PRELOAD_OBJECTS := $(patsubst %,$(BUILD)/pic/%.o,$(basename $(wildcard tools/preload/*.c) \
-	tools/preload/hooks.cpp $(addprefix fs/base/,buffer error log md5 stem text)))
+PRELOAD_OBJECTS := $(patsubst %,$(BUILD)/pic/%.o,$(addprefix tools/preload/,cache host hooks) \
+	$(addprefix fs/base/,buffer error log md5 stem text))
 # MIOpen's exceptions need the unwind tables to pass through.
 PRELOAD_FLAGS = $(CPPFLAGS) $(filter-out -fsanitize% -flto%,$(CFLAGS)) -fPIC -fvisibility=hidden \
 	-ffunction-sections -fdata-sections -fasynchronous-unwind-tables -MMD -MP
@@ -12,9 +12,17 @@ PRELOAD_FLAGS = $(CPPFLAGS) $(filter-out -fsanitize% -flto%,$(CFLAGS)) -fPIC -fv
 PRELOAD_CXXFLAGS := -std=c++17 -iquote fs -iquote tools -fno-exceptions -fno-rtti \
 	-Wall -Wextra -Wconversion -Wshadow -Wundef
 
+# libkdbfs-audit.so has no libc at all, so it takes none of the user's flags that might call one.
+# It makes x86-64's system calls; elsewhere kdb run does without it.
+AUDIT := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(BUILD)/libkdbfs-audit.so)
+AUDIT_OBJECTS := $(patsubst %,$(BUILD)/audit/%.o,tools/preload/audit tools/preload/audit_elf \
+	fs/base/digest)
+AUDIT_FLAGS = $(filter -g% -ffile-prefix-map% -fcf-protection% -Werror,$(CFLAGS)) -O2 -fPIC \
+	-fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE -fvisibility=hidden -MMD -MP
+
 .PHONY: install-preload uninstall-preload
 
-all: $(PRELOAD)
+all: $(PRELOAD) $(AUDIT)
 objects: $(BUILD)/pic/tools/preload/hooks.o
 install: install-preload
 uninstall: uninstall-preload
@@ -36,11 +44,18 @@ $(PRELOAD): $(PRELOAD_OBJECTS) $(BUILD)/pic/libdl.so
 	$(call step,LINK,$@)$(CC) $(filter-out -fsanitize%,$(LDFLAGS)) -shared -o $@ $^ -l:libmd.a \
 		-Wl,-z,defs,--gc-sections,--exclude-libs,ALL
 
-install-preload: $(PRELOAD)
-	install -D -m 644 $< "$(DESTDIR)$(LIBDIR)/kdbfs/$(notdir $<)"
+$(BUILD)/audit/%.o: %.c | check-libraries
+	$(call step,CC,$@)$(CC) $(filter-out $(SANITIZE_FLAGS),$(KDBFS_CFLAGS)) $(AUDIT_FLAGS) -c -o $@ $<
+
+$(BUILD)/libkdbfs-audit.so: $(AUDIT_OBJECTS)
+	$(call step,LINK,$@)$(CC) $(filter-out -fsanitize%,$(LDFLAGS)) -shared -nostdlib -o $@ $^ \
+		-Wl,-z,defs,-z,now,-z,noseparate-code
+
+install-preload: $(PRELOAD) $(AUDIT)
+	install -D -m 644 -t "$(DESTDIR)$(LIBDIR)/kdbfs" $^
 
 uninstall-preload:
-	$(RM) "$(DESTDIR)$(LIBDIR)/kdbfs/$(notdir $(PRELOAD))"
+	$(RM) $(foreach name,preload audit,"$(DESTDIR)$(LIBDIR)/kdbfs/libkdbfs-$(name).so")
 	@rmdir "$(DESTDIR)$(LIBDIR)/kdbfs" 2>/dev/null || true
 
--include $(PRELOAD_OBJECTS:.o=.d)
+-include $(PRELOAD_OBJECTS:.o=.d) $(AUDIT_OBJECTS:.o=.d)

@@ -25,6 +25,7 @@ ALLOWED["fs/store/sqlite"].remove("store/formats")
 ALLOWED["tools/kdb/cli"] = CLI = [*up_to("share"), "kdb/cli"]
 ALLOWED |= {f"tools/{part}": [*CLI, part] for part in KDB_PARTS}
 ALLOWED["tools/kdb"] = ALLOWED["tools/kdb/commands"] = [*CLI, *KDB_PARTS, "kdb/commands"]
+ALLOWED["tools/kdb/run"].append("preload")
 ALLOWED["tools/preload"] = ["base", "preload"]
 
 # Headers that only some folders, and their subfolders, may include.

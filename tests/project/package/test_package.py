@@ -134,7 +134,8 @@ def test_the_package_has_the_programs_manuals_and_completion(deb):
     assert listed >= {f"./usr/{name}" for name in (
         "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-preload.so", "share/man/man1/kdb.1.gz",
         "share/man/man8/kdbfs.8.gz", "share/bash-completion/completions/kdb",
-        "share/doc/kdbfs/README.md", "share/doc/kdbfs/docs/install.md")}
+        "share/doc/kdbfs/README.md", "share/doc/kdbfs/docs/install.md",
+        "lib/kdbfs/libkdbfs-audit.so")}
 
 
 def test_the_package_depends_on_fusermount_and_each_library_that_it_loads(deb, tmp_path):

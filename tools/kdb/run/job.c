@@ -22,6 +22,7 @@ struct run {
     size_t keyless;       /* kernels that were files alone then */
     struct service service;
     struct publisher publisher;
+    struct loaded loaded;
     struct vector settings; /* for child_run */
 };
 
@@ -29,6 +30,7 @@ static void run_free(struct run *run)
 {
     serve_free(&run->service);
     publisher_close(&run->publisher);
+    loaded_free(&run->loaded);
     run_config_free(&run->config);
     source_spec_free(&run->source);
     census_free(&run->census);
@@ -94,8 +96,10 @@ static void report_saved(struct run *run)
                     run->config.files, keyless - run->keyless);
     AUTO(census_free) struct census now = {0};
     census_take(&run->config, &run->census.rows, &now);
-    log_info("saved %zu kernel%s in %s", now.added, plural(now.added),
-             now.place ? now.place : run->config.userdb);
+    AUTO_BUFFER struct buffer remark = {0};
+    loaded_remark(&run->loaded, &remark);
+    log_info("saved %zu kernel%s in %s%s", now.added, plural(now.added),
+             now.place ? now.place : run->config.userdb, buffer_span(&remark).data);
 }
 
 /* Whatever fails here is the call's fault, and no command runs. */
@@ -135,7 +139,8 @@ static bool prepare(struct run *run, const struct call *call, struct error *err)
     return (!shared || publisher_open(&run->publisher, config, shared, err)) &&
            userdb_prepare(config, call_option(call, "userdb"), err) && choose_stores(run, err) &&
            serve_start(&run->service, config, &run->source, !call_option(call, "no-fuse"), err) &&
-           environment_make(config, &run->service, &run->settings, err);
+           environment_make(config, call->operands, &run->service, &run->loaded, &run->settings,
+                            err);
 }
 
 /* As when a compressed store finds no room to be unpacked in, or its disk fails. */
@@ -163,9 +168,11 @@ static bool check_source(const char *given, struct error *err)
 
 static void finish(struct run *run)
 {
+    loaded_verdict(&run->loaded);
     /* SIGKILL may follow soon, and the driver can take a while to stop. */
     publisher_wind_down(&run->publisher);
     serve_stop(&run->service);
+    loaded_report(&run->loaded);
     report_saved(run);
     publisher_finish(&run->publisher);
 }

@@ -1,0 +1,243 @@
+#include "kdb/run/loaded.h"
+
+#include "base/clock.h"
+#include "base/dirlist.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/shell.h"
+#include "base/text.h"
+#include "kdb/run/mapped.h"
+#include "object/library.h"
+#include "preload/audit.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#define INTERVAL_MIN (20 * MILLISECOND)
+#define INTERVAL_MAX (2 * SECOND)
+#define REST_PER_SCAN 200 /* so looking takes at most half a percent of one core */
+
+void loaded_open(struct loaded *loaded, const struct run_config *config, const char *scratch,
+                 const char *program)
+{
+    *loaded = (struct loaded){.config = config, .directory = path_join(scratch, "loaded")};
+    if (loaded->directory && mkdir(loaded->directory, 0700) != 0)
+        free(STEAL(loaded->directory));
+    /* One that is linked statically cannot say so itself. */
+    struct error ignored;
+    if (audit_is_launcher(path_base(program)))
+        vector_adopt(&loaded->records, text_format("%c%s", RECORD_LAUNCHER, path_base(program)),
+                     &ignored);
+}
+
+void loaded_free(struct loaded *loaded)
+{
+    free(STEAL(loaded->directory));
+    vector_free_items(&loaded->records);
+}
+
+/* The text of the first such record, or NULL. A NULL `text` matches any. */
+static const char *find(const struct loaded *loaded, enum record_kind kind, const char *text)
+{
+    for (size_t i = 0; i < loaded->records.count; i++) {
+        const char *record = loaded->records.items[i];
+        if (record[0] == (char)kind && (!text || strcmp(record + 1, text) == 0))
+            return record + 1;
+    }
+    return NULL;
+}
+
+static void add(struct loaded *loaded, enum record_kind kind, const char *text)
+{
+    struct error ignored;
+    if (!find(loaded, kind, text))
+        vector_adopt(&loaded->records, text_format("%c%s", kind, text), &ignored);
+}
+
+static void read_records(struct loaded *loaded)
+{
+    struct error ignored;
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int fd = loaded->directory ? open(loaded->directory, O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd >= 0)
+        dirlist_read(fd, loaded->directory, "*", &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        char record[PATH_MAX + 1] = "";
+        if (readlinkat(fd, names.items[i], record, PATH_MAX) > 0)
+            add(loaded, (enum record_kind)record[0], record + 1);
+    }
+}
+
+/* False if it cannot be read. */
+static bool compare_build(const char *path, const char *build, bool *same)
+{
+    struct error ignored;
+    AUTO(library_free) struct library links = {0}, whole = {0};
+    AUTO_FREE char *private = locate_private(path);
+    path = private ? private : path;
+    if (!library_read(path, LIBRARY_LINKS, &links, &ignored) ||
+        (!links.build_id[0] && !library_read(path, LIBRARY_MIOPEN, &whole, &ignored)))
+        return false;
+    *same = strcmp(links.build_id[0] ? links.build_id : whole.digest, build) == 0;
+    return true;
+}
+
+static void judge_mapped(void *context, const char *root, const char *library,
+                         struct span variables)
+{
+    struct loaded *loaded = context;
+    const struct run_config *config = loaded->config;
+    AUTO_FREE char *path = text_format("%s%s", root, library);
+    AUTO_FREE char *setting = text_format("MIOPEN_CUSTOM_CACHE_DIR=%s", config->userdb);
+    if (!path || !setting)
+        return;
+    bool reached = false;
+    while (variables.data)
+        reached |= span_is(span_split(&variables, '\0'), setting);
+    enum record_kind if_same = reached ? RECORD_EXPECTED : RECORD_UNREACHED;
+    enum record_kind if_not = reached ? RECORD_MIXED : RECORD_OTHER;
+    bool same = reached;
+    if (!find(loaded, if_same, library) && !find(loaded, if_not, library) &&
+        (!config->expected || compare_build(path, config->expected, &same)))
+        add(loaded, same ? if_same : if_not, library);
+}
+
+static bool has_blind_spot(const struct loaded *loaded)
+{
+    return !loaded->audited || find(loaded, RECORD_LAUNCHER, NULL) ||
+           find(loaded, RECORD_UNAUDITED, NULL);
+}
+
+enum loaded_verdict loaded_verdict(struct loaded *loaded)
+{
+    read_records(loaded);
+    if (find(loaded, RECORD_MIXED, NULL))
+        return LOADED_MIXED;
+    if (find(loaded, RECORD_EXPECTED, NULL))
+        return LOADED_EXPECTED;
+    if (find(loaded, RECORD_OTHER, NULL))
+        return LOADED_OTHER;
+    return has_blind_spot(loaded) ? LOADED_UNKNOWN : LOADED_NONE;
+}
+
+const char *loaded_library(const struct loaded *loaded)
+{
+    return find(loaded, RECORD_EXPECTED, NULL);
+}
+
+static void report_library(const struct loaded *loaded, enum record_kind kind, const char *library)
+{
+    const struct run_config *config = loaded->config;
+    AUTO_BUFFER struct buffer option = {0};
+    buffer_add_text(&option, "add --miopen ");
+    shell_quote(&option, library);
+    const char *add_it = buffer_span(&option).data;
+    const char *expected = config->library    ? config->library
+                           : config->expected ? "the MIOpen of this userdb"
+                                              : NULL;
+    if (loaded->withheld && (kind == RECORD_OTHER || kind == RECORD_UNREACHED))
+        log_info("the command loaded %s; to serve it, %s", library, add_it);
+    else if (kind == RECORD_OTHER)
+        log_warning("the command loaded %s%s%s, so that runs as it would without kdb; to serve it, "
+                    "%s",
+                    library, expected ? ", not " : ", which kdb had not found",
+                    expected ? expected : "", add_it);
+    else if (kind == RECORD_MIXED)
+        log_warning("the command loaded %s, not %s, and kdb could not keep the two apart: %s may "
+                    "now hold kernels of both; next time, %s",
+                    library, expected, config->userdb, add_it);
+    else if (kind == RECORD_OWN_FILES)
+        log_warning(
+            "%s has a db directory of its own, which it keeps, so it gets none of the stores "
+            "that kdb serves; to serve both, %s",
+            library, add_it);
+    else if (kind == RECORD_UNREACHED)
+        log_warning("a process loaded %s without kdb's variables, so it runs as it would without "
+                    "kdb; pass them on, or start kdb run after they are cleared or set",
+                    library);
+    else if (kind == RECORD_EXPECTED && !config->library)
+        log_info("the command loaded %s; to start from its own cache too, %s", library, add_it);
+}
+
+/* `setting` is NAME=value, or NAME. NULL if that does no harm. */
+static const char *cost_of(const struct run_config *config, const char *setting)
+{
+    struct span value = span_of(setting), name = span_split(&value, '=');
+    if (span_is(name, "MIOPEN_DISABLE_CACHE"))
+        return model_means_on(value.data) && !config->model.cache_disabled
+                   ? "its MIOpen loads and saves no kernel; unset it"
+                   : NULL;
+    bool is_for_preload = span_is(name, "LD_PRELOAD") || span_is(name, "KDBFS_MOUNT");
+    if (is_for_preload != config->embedded)
+        return NULL;
+    if (is_for_preload)
+        return "its MIOpen gets no kernel from kdb, and saves none there; keep what kdb put in "
+               "the variable";
+    return span_is(name, "MIOPEN_SYSTEM_DB_PATH")
+               ? "its MIOpen gets none of the stores that kdb serves; set it before kdb run instead"
+               : "kdb neither keeps nor shares what its MIOpen saves; set it before kdb run "
+                 "instead";
+}
+
+/* Once for each variable, though each rank may have set its own value. */
+static void report_change(const struct loaded *loaded, const char *record)
+{
+    for (size_t i = 0; i < loaded->reported; i++) {
+        const char *earlier = loaded->records.items[i];
+        if (strncmp(earlier, record, strcspn(record, "=")) == 0 &&
+            cost_of(loaded->config, earlier + 1))
+            return;
+    }
+    const char *cost = cost_of(loaded->config, record + 1);
+    if (cost)
+        log_warning("the command %s %s, so %s", strchr(record, '=') ? "set" : "unset", record + 1,
+                    cost);
+}
+
+void loaded_report(struct loaded *loaded)
+{
+    for (; loaded->reported < loaded->records.count; loaded->reported++) {
+        const char *record = loaded->records.items[loaded->reported];
+        if (record[0] == RECORD_CHANGED)
+            report_change(loaded, record);
+        else
+            report_library(loaded, (enum record_kind)record[0], record + 1);
+    }
+}
+
+void loaded_remark(const struct loaded *loaded, struct buffer *line)
+{
+    if (find(loaded, RECORD_EXPECTED, NULL) || find(loaded, RECORD_OTHER, NULL) ||
+        find(loaded, RECORD_MIXED, NULL) || find(loaded, RECORD_UNREACHED, NULL))
+        return;
+    const char *launcher = find(loaded, RECORD_LAUNCHER, NULL);
+    const char *unaudited = find(loaded, RECORD_UNAUDITED, NULL);
+    if (launcher)
+        buffer_printf(
+            line,
+            "; saw no process load MIOpen: kdb's variables may not reach the container or "
+            "command that %s starts, so put kdb run inside it",
+            launcher);
+    else if (unaudited || !loaded->audited)
+        buffer_printf(line, "; cannot tell whether %s loaded MIOpen",
+                      unaudited ? unaudited : "the command");
+    else
+        buffer_add_text(line, "; saw no process load MIOpen (in a container or a cleared "
+                              "environment, it needs its own kdb run)");
+}
+
+int64_t loaded_poll(struct loaded *loaded)
+{
+    int64_t start = clock_steady();
+    if (start < loaded->due)
+        return loaded->due - start;
+    /* A script may have replaced LD_AUDIT, so none is a reason to look too. */
+    if (loaded->config && (loaded_verdict(loaded) == LOADED_NONE || has_blind_spot(loaded)))
+        mapped_scan(judge_mapped, loaded);
+    loaded_report(loaded);
+    int64_t end = clock_steady(), rest = (end - start) * REST_PER_SCAN;
+    loaded->interval += loaded->interval < INTERVAL_MAX ? INTERVAL_MIN : 0;
+    loaded->due = end + (rest > loaded->interval ? rest : loaded->interval);
+    return loaded->due - end;
+}

@@ -3,16 +3,19 @@
 #include "base/clock.h"
 #include "catalog/user.h"
 #include "catalog/watch.h"
+#include "source/own_cache.h"
 #include "source/sysdb.h"
 
 static bool open_userdb(struct catalog *catalog, const struct catalog_config *config,
                         struct error *err)
 {
     const char *path = config->userdb ? config->userdb : source_default_userdb(catalog->source);
-    /* Opening makes the directory, which a reader has no business doing. */
-    if (!path || (catalog->read_only && access(path, F_OK) != 0))
+    const struct model *model = source_model(catalog->source);
+    if (!path || (catalog->read_only && !model && access(path, F_OK) != 0))
         return true;
-    catalog->userdb = userdb_open(path, config->mountpoint, err);
+    const struct userdb_config place = {path, config->mountpoint, catalog->read_only,
+                                        config->follow_miopen || model, model};
+    catalog->userdb = userdb_open(&place, err);
     return catalog->userdb != NULL;
 }
 
@@ -52,7 +55,11 @@ static bool has_or_awaits_store(const struct catalog *catalog)
 
 static bool load(struct catalog *catalog, const struct catalog_config *config, struct error *err)
 {
-    catalog->source = source_open(config->spec, config->mountpoint, err);
+    AUTO_SOURCE_SPEC struct source_spec narrowed = {0};
+    if (config->follow_miopen && !own_cache_narrow(config->spec, &narrowed, err))
+        return false;
+    catalog->source =
+        source_open(config->follow_miopen ? &narrowed : config->spec, config->mountpoint, err);
     if (!catalog->source || !find_sysdb(catalog, config, err) || !open_userdb(catalog, config, err))
         return false;
     AUTO(store_restore_waiting)
@@ -134,6 +141,11 @@ char *catalog_user_directory(struct catalog *catalog)
 {
     GUARD(&catalog->lock);
     return catalog->user_directory ? strdup(catalog->user_directory) : NULL;
+}
+
+const char *catalog_other_mode(const struct catalog *catalog, const char *arch)
+{
+    return catalog->userdb ? userdb_other_mode(catalog->userdb, arch) : NULL;
 }
 
 const struct vector *catalog_sysdb(const struct catalog *catalog)

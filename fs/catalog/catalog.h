@@ -25,7 +25,8 @@ struct catalog_config {
     unsigned cu;                    /* 0 if not given */
     size_t cache_size;
     bool read_only;
-    bool shared;  /* other users see the rows, so follow who may read each store */
+    bool follow_miopen; /* see source/userdb.h; `auto` implies it */
+    bool shared;        /* other users see the rows, so follow who may read each store */
     bool salvage; /* with `read_only`: take what can be read of a store that a mount would refuse */
     bool no_wait; /* as for a mount: leave out a user database that is locked or half made */
 };
@@ -49,6 +50,9 @@ bool catalog_has_user_database(struct catalog *catalog);
 
 /* Where user databases go, or NULL without a userdb or memory. The caller frees it. */
 char *catalog_user_directory(struct catalog *catalog);
+
+/* See userdb_other_mode. It lasts as long as the catalog. */
+const char *catalog_other_mode(const struct catalog *catalog, const char *arch);
 
 /* MIOpen's own db directories, for source/sysdb.h. Fixed. */
 const struct vector *catalog_sysdb(const struct catalog *catalog);

@@ -107,6 +107,7 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
         return NULL;
     layer->references = 1;
     layer->user = user;
+    layer->companion = user && userdb_is_companion(catalog->userdb, file->path);
     layer->changeable = user || path_has_extension(file->path, ".ukdb");
     layer->stamp = file->stamp;
     layer->replaceable = file->replaceable && !user;

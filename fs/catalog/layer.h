@@ -11,6 +11,7 @@ struct layer {
     struct store *store; /* fixed; NULL if the file cannot be used */
     struct stamp stamp;  /* fixed */
     bool user;           /* fixed: it lies in userdb */
+    bool companion;      /* fixed: a user layer, as in userdb_is_companion */
     bool changeable;     /* fixed: programs replace its rows in place */
     bool replaceable;    /* fixed: see source_file */
     atomic_bool missed;  /* a reader went without one of its rows rather than wait */

@@ -158,8 +158,8 @@ bool query_has_store(struct catalog *catalog, const struct stat *file)
 struct kernel_origin kernel_origin(const struct kernel *kernel)
 {
     const struct row *row = &kernel->row;
-    return (struct kernel_origin){row_store_path(row), row->layer->store, row->id, row_is_user(row),
-                                  row_is_changeable(row)};
+    return (struct kernel_origin){row_store_path(row), row->layer->store, row->id,
+                                  row->layer->chosen, row_is_changeable(row)};
 }
 
 const char *kernel_arch(const struct kernel *kernel)

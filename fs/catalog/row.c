@@ -143,7 +143,7 @@ const char *row_state_name(enum row_state state)
 
 bool row_is_user(const struct row *row)
 {
-    return row && row->layer->chosen;
+    return row && (row->layer->chosen || row->layer->companion);
 }
 
 struct row *entry_live_row(const struct entry *entry)

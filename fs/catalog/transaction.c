@@ -28,11 +28,19 @@ struct edit edit_open(struct catalog *catalog)
     return (struct edit){.catalog = catalog};
 }
 
+static void roll_back(struct edit *edit)
+{
+    if (edit->layer)
+        store_rollback(edit->layer->store);
+    for (size_t i = 0; i < edit->companions.count; i++)
+        store_rollback(((struct layer *)edit->companions.items[i])->store);
+    vector_free(&edit->companions);
+}
+
 void edit_close(struct edit *edit)
 {
     struct catalog *catalog = edit->catalog;
-    if (edit->layer)
-        store_rollback(edit->layer->store);
+    roll_back(edit);
     lock_take(&catalog->lock);
     for (size_t i = 0; i < edit->steps.count; i++) {
         struct step *step = edit->steps.items[i];
@@ -81,13 +89,8 @@ int64_t edit_deadline(void)
     return clock_steady() + LOCK_WAIT_SECONDS * SECOND;
 }
 
-static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durable,
-                         struct error *err)
+static bool begin_in(struct layer *layer, bool durable, struct error *err)
 {
-    STORE_NO_WAIT; /* The caller waits, without the write lock. */
-    struct layer *layer = user_layer(edit->catalog, arch, err);
-    if (!layer)
-        return false;
     if (!store_begin(layer->store, durable, err)) {
         layer->retry |= err->code == EIO;
         return false;
@@ -95,13 +98,53 @@ static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durabl
     /* Commits to a file that was deleted or replaced meanwhile would succeed, and be lost. */
     enum store_change change = store_check(layer->store);
     layer->needs_scan |= change == STORE_EDITED;
-    if (change != STORE_REPLACED) {
-        edit->layer = layer;
+    if (change != STORE_REPLACED)
         return true;
-    }
     store_rollback(layer->store);
     layer->retry = true;
     return fail_at(err, EBUSY, layer->path, "it keeps being replaced");
+}
+
+static bool is_companion_for(const struct layer *layer, const struct arch *arch)
+{
+    return layer->companion && !layer->problem && strcmp(layer->target.arch, arch->name) == 0;
+}
+
+/* One that is locked is waited for. One that cannot be written does not stop the edit. */
+static bool begin_in_companions(struct edit *edit, const struct arch *arch, bool durable,
+                                struct error *err)
+{
+    const struct vector *layers = &edit->catalog->user.layers;
+    for (size_t i = 0; i < layers->count; i++) {
+        struct layer *layer = layers->items[i];
+        if (layer->companion && layer->problem && layer->problem_code == EBUSY)
+            return fail(err, EBUSY, "not written: %s", layer->problem);
+        if (!is_companion_for(layer, arch))
+            continue;
+        if (!vector_add(&edit->companions, layer, err))
+            return false;
+        if (begin_in(layer, durable, err))
+            continue;
+        edit->companions.count--;
+        if (err->code == EBUSY || err->code == ESTALE || err->code == ENOMEM)
+            return false;
+    }
+    return true;
+}
+
+static bool try_to_begin(struct edit *edit, const struct arch *arch, bool durable,
+                         struct error *err)
+{
+    STORE_NO_WAIT; /* The caller waits, without the write lock. */
+    struct layer *layer = user_layer(edit->catalog, arch, err);
+    if (!layer || !begin_in(layer, durable, err))
+        return false;
+    edit->layer = layer;
+    if (begin_in_companions(edit, arch, durable, err))
+        return true;
+    roll_back(edit);
+    edit->layer = NULL;
+    return false;
 }
 
 /*
@@ -207,6 +250,41 @@ static bool delete_private_rows(struct edit *edit, const struct entry *entry,
                                                           PRIVATE_KEY_VERSION_PREFIX, keep, err);
 }
 
+static void give_up_companion(struct edit *edit, size_t index, const struct error *why)
+{
+    struct vector *companions = &edit->companions;
+    store_rollback(((struct layer *)companions->items[index])->store);
+    companions->items[index] = companions->items[--companions->count];
+    log_warning("%s", error_message(why).text);
+}
+
+/* Deletes the entry's draft or plain file from each companion, and if `live`, its key. */
+static bool clear_companions(struct edit *edit, const struct entry *entry,
+                             const struct store_key *live, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    if (edit->companions.count)
+        private_key_name(entry, &name);
+    for (size_t i = 0; buffer_ok(&name, err) && i < edit->companions.count;) {
+        struct store *store = ((struct layer *)edit->companions.items[i])->store;
+        if (store_delete_prefixed(store, buffer_span(&name), PRIVATE_KEY_VERSION_PREFIX, NULL,
+                                  err) &&
+            (!live || store_delete(store, live->name, live->args, err)))
+            i++;
+        else
+            give_up_companion(edit, i, err);
+    }
+    return buffer_ok(&name, err);
+}
+
+/* After a row was stored under `key`. */
+static bool delete_displaced(struct edit *edit, const struct step *step,
+                             const struct store_key *key, struct error *err)
+{
+    return delete_private_rows(edit, step->entry, key, err) &&
+           clear_companions(edit, step->entry, step->row->private_key ? NULL : key, err);
+}
+
 struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
                      const struct key_hint *hint, struct error *err)
 {
@@ -214,13 +292,23 @@ struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
     struct store_key key;
     struct step *step = add_row_step(edit, to, hint, &key, &scratch, err);
     if (!step || !store_insert(edit->layer->store, &key, blob, err) ||
-        !delete_private_rows(edit, to, &key, err))
+        !delete_displaced(edit, step, &key, err))
         return NULL;
     step->row->id = key.id;
     step->saves = true;
     row_set_info(step->row, &blob->info);
     step->content = content_new(blob, false, err);
     return step->content ? step->row : NULL;
+}
+
+static bool copy_row(struct edit *edit, const struct row *from, struct store_key *key,
+                     struct error *err)
+{
+    if (from->layer == edit->layer)
+        return store_copy(edit->layer->store, &(struct store_key){.id = from->id}, key, err);
+    AUTO(blob_free) struct blob blob = {0};
+    return row_read_once(edit->catalog, from, true, &blob, err) &&
+           store_insert(edit->layer->store, key, &blob, err);
 }
 
 struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
@@ -232,11 +320,10 @@ struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
     if (!step)
         return NULL;
     key.id = from->id;
-    bool same_key =
-        from->entry == to && from->private_key && span_equal(from->private_key->args, key.args);
-    if ((!same_key &&
-         !store_copy(edit->layer->store, &(struct store_key){.id = from->id}, &key, err)) ||
-        !delete_private_rows(edit, to, &key, err) ||
+    bool same_key = from->layer == edit->layer && from->entry == to && from->private_key &&
+                    span_equal(from->private_key->args, key.args);
+    if ((!same_key && !copy_row(edit, from, &key, err)) ||
+        !delete_displaced(edit, step, &key, err) ||
         (from->entry != to && !edit_remove(edit, from->entry, err)))
         return NULL;
     GUARD(&edit->catalog->lock);
@@ -261,8 +348,10 @@ bool edit_remove(struct edit *edit, struct entry *entry, struct error *err)
         if (entry_kernel_name(edit->catalog, entry, &name))
             args = args_text(entry->args);
     }
+    const struct store_key key = {.name = buffer_span(&name), .args = args};
     return buffer_ok(&name, err) && delete_private_rows(edit, entry, NULL, err) &&
-           (!args.data || store_delete(edit->layer->store, buffer_span(&name), args, err));
+           (!args.data || store_delete(edit->layer->store, key.name, args, err)) &&
+           clear_companions(edit, entry, args.data ? &key : NULL, err);
 }
 
 static void warn_of_flaw(const struct step *step)
@@ -278,11 +367,49 @@ static void warn_of_flaw(const struct step *step)
                 step->entry->parent->name, step->entry->name, flaw);
 }
 
+static bool is_edited(const struct edit *edit, const struct layer *layer)
+{
+    bool edited = layer == edit->layer;
+    for (size_t i = 0; i < edit->companions.count; i++)
+        edited |= layer == edit->companions.items[i];
+    return edited;
+}
+
+/* User layers stay while the edit is open. */
+static const struct layer *companion_that_stays(const struct edit *edit, const struct step *step)
+{
+    GUARD(&edit->catalog->lock);
+    for (const struct row *row = step->entry->rows; row; row = row->next)
+        if (row->layer->companion && !is_edited(edit, row->layer))
+            return row->layer;
+    return NULL;
+}
+
+static void commit_companions(struct edit *edit)
+{
+    struct error err;
+    for (size_t i = 0; i < edit->companions.count;) {
+        struct layer *layer = edit->companions.items[i];
+        layer->edited_at = clock_steady();
+        if (store_commit(layer->store, &err))
+            i++;
+        else
+            give_up_companion(edit, i, &err);
+    }
+    for (size_t i = 0; i < edit->steps.count; i++) {
+        const struct step *step = edit->steps.items[i];
+        const struct layer *layer = companion_that_stays(edit, step);
+        if (layer)
+            log_warning("%s: it cannot be written, so a job that opens it still loads the old %s",
+                        layer->path, step->entry->name);
+    }
+}
+
 bool edit_db_was_replaced(struct edit *edit)
 {
     if (!edit->layer)
         return false;
-    store_rollback(edit->layer->store);
+    roll_back(edit);
     enum store_change change = store_check(edit->layer->store);
     edit->layer->needs_scan |= change == STORE_EDITED;
     edit->layer->retry |= change == STORE_REPLACED;
@@ -294,6 +421,7 @@ bool edit_commit(struct edit *edit, struct error *err)
     if (!store_commit(edit->layer->store, err))
         return false;
     edit->layer->edited_at = clock_steady();
+    commit_companions(edit);
     /* Not for an unlink or a rename: meanwhile the kernel holds up lookups in their directory. */
     bool is_save = edit->steps.count == 1 && ((struct step *)edit->steps.items[0])->saves;
     watch_after_commit(edit->catalog, edit->layer, is_save);
@@ -302,15 +430,15 @@ bool edit_commit(struct edit *edit, struct error *err)
     return true;
 }
 
-static void apply_step(struct catalog *catalog, const struct layer *layer, struct step *step,
-                       const void *actor)
+static void apply_step(const struct edit *edit, struct step *step, const void *actor)
 {
+    struct catalog *catalog = edit->catalog;
     struct entry *entry = step->entry;
     struct row *before = row_ref(entry->rows);
     bool live_row_stays = step->row && step->row->private_key;
     for (struct row *row = entry->rows, *next; row; row = next) {
         next = row->next;
-        if (row->layer == layer && (row->private_key || !live_row_stays))
+        if (is_edited(edit, row->layer) && (row->private_key || !live_row_stays))
             row_unlist(catalog, row);
     }
     if (step->content && step->content->row)
@@ -327,11 +455,17 @@ void edit_publish(struct edit *edit, const void *actor)
 {
     edit->catalog->stats.commits++;
     for (size_t i = 0; i < edit->steps.count; i++)
-        apply_step(edit->catalog, edit->layer, edit->steps.items[i], actor);
+        apply_step(edit, edit->steps.items[i], actor);
 }
 
 bool edit_sync(struct edit *edit, const struct arch *arch, struct error *err)
 {
+    const struct vector *layers = &edit->catalog->user.layers;
+    for (size_t i = 0; i < layers->count; i++) {
+        const struct layer *layer = layers->items[i];
+        if (is_companion_for(layer, arch) && layer->edited_at && !store_sync(layer->store, err))
+            return false;
+    }
     const struct layer *layer = user_chosen_layer(edit->catalog, arch->name);
     return !layer || layer->problem || store_sync(layer->store, err);
 }

@@ -3,6 +3,8 @@
  *
  *   edit_open, edit_begin, any of edit_put, edit_move and edit_remove, edit_commit, edit_publish
  *
+ * The keys that it changes leave the companions (source/userdb.h), after its own commit.
+ *
  * An open edit has the write lock, so no other edit runs and the user's rows stay as they are.
  * Only edit_publish wants the catalog's lock held; the others must be called without it.
  * Nothing in catalog/content.h may be called while an edit is open.
@@ -15,6 +17,7 @@
 struct edit {
     struct catalog *catalog;
     struct layer *layer;
+    struct vector companions; /* the arch's, each in a transaction that only deletes */
     struct vector steps;
 };
 

@@ -54,7 +54,7 @@ static struct layer *layer_without_cu(const struct catalog *catalog, const char 
     snprintf(name, sizeof name, "%s.ukdb", arch);
     for (size_t i = 0; i < catalog->user.layers.count; i++) {
         struct layer *layer = catalog->user.layers.items[i];
-        if (layer->store && strcmp(path_base(layer->path), name) == 0)
+        if (layer->store && !layer->companion && strcmp(path_base(layer->path), name) == 0)
             return layer;
     }
     return NULL;
@@ -162,6 +162,11 @@ bool user_sync(struct catalog *catalog, struct error *err)
 static void warn_of_name(const struct catalog *catalog, const struct choice *choice)
 {
     struct target named;
+    const char *other = userdb_other_mode(catalog->userdb, choice->target.arch);
+    if (other)
+        log_layout_warning("writing %s, but in this environment the GPU is %s, so MIOpen reads "
+                           "only what is written under that arch; HSA_XNACK decides",
+                           choice->path, other);
     if (userdb_only_file(catalog->userdb)) {
         if (!target_from_file_name(choice->path, &named) || !named.cu)
             log_warning("%s: MIOpen opens only <arch><cu>.ukdb, so rename this file to use it",

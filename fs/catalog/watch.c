@@ -28,7 +28,8 @@ static bool checkpoint_if_quiet_for(struct catalog *catalog, int64_t quiet)
     bool complete = true;
     for (size_t i = 0; i < catalog->user.layers.count; i++) {
         const struct layer *layer = catalog->user.layers.items[i];
-        if (layer->chosen && !layer->problem && clock_steady() - layer->edited_at >= quiet)
+        if ((layer->chosen || layer->edited_at) && !layer->problem &&
+            clock_steady() - layer->edited_at >= quiet)
             complete &= store_checkpoint(layer->store);
     }
     lock_take(&catalog->lock);

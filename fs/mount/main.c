@@ -99,6 +99,7 @@ static bool run_driver(const struct options *options, struct error *err)
         .cache_size = options->has_cache_size ? options->cache_size : CATALOG_DEFAULT_CACHE_SIZE,
         .shared = options->allow_other,
         .read_only = options->flags & MS_RDONLY,
+        .follow_miopen = !options->quiet,
     };
     struct catalog *catalog = catalog_open(&config, err);
     if (!catalog)

@@ -30,9 +30,8 @@ struct source {
     struct vector files; /* owned by the listings */
     bool incomplete;     /* memory ran out while `files` was gathered */
     char *userdb;
-    const char *version; /* of `userdb`; see source_default_version */
-    struct model model;  /* with `auto` */
-    int64_t interval;    /* 0 until a part is networked */
+    struct model model; /* with `auto` */
+    int64_t interval;   /* 0 until a part is networked */
 };
 
 static void schedule_polls(struct source *source, struct part *part)
@@ -142,11 +141,11 @@ static bool ask_model(struct model *model, struct error *err)
 static bool add_own_cache(struct source *source, struct error *err)
 {
     const struct model *model = &source->model;
-    source->version = model->cache_is_exact ? "" : model->version;
+    const char *version = model->cache_is_exact ? "" : model->version;
     source->userdb = allocated(strdup(model->cache), err);
     /* Anyone's stores may lie in the temporary directory. */
     bool is_shared = strcmp(model->cache, model->temporary) == 0;
-    return source->userdb && add_listing(source, model->cache, source->version,
+    return source->userdb && add_listing(source, model->cache, version,
                                          is_shared ? LISTING_USER_DATABASES : LISTING_STORES, err);
 }
 
@@ -342,11 +341,6 @@ const struct vector *source_directories(const struct source *source)
 const char *source_default_userdb(const struct source *source)
 {
     return source->userdb;
-}
-
-const char *source_default_version(const struct source *source)
-{
-    return source->version;
 }
 
 const struct model *source_model(const struct source *source)

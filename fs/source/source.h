@@ -49,9 +49,6 @@ const struct vector *source_directories(const struct source *source);
 /* The default for `userdb`, or NULL. */
 const char *source_default_userdb(const struct source *source);
 
-/* For listing_open_version of that default. */
-const char *source_default_version(const struct source *source);
-
 /*
  * With `auto`, its MIOpen; else NULL. The user databases in its `run_userdb`, loose or in the
  * version directory, rank next after the default `userdb`.

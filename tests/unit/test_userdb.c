@@ -5,17 +5,23 @@
 static struct userdb *userdb;
 static struct error err;
 
+static struct userdb *try_to_open(const char *path)
+{
+    return userdb_open(&(struct userdb_config){.path = path, .mountpoint = sandbox_path("mnt")},
+                       &err);
+}
+
 static void open_userdb(const char *path)
 {
     userdb_close(userdb);
-    userdb = userdb_open(path, sandbox_path("mnt"), &err);
+    userdb = try_to_open(path);
     if (!userdb)
         fail_msg("%s", error_message(&err).text);
 }
 
 static const char *refusal(const char *path)
 {
-    assert_null(userdb_open(path, sandbox_path("mnt"), &err));
+    assert_null(try_to_open(path));
     return words_of(&err);
 }
 

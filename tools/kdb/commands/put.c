@@ -8,6 +8,7 @@
 #include "kdb/cli/output.h"
 #include "miopen/target.h"
 #include "object/object.h"
+#include "source/own_cache.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,7 +17,8 @@
 
 struct put_request {
     const char *userdb, *file;
-    bool only_file; /* USERDB names one database */
+    bool only_file;  /* USERDB names one database */
+    bool mode_given; /* an option or a name tells the XNACK mode */
     struct target target;
     struct new_kernel kernel;
 };
@@ -104,6 +106,7 @@ static bool choose_arch(struct put_request *request, struct error *err)
                            "give its directory instead");
         *target = named;
     }
+    request->mode_given = target->arch[0] || strstr(request->kernel.args.data, ":xnack");
     if (!target->arch[0] && target_from_args(request->kernel.args, &named))
         memcpy(target->arch, named.arch, ARCH_SIZE);
     if (!target->arch[0])
@@ -114,7 +117,10 @@ static bool choose_arch(struct put_request *request, struct error *err)
                    "neither it nor its args tell which GPU it is for" REMEDY "give --arch");
 }
 
-/* USERDB is the SOURCE too. That must be usable, so its directory stands in for a new file. */
+/*
+ * USERDB is the SOURCE too, but for MIOpen's cache, where that might pick another version. SOURCE
+ * must be usable, so its directory stands in for a new file.
+ */
 static struct catalog *open_catalog(const struct put_request *request, struct error *err)
 {
     AUTO_FREE char *path = path_absolute(request->userdb);
@@ -124,10 +130,12 @@ static struct catalog *open_catalog(const struct put_request *request, struct er
     bool is_new = request->only_file && (stat(path, &status) != 0 || status.st_size == 0);
     AUTO_FREE char *top = allocated(is_new ? path_directory(path) : strdup(path), err);
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
+    bool is_source = request->only_file || !own_cache_may_be(path);
     if (!top || (access(top, F_OK) != 0 && !directory_make(top, err)) ||
-        !source_spec_add(&spec, SOURCE_PATH, top, err))
+        (is_source && !source_spec_add(&spec, SOURCE_PATH, top, err)))
         return NULL;
-    const struct catalog_config config = {.spec = &spec, .userdb = path, .cu = request->target.cu};
+    const struct catalog_config config = {
+        .spec = &spec, .userdb = path, .cu = request->target.cu, .follow_miopen = true};
     return catalog_open(&config, err);
 }
 
@@ -136,6 +144,11 @@ static bool store(struct put_request *request, struct error *err)
     struct new_kernel *kernel = &request->kernel;
     kernel->arch = request->target.arch;
     AUTO(cleanup_catalog) struct catalog *catalog = open_catalog(request, err);
+    /* Keys are the same in both modes, so the GPU decides. */
+    const char *other =
+        catalog && !request->mode_given ? catalog_other_mode(catalog, kernel->arch) : NULL;
+    if (other && object_fits_xnack(buffer_span(&kernel->object), other))
+        kernel->arch = other;
     if (!catalog || !catalog_put(catalog, kernel, err)) {
         if (!error_has_reason(err))
             error_at(err, request->userdb);

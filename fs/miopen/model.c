@@ -158,7 +158,7 @@ static bool is_networked(const char *path)
     return false;
 }
 
-/* Where `path`, which is `below` the home, goes if the home is on a network. Frees `path`. */
+/* Takes `path`, in the home, and moves it off a network. `files` matches what MIOpen puts there. */
 static char *divert(const struct model *model, const struct era *era, char *path, const char *files)
 {
     if (!path || !era->tests_filesystem || !is_networked(path))

@@ -23,21 +23,36 @@ char *places_home(void)
     return found && found->pw_dir[0] == '/' ? path_absolute(found->pw_dir) : NULL;
 }
 
-char *places_match(struct span prefix, const char *pattern)
+/* One part of the path at a time, or each choice in later braces would read these again. */
+static void match_below(struct span prefix, const char *pattern, char **best)
 {
+    size_t size = 0;
+    for (int depth = 0; pattern[size] && (size == 0 || depth || pattern[size] != '/'); size++)
+        depth += (pattern[size] == '{') - (pattern[size] == '}');
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < prefix.size; i++)
         buffer_printf(&text, "%s%c", strchr("*?[]{},\\", prefix.data[i]) ? "\\" : "",
                       prefix.data[i]);
-    buffer_printf(&text, "%s", pattern);
+    buffer_add(&text, (struct span){pattern, size});
     AUTO(globfree) glob_t matches = {0};
     if (text.failed || glob(text.data, GLOB_BRACE | GLOB_NOSORT, NULL, &matches) != 0)
-        return NULL;
-    const char *best = matches.gl_pathv[0];
-    for (size_t i = 1; i < matches.gl_pathc; i++)
-        if (strverscmp(matches.gl_pathv[i], best) > 0)
-            best = matches.gl_pathv[i];
-    return path_absolute(best);
+        return;
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        const char *path = matches.gl_pathv[i];
+        if (pattern[size]) {
+            match_below(span_of(path), pattern + size, best);
+        } else if (!*best || strverscmp(path, *best) > 0) {
+            free(*best);
+            *best = strdup(path);
+        }
+    }
+}
+
+char *places_match(struct span prefix, const char *pattern)
+{
+    AUTO_FREE char *best = NULL;
+    match_below(prefix, pattern, &best);
+    return best ? path_absolute(best) : NULL;
 }
 
 char *places_match_in(const char *name, const char *pattern)

@@ -2,39 +2,15 @@
 
 #include "base/digest.h"
 #include "base/path.h"
+#include "base/shell.h"
 #include "kdb/doctor/probe.h"
-
-#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+:"
 
 static const char *const sidecars[] = {"-wal", "-shm", "-journal"};
 
-/* A terminal would show such text as something else, so it could not be pasted as it is. */
-static bool needs_escapes(struct exam *exam, const char *text)
-{
-    size_t room = 4 * strlen(text) + 1;
-    AUTO_FREE char *shown = malloc(room);
-    exam->out_of_memory |= !shown;
-    if (shown)
-        text_printable(shown, room, span_of(text));
-    return shown && strcmp(shown, text) != 0;
-}
-
 const char *quoted(struct exam *exam, const char *text)
 {
-    if (text[0] && !text[strspn(text, PLAIN)])
-        return text;
-    bool escapes = needs_escapes(exam, text);
     AUTO_BUFFER struct buffer word = {0};
-    buffer_add_text(&word, escapes ? "$'" : "'");
-    for (const char *at = text; *at; at++) {
-        if (escapes && *at != ' ' && !strchr(PLAIN, *at))
-            buffer_printf(&word, "\\%03o", (unsigned char)*at);
-        else if (*at == '\'')
-            buffer_add_text(&word, "'\\''");
-        else
-            buffer_add(&word, (struct span){at, 1});
-    }
-    buffer_add_text(&word, "'");
+    shell_quote(&word, text);
     return exam_buffer(exam, &word);
 }
 

@@ -157,7 +157,8 @@ static void add_gpu(struct gpus *gpus, const struct device *device)
     const char *name = enforced ? enforced : given ? given : processor;
     const char *mode = getenv("HSA_XNACK");
     bool has_xnack = span_starts(span_of(version ? processor : name), "gfx9");
-    gpu.xnack = given ? strstr(given, ":xnack+") != NULL : has_xnack && mode && !strcmp(mode, "1");
+    gpu.xnack =
+        given ? strstr(given, ":xnack+") != NULL : has_xnack && mode && strcmp(mode, "1") == 0;
     snprintf(gpu.target.arch, sizeof gpu.target.arch, "%.*s%s", (int)strcspn(name, ":"), name,
              gpu.xnack ? "_xnack" : "");
     gpu.target.cu = gpus->fixed ? gpus->fixed : count_of(device, processor);

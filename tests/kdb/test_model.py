@@ -90,6 +90,8 @@ def test_spack_and_conda_are_found_by_what_activates_them(kdb):
     assert prefix_of(doctor(kdb, CMAKE_PREFIX_PATH=f"{kdb.top}/.:{spack}/.")) == spack
     assert prefix_of(doctor(kdb, CONDA_PREFIX=conda)) == conda
     assert kdb.finds("nice", "-n", "1", spack / "bin/client", "gfx942", "304", "0") == spack
+    assert kdb.finds("env", f"LD_PRELOAD={conda}/lib/libMIOpen.so", spack / "bin/client", "gfx942",
+                     "304", "0") == conda
 
 
 def test_launchers_choose_their_own_environment(kdb):
@@ -136,7 +138,7 @@ def test_a_wrapper_is_known_by_the_private_library_behind_it(kdb):
     assert len(os.listdir(kdb.users)) == 2
 
 
-def test_the_version_is_read_from_either_string_wherever_it_lies(kdb):
+def test_the_version_is_read_from_either_string_or_else_the_header(kdb):
     path = kdb.top / "lib/libMIOpen.so.1"
     for strings, version in [
         (["HIP.fdb.txt", "HIP.3_4_H", "HIP.2_6_0_8145-rocm-rel-3.7"], "2.6.0.8145-rocm-rel-3.7"),
@@ -145,6 +147,11 @@ def test_the_version_is_read_from_either_string_wherever_it_lies(kdb):
     ]:
         found = doctor(kdb, "--miopen", library(path, *strings))
         assert Path(found["user-cache"]).name == version
+    for directory in ("include/miopen", "share/miopen/db"):
+        (kdb.top / directory).mkdir(parents=True)
+    (kdb.top / "include/miopen/version.h").write_text("".join(
+        f"#define MIOPEN_VERSION_{part}\n" for part in ("MAJOR 3", "MINOR 5", "PATCH 2", "TWEAK")))
+    assert Path(doctor(kdb, "--miopen", path)["user-cache"]).name == "3.5.2."
     # The scan takes long strides, so try every alignment.
     banner = b", MIOpen version 3.4.0.\0"
     image = library(path, "x" * 64).read_bytes()

@@ -11,7 +11,6 @@
 #if defined(SYS_openat2) && __has_include(<linux/openat2.h>)
 #include <linux/openat2.h>
 #endif
-#include <sys/syscall.h>
 
 /* As many as the kernel follows. */
 #define LINKS_MAX 40

@@ -88,7 +88,7 @@ bool source_spec_parse(struct source_spec *spec, const char *text, struct error 
         }
         if (*text && needs_slash(buffer_span(&part)))
             buffer_resize(&part, part.size - 1);
-        if (!buffer_ok(&part, err) || !add_text(spec, part.data, err))
+        if (!buffer_ok(&part, err) || !add_text(spec, buffer_span(&part).data, err))
             return false;
     }
     return true;

@@ -3,8 +3,8 @@
 
 #include "base/bounds.h"
 #include "object/bundle.h"
-#include "object/object.h"
 #include "object/elf_file.h"
+#include "object/object.h"
 
 static void check_entries(struct bundle *bundle, struct span unwrapped)
 {

@@ -292,6 +292,7 @@ static void a_new_mode_replaces_a_shared_store_even_beside_a_commit(void **state
 static const char *during_sync;
 
 /* Stands in for libc's, so that a command can run while SQLite syncs a.ukdb. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's name is reserved. */
 int fdatasync(int fd)
 {
     struct stat synced, named;

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from driver import find_mount
-from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture  # noqa: F401
+from launcher import BUILDS, EMBEDDED, ROUTES, build_id, contents, kdb_fixture  # noqa: F401
 from miopen import connect, ignored_rows, insert, live_rows, make_store
 from sandbox import ROOT, USER
 from support import COMMAND_SECONDS, attribute, eventually, list_files, run
@@ -31,8 +31,7 @@ def script(path, text):
 def test_the_second_run_compiles_nothing(kdb, samples, variant, route):
     first = kdb.client(variant, 5, *route)
     library = kdb.top / variant / "lib/libMIOpen.so"
-    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", library).stdout)[1]
-    [database] = (kdb.users / build_id).rglob("*.ukdb")
+    [database] = (kdb.users / build_id(library)).rglob("*.ukdb")
     start, end = first.stderr.splitlines()
     assert first.stdout == "compiles=5\n"
     assert ("embedded build" if variant == EMBEDDED else "stock build") in start

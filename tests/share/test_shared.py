@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture  # noqa: F401
+from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, live_rows, make_store, save
 from sandbox import ROOT, USER
 from support import eventually, run
@@ -62,10 +62,6 @@ class Site:
 @pytest.fixture
 def site(kdb):
     return Site(kdb)
-
-
-def warnings(text):
-    return [line for line in text.splitlines() if ": warning: " in line]
 
 
 @ROUTES

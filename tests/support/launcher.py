@@ -1,5 +1,6 @@
 """Starts `kdb run` with the stand-ins for MIOpen in tests/support/standin."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 from support import eventually, run
 
 EMBEDDED = "embedded-5.4-oldabi"
+VERSION = "3.3.0.standin"
 BUILDS = [EMBEDDED, "stock", "stock-2026"]
 ROUTES = pytest.mark.parametrize("route", [[], ["--no-fuse"]], ids=["fuse", "no-fuse"])
 
@@ -20,6 +22,7 @@ class Kdb:
         self.build, self.program, self.top = build, build / "kdb", top
         self.scratch = top / "tmp"
         self.scratch.mkdir()
+        self.own_cache = Path(environment["HOME"], ".cache/miopen", VERSION)
         self.users = Path(environment["HOME"]) / ".cache/kdbfs/user"
         hidden = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH")
         self.env = {name: value for name, value in environment.items() if name not in hidden}
@@ -55,6 +58,20 @@ class Kdb:
             shutil.copytree(self.build / "standin" / variant, prefix, symlinks=True)
         return prefix
 
+    def rebuild(self, variant, name, version=VERSION):
+        """Installs the variant as `name`, with another build ID. `version` has VERSION's length."""
+        library = self.install(variant, self.top / name) / "lib/libMIOpen.so.1"
+        old = bytes.fromhex(build_id(library))
+        new = hashlib.sha1(name.encode()).digest()
+        library.write_bytes(
+            library.read_bytes().replace(old, new).replace(VERSION.encode(), version.encode()))
+        return name
+
+    def bare(self, variant, count):
+        """How many kernels the client compiles without kdb."""
+        result = run(self.install(variant) / "bin/client", "gfx942", 304, count, env=self.env)
+        return int(result.stdout.removeprefix("compiles="))
+
     def client(self, variant, count, *options, cu=304):
         client = self.install(variant) / "bin/client"
         return self("run", *options, "--", client, "gfx942", cu, count)
@@ -79,6 +96,14 @@ def kdb_fixture(kdbfs, environment, tmp_path):
         with process:
             process.kill()
     eventually(tool.is_clean)
+
+
+def build_id(library):
+    return re.search(r"Build ID: (\w+)", run("readelf", "-n", library).stdout)[1]
+
+
+def warnings(text):
+    return [line for line in text.splitlines() if ": warning: " in line]
 
 
 def contents(kernels):

@@ -124,6 +124,12 @@ def test_it_may_be_the_userdb_itself(kdb, variant, route):
 
 
 @ROUTES
+def test_it_may_be_a_version_directory_of_the_userdb(kdb, route):
+    assert kdb.bare("stock", 2) == 2
+    assert kdb.compiles("stock", 2, "--userdb", kdb.own_cache.parent, *route) == 0
+
+
+@ROUTES
 @pytest.mark.parametrize("variant", ["stock", EMBEDDED])
 def test_a_run_inside_a_run_is_as_warm(kdb, samples, variant, route):
     make_store(kdb.own_cache / NAME, samples.many(2))

@@ -32,15 +32,12 @@ static bool link_other_files(struct catalog *catalog, const char *directory, str
     return true;
 }
 
-/*
- * The CU count of a kernel's database if MIOpen opens that itself, else 0. A build that hides its
- * symbols may be one that looks only in a version directory.
- */
+/* The CU count of a kernel's database if MIOpen opens that itself, else 0. */
 static unsigned own_count(const struct run_config *config, const struct kernel *kernel)
 {
     struct kernel_origin origin = kernel_origin(kernel);
     struct target target;
-    bool own = origin.user && (config->hookable || !userdb_is_loose(config, origin.path)) &&
+    bool own = origin.user && userdb_is_miopens(config, origin.path) &&
                target_from_file_name(origin.path, &target);
     return own ? target.cu : 0;
 }

@@ -269,6 +269,15 @@ bool userdb_is_loose(const struct run_config *config, const char *path)
            path_base(path) == path + strlen(config->userdb) + 1;
 }
 
+bool userdb_is_miopens(const struct run_config *config, const char *path)
+{
+    enum model_answer adds = config->library ? config->model.adds_version : ANSWER_UNKNOWN;
+    /* Every build that adds a version directory hides its symbols. */
+    if (userdb_is_loose(config, path))
+        return adds == ANSWER_NO || (adds == ANSWER_UNKNOWN && config->hookable);
+    return adds == ANSWER_YES || (adds == ANSWER_UNKNOWN && !config->hookable);
+}
+
 static bool read_once(const char *path, enum purpose purpose, userdb_reader *reader, void *context,
                       struct error *err)
 {

@@ -32,6 +32,9 @@ bool userdb_list(const struct run_config *config, struct vector *paths, struct e
 /* Whether the user database at `path` lies in userdb itself, not in a version directory. */
 bool userdb_is_loose(const struct run_config *config, const char *path);
 
+/* Whether the job's MIOpen is sure to look for itself where that user database lies. */
+bool userdb_is_miopens(const struct run_config *config, const char *path);
+
 /*
  * Opens a user database for `reader`, which may be NULL or be called again. A database that stays
  * locked or keeps changing for more than a moment is EBUSY. FOR_READING is for one outside the

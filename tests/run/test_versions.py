@@ -138,9 +138,9 @@ def test_what_another_library_saved_there_is_set_aside(kdb, samples, userdb, sha
     options, other = ["--userdb", userdb, "--tag=t"], kdb.rebuild("stock", "other", NEWER)
     assert kdb.compiles("stock", 1, *options) == 1
     script = f"""unset LD_AUDIT
-        LD_PRELOAD={kdb.top / other}/lib/libMIOpen.so sleep 60 &
+        LD_PRELOAD={kdb.top / other}/lib/libMIOpen.so sleep 20 >&- 2>&- &
         {kdb.top / other}/bin/client gfx942 304 3
-        until test -e {userdb}/.run/distrusted; do sleep 0.01; done
+        while kill -0 $! && ! test -e {userdb}/.run/distrusted; do sleep 0.01; done
         kill $!; {"kill -KILL $PPID" if killed else ""}"""
     kdb("run", *options, "--shared", shared, "--miopen", kdb.top / "stock/lib/libMIOpen.so",
         "sh", "-c", script, check=False)

@@ -69,7 +69,7 @@ def test_the_userdb_outranks_it(kdb, samples):
 @ROUTES
 def test_damage_in_it_costs_only_what_is_damaged(kdb, samples, route):
     with connect(make_store(kdb.own_cache / NAME, samples.many(3))) as db:
-        db.execute("UPDATE kern_db SET kernel_hash = upper(kernel_hash) WHERE id = 1")
+        db.execute("UPDATE kern_db SET kernel_hash = printf('%032d', 0) WHERE id = 1")
     (kdb.own_cache / "gfx90a68.ukdb").write_text("no database\n" * 100)
     (kdb.own_cache / "gfx90878.ukdb").touch()
     before = read_files(kdb.own_cache)

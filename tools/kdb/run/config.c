@@ -10,6 +10,7 @@ void run_config_free(struct run_config *config)
         free(strings[i]);
     vector_free_items(&config->caches);
     model_free(&config->model);
+    model_free(&config->outside);
 }
 
 const char *run_config_stores(const struct run_config *config)

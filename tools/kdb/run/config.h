@@ -15,7 +15,9 @@ struct run_config {
 
     /* identity_find */
     struct model model;
-    const char *library;  /* NULL if none was found */
+    struct model
+        outside;         /* inside a run of the same library: the model with the user's own cache */
+    const char *library; /* NULL if none was found */
     const char *identity; /* one path component; NULL with neither a library nor a tag */
     const char *version;  /* the library's, or NULL */
     const char *sysdb;    /* MIOpen's own db directory, or NULL */

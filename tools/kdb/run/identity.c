@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "miopen/places.h"
+#include "preload/audit.h"
 #include "source/folder.h"
 
 #include <linux/limits.h>
@@ -27,10 +28,35 @@ static bool is_directory(const char *path)
     return path && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+#define CACHE_VARIABLE "MIOPEN_CUSTOM_CACHE_DIR"
+
+bool identity_is_outers(const struct run_config *config)
+{
+    const char *build = places_variable(AUDIT_BUILD), *ours = config->model.identity;
+    return build && ours ? strcmp(build, ours) == 0 : !ours;
+}
+
+/* An outer run has put its userdb in the place of the user's own cache. */
+static bool look_outside(struct run_config *config, struct error *err)
+{
+    const char *given = places_variable(AUDIT_GIVEN CACHE_VARIABLE);
+    const char *bare = places_variable(AUDIT_BARE CACHE_VARIABLE);
+    if (!config->library || !given || !audit_equal(getenv(CACHE_VARIABLE), given))
+        return true;
+    AUTO_FREE char *setting = allocated(text_format(CACHE_VARIABLE "=%s", bare ? bare : ""), err);
+    char *const command[] = {(char[]){"env"}, setting, (char[]){"true"}, NULL};
+    return setting &&
+           model_ask(&(struct model_query){.command = command, .library = config->library},
+                     &config->outside, err);
+}
+
 bool identity_find(struct run_config *config, char *const *command, const char *library,
                    struct error *err)
 {
     struct model *model = &config->model;
+    model_free(model);
+    model_free(&config->outside);
+    *model = config->outside = (struct model){0};
     if (!model_ask(&(struct model_query){.command = command, .library = library}, model, err)) {
         if (library)
             error_remedy(err, "give --miopen the libMIOpen.so that the command loads");
@@ -44,7 +70,7 @@ bool identity_find(struct run_config *config, char *const *command, const char *
                                                      : NULL;
     config->embedded = model->build == BUILD_EMBEDDED || model->build == BUILD_NO_CACHE;
     config->hookable = model->can_attach;
-    return true;
+    return look_outside(config, err);
 }
 
 bool identity_has_count(const struct run_config *config)

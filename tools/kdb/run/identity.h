@@ -5,9 +5,13 @@
 
 bool identity_check_tag(const char *tag, struct error *err);
 
-/* `library` is --miopen, or NULL. One that was found and cannot be read is `model.unread`. */
+/* `library` is --miopen, or NULL. One that was found and cannot be read is `model.unread`.
+ * May be called again. */
 bool identity_find(struct run_config *config, char *const *command, const char *library,
                    struct error *err);
+
+/* Whether an outer `kdb run`, if there is one, serves the same library. */
+bool identity_is_outers(const struct run_config *config);
 
 /* Warns of what keeps this MIOpen from being served. `as_files` is without a mount. */
 void identity_warn(const struct run_config *config, bool as_files);

@@ -23,6 +23,8 @@ struct run {
     struct service service;
     struct publisher publisher;
     struct loaded loaded;
+    bool mixed;             /* two libraries have had the userdb */
+    bool confirmed;         /* the userdb's record, by what was loaded */
     struct vector settings; /* for child_run */
 };
 
@@ -44,14 +46,14 @@ static bool choose_stores(struct run *run, struct error *err)
         return false;
     struct import_result imported = import_files(config, false);
     run->keyless = imported.keyless;
-    bool distrusted = quarantine_is_marked(config), locked;
-    if (distrusted && !quarantine_clear(config, err))
+    if (quarantine_is_marked(config) && !quarantine_clear(config, err))
         return false;
     /* An earlier run saved those. */
     if (imported.stored)
         census_take(config, &(struct digest_set){0}, &run->census);
     if (config->model.build == BUILD_FILE_CACHE)
         own_cache_link_files(config);
+    bool locked;
     if (!own_cache_add(config, &run->source, &locked, err))
         return false;
     return run_config_add_stores(config, config->packs && !config->packs_unusable, &run->source,
@@ -87,19 +89,33 @@ static void announce(const struct run *run)
     identity_warn(config, !run->service.mounted);
 }
 
-static void report_saved(struct run *run)
+/* Returns how many. */
+static size_t report_saved(struct run *run)
 {
     size_t keyless = run->service.mounted ? 0 : import_files(&run->config, true).keyless;
     if (keyless > run->keyless)
         log_warning("%s: cannot hold the args of %zu new kernels in an extended attribute, so they "
                     "stay files, which serve only runs without FUSE",
                     run->config.files, keyless - run->keyless);
+    struct error err;
+    if (run->mixed && !quarantine_clear(&run->config, &err))
+        log_warning("%s; the next run tries again", error_message(&err).text);
     AUTO(census_free) struct census now = {0};
     census_take(&run->config, &run->census.rows, &now);
     AUTO_BUFFER struct buffer remark = {0};
     loaded_remark(&run->loaded, &remark);
     log_info("saved %zu kernel%s in %s%s", now.added, plural(now.added),
              now.place ? now.place : run->config.userdb, buffer_span(&remark).data);
+    return now.added;
+}
+
+/* What an outer `kdb run` serves to another library is neither this one's stores nor its cache. */
+static bool find_library(struct run_config *config, const struct call *call, struct error *err)
+{
+    const char *library = call_option(call, "miopen");
+    return identity_find(config, call->operands, library, err) &&
+           (identity_is_outers(config) || !environment_restore() ||
+            identity_find(config, call->operands, library, err));
 }
 
 /* Whatever fails here is the call's fault, and no command runs. */
@@ -113,7 +129,7 @@ static bool accept_call(struct run *run, const struct call *call, int *status, s
     config->given_library = call_option(call, "miopen");
     config->given_userdb = userdb || config->tag;
     struct error *unread = &config->model.unread;
-    if (!identity_find(config, call->operands, call_option(call, "miopen"), err)) {
+    if (!find_library(config, call, err)) {
         if (config->given_library)
             return false;
         *unread = *err;
@@ -166,14 +182,43 @@ static bool check_source(const char *given, struct error *err)
     return catalog || is_machines_fault(err);
 }
 
+/* A command that loads no MIOpen may write the userdb itself, for one that the user has named. */
+static bool may_publish(void *context)
+{
+    struct run *run = context;
+    enum loaded_verdict verdict = loaded_verdict(&run->loaded);
+    if (run->mixed)
+        return false;
+    return verdict == LOADED_EXPECTED || verdict == LOADED_UNKNOWN ||
+           (verdict == LOADED_NONE && (run->config.tag || run->config.given_library));
+}
+
+/* Leaves what is known of the job's library in the userdb, where it outlasts a SIGKILL. */
+static enum loaded_verdict take_note(struct run *run)
+{
+    enum loaded_verdict verdict = loaded_verdict(&run->loaded);
+    run->mixed |= verdict == LOADED_MIXED;
+    if (verdict == LOADED_EXPECTED && !run->confirmed) {
+        run->mixed |= !userdb_confirm(&run->config, loaded_library(&run->loaded));
+        run->confirmed = true;
+    }
+    if (run->mixed)
+        quarantine_mark(&run->config, &run->census.rows);
+    return verdict;
+}
+
 static void finish(struct run *run)
 {
-    loaded_verdict(&run->loaded);
+    /* Another rank may have given the userdb back meanwhile. */
+    run->confirmed = false;
+    enum loaded_verdict verdict = take_note(run);
     /* SIGKILL may follow soon, and the driver can take a while to stop. */
     publisher_wind_down(&run->publisher);
     serve_stop(&run->service);
     loaded_report(&run->loaded);
-    report_saved(run);
+    if (!report_saved(run) &&
+        (verdict == LOADED_OTHER || (verdict == LOADED_NONE && !run->config.given_library)))
+        userdb_disown(&run->config);
     publisher_finish(&run->publisher);
 }
 
@@ -192,6 +237,8 @@ static enum outcome run_served(const struct call *call, int *status, struct erro
     if (prepare(&run, call, err)) {
         announce(&run);
         run.publisher.imports = !run.service.mounted;
+        run.publisher.is_sure = may_publish;
+        run.publisher.context = &run;
         if (child_run(call->operands, &run.settings, &run.publisher, status, err)) {
             finish(&run);
             return ENDED;

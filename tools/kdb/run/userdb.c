@@ -97,11 +97,11 @@ static bool add_cache(struct run_config *config, char *directory, struct error *
 }
 
 /* A directory that bears the version's name is that version's, wherever it lies. */
-static bool find_own_cache(struct run_config *config, const char *version, struct error *err)
+static bool find_own_cache(struct run_config *config, const struct model *model,
+                           const char *version, struct error *err)
 {
-    const struct model *model = &config->model;
     /* With no library, the model's version is only that of some installation. */
-    if (model->version && strcmp(model->version, version) != 0)
+    if (!model->cache || (model->version && strcmp(model->version, version) != 0))
         return true;
     AUTO_FREE char *inner = allocated(path_join(model->cache, version), err);
     if (!inner)
@@ -186,7 +186,9 @@ bool userdb_prepare(struct run_config *config, const char *given, struct error *
     const char *version = config->version ? config->version : config->library ? "" : owner.version;
     config->claimed = config->library && !owner.build[0];
     if ((build[0] && !(config->expected = allocated(strdup(build), err))) ||
-        !choose_databases(config, version, err) || !find_own_cache(config, version, err))
+        !choose_databases(config, version, err) ||
+        !find_own_cache(config, &config->model, version, err) ||
+        !find_own_cache(config, &config->outside, version, err))
         return false;
     config->state = make_state(config->userdb, err);
     if (!config->state)
@@ -201,7 +203,7 @@ bool userdb_prepare(struct run_config *config, const char *given, struct error *
     return allocated(config->files, err);
 }
 
-void userdb_confirm(const struct run_config *config, const char *library)
+bool userdb_confirm(const struct run_config *config, const char *library)
 {
     struct error ignored;
     struct claim ours = our_claim(config), before;
@@ -210,6 +212,7 @@ void userdb_confirm(const struct run_config *config, const char *library)
         model_ask(&(struct model_query){.library = library}, &model, &ignored))
         ours = claim_of(model.identity, model.version, config->tag);
     claim_take(config->userdb, &ours, &before, &ignored);
+    return claim_admits(&before, &ours);
 }
 
 void userdb_disown(const struct run_config *config)

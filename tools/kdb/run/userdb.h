@@ -12,9 +12,11 @@ bool userdb_check_given(const char *given, struct error *err);
 /* Picks and makes the directories, and finds MIOpen's own cache. `given` is --userdb, or NULL. */
 bool userdb_prepare(struct run_config *config, const char *given, struct error *err);
 
-/* After the job: remembers the `library` that used the userdb, which may be NULL for the expected.
+/*
+ * Records the `library` that the job has loaded, if there is no record yet. False if another
+ * library has taken the userdb since the start.
  */
-void userdb_confirm(const struct run_config *config, const char *library);
+bool userdb_confirm(const struct run_config *config, const char *library);
 
 /* After a job that did not load the expected library: takes back this run's claim for that. */
 void userdb_disown(const struct run_config *config);

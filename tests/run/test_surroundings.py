@@ -95,6 +95,10 @@ def test_a_disabled_cache_gets_a_warning(kdb, value, count):
     assert kdb.client("stock", 1).stderr.count("MIOPEN_DISABLE_CACHE") == count
 
 
+def test_a_tilde_in_the_userdb_gets_a_warning(kdb):
+    assert "'~'" in warnings(kdb("run", "--userdb=~/u", "true", cwd=kdb.top).stderr)[0]
+
+
 @ROUTES
 def test_a_build_without_a_cache_is_served_by_the_preloaded_library(kdb, route):
     assert [kdb.bare("no-cache", 2) for _ in range(2)] == [2, 2]

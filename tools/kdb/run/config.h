@@ -24,7 +24,7 @@ struct run_config {
     bool embedded;        /* it opens no store, and gets the preloaded library */
     bool hookable;        /* that library can attach */
 
-    /* userdb_prepare */
+    /* placement_choose */
     char *userdb;    /* for MIOPEN_CUSTOM_CACHE_DIR */
     char *databases; /* for the driver: the same, or this version's directory among several */
     char *expected; /* the build ID of the library, else that which the userdb remembers, or NULL */

@@ -88,6 +88,11 @@ void identity_warn(const struct run_config *config, bool as_files)
     if (model->cache_disabled)
         log_warning("MIOPEN_DISABLE_CACHE is set, so MIOpen compiles every kernel and saves none; "
                     "unset it");
+    if (!config->embedded && strchr(config->userdb, '~'))
+        log_warning(
+            "%s: MIOpen puts HOME in the place of each '~', and so will save elsewhere; give "
+            "--userdb a path without one",
+            config->userdb);
     if (config->embedded && !config->hookable)
         log_warning("%s: %s that hides its cache functions; no kernel can be served to it or saved "
                     "from it",

@@ -9,6 +9,7 @@
 #include "kdb/run/identity.h"
 #include "kdb/run/import.h"
 #include "kdb/run/own_cache.h"
+#include "kdb/run/placement.h"
 #include "kdb/run/quarantine.h"
 #include "kdb/run/serve.h"
 #include "miopen/program.h"
@@ -134,7 +135,7 @@ static bool accept_call(struct run *run, const struct call *call, int *status, s
             return false;
         *unread = *err;
     }
-    if (userdb && !userdb_check_given(userdb, err))
+    if (userdb && !placement_check_given(userdb, err))
         return false;
     if (!call_option(call, "shared") || config->identity || unread->code)
         return true;
@@ -153,7 +154,7 @@ static bool prepare(struct run *run, const struct call *call, struct error *err)
         return false;
     }
     return (!shared || publisher_open(&run->publisher, config, shared, err)) &&
-           userdb_prepare(config, call_option(call, "userdb"), err) && choose_stores(run, err) &&
+           placement_choose(config, call_option(call, "userdb"), err) && choose_stores(run, err) &&
            serve_start(&run->service, config, &run->source, !call_option(call, "no-fuse"), err) &&
            environment_make(config, call->operands, &run->service, &run->loaded, &run->settings,
                             err);
@@ -199,7 +200,7 @@ static enum loaded_verdict take_note(struct run *run)
     enum loaded_verdict verdict = loaded_verdict(&run->loaded);
     run->mixed |= verdict == LOADED_MIXED;
     if (verdict == LOADED_EXPECTED && !run->confirmed) {
-        run->mixed |= !userdb_confirm(&run->config, loaded_library(&run->loaded));
+        run->mixed |= !placement_confirm(&run->config, loaded_library(&run->loaded));
         run->confirmed = true;
     }
     if (run->mixed)
@@ -218,7 +219,7 @@ static void finish(struct run *run)
     loaded_report(&run->loaded);
     if (!report_saved(run) &&
         (verdict == LOADED_OTHER || (verdict == LOADED_NONE && !run->config.given_library)))
-        userdb_disown(&run->config);
+        placement_disown(&run->config);
     publisher_finish(&run->publisher);
 }
 

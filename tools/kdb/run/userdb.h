@@ -1,25 +1,10 @@
-/* Where a run keeps the user's kernels, and its state. Other ranks use both at the same time. */
+/* The user databases and the state of a run. Other ranks use both at the same time. */
 #pragma once
 
 #include "base/resolve.h"
 #include "base/vector.h"
 #include "kdb/run/config.h"
 #include "store/store.h"
-
-/* Refuses a --userdb that is a wrong call, whatever the state of the machine. */
-bool userdb_check_given(const char *given, struct error *err);
-
-/* Picks and makes the directories, and finds MIOpen's own cache. `given` is --userdb, or NULL. */
-bool userdb_prepare(struct run_config *config, const char *given, struct error *err);
-
-/*
- * Records the `library` that the job has loaded, if there is no record yet. False if another
- * library has taken the userdb since the start.
- */
-bool userdb_confirm(const struct run_config *config, const char *library);
-
-/* After a job that did not load the expected library: takes back this run's claim for that. */
-void userdb_disown(const struct run_config *config);
 
 /*
  * Takes the flock on `file`, a path in the state directory, or if NULL on that directory, which

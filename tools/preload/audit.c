@@ -254,11 +254,11 @@ static bool admit(const struct link_map *map, const struct link_map *named)
 static bool leave_ld_audit(void)
 {
     static struct path item;
+    static bool found;
     char **slot = find("", "LD_AUDIT");
     if (!slot)
-        return false;
+        return found;
     char *start = *slot + length_of("LD_AUDIT="), *out = start;
-    bool found = false;
     for (const char *in = start; *in; in += *in == ':') {
         item.size = 0;
         bool is_this = audit_equal(base_name(add(&item, in, ':')), AUDIT_LIBRARY);
@@ -274,7 +274,7 @@ static bool leave_ld_audit(void)
     return found;
 }
 
-/* For a process whose MIOpen nobody will check. False if LD_AUDIT does not name this library. */
+/* For a process whose MIOpen nobody will check. False if LD_AUDIT never named this library. */
 static bool stop_auditing(enum record_kind kind, const char *name, bool may_trust)
 {
     const char *trust = may_trust ? value_of(AUDIT_TRUST) : NULL;
@@ -329,27 +329,28 @@ static void restart(void)
         words++;
     if (file && *words)
         SYSTEM(execve, file, words, first_environment);
-    SYSTEM(execve, "/proc/self/exe", whole_command(), first_environment);
+    words = whole_command();
+    SYSTEM(execve, real_path("/proc/self/exe"), words, first_environment);
+    /* It has been deleted, or never had a name. */
+    SYSTEM(execve, "/proc/self/exe", words, first_environment);
 }
 
-/* Allocators and sanitizers count on the usual thread-local storage, whatever its size. */
+/* An allocator, also a sanitizer's, cannot have its thread-local storage set up late. */
 static bool could_be_harmed(const struct link_map *map)
 {
     static size_t used;
     static bool all_static;
-    if (elf_find(map, "malloc") && !elf_find(map, "gnu_get_libc_version") &&
-        !elf_find(map, "_r_debug"))
-        return true;
+    bool allocates = elf_find(map, "malloc") && !elf_find(map, "gnu_get_libc_version");
     if (map == program) {
         all_static = elf_imports_tls(map);
-        return false;
+        return allocates && elf_tls("/proc/self/exe").p_memsz;
     }
-    if (!all_static && !(elf_dynamic(map, DT_FLAGS) & DF_STATIC_TLS))
+    if (!allocates && !all_static && !(elf_dynamic(map, DT_FLAGS) & DF_STATIC_TLS))
         return false;
     Elf64_Phdr tls = elf_tls(map->l_name);
     size_t alignment = tls.p_align ? tls.p_align : 1;
     used = (used + tls.p_memsz + alignment - 1) / alignment * alignment;
-    return used > TLS_SPARE || alignment > TLS_ALIGNMENT_MAX;
+    return (allocates && tls.p_memsz) || used > TLS_SPARE || alignment > TLS_ALIGNMENT_MAX;
 }
 
 static void notice_launcher(void)
@@ -388,11 +389,12 @@ EXPORT unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie
     const char *name = base_name(map->l_name);
     preloaded |= audit_equal(name, PRELOAD_LIBRARY);
     bool is_miopen = audit_is_miopen(name) || audit_is_miopen(elf_soname(map));
+    bool is_wrapped = wrapper && audit_after(name, PRIVATE_LIBRARY);
     if (is_miopen && elf_needs(map, PRIVATE_LIBRARY)) {
         wrapper = map;
-    } else if (is_miopen || (wrapper && audit_after(name, PRIVATE_LIBRARY))) {
+    } else if (is_miopen || is_wrapped) {
         decided = true;
-        served = admit(map, is_miopen ? map : wrapper) ? cookie : NULL;
+        served = admit(map, is_wrapped ? wrapper : map) ? cookie : NULL;
         if (!served)
             give_back_all(false);
     }
@@ -410,6 +412,8 @@ EXPORT void la_activity(uintptr_t *cookie, unsigned flag)
 /* MIOpen reads a variable when it first needs it, so one that was set after the import counts. */
 EXPORT unsigned la_objclose(uintptr_t *cookie)
 {
+    if (*cookie == (uintptr_t)wrapper)
+        wrapper = NULL;
     if (cookie == served) {
         record_changes();
         served = NULL;

@@ -17,8 +17,8 @@ PRELOAD_CXXFLAGS := -std=c++17 -iquote fs -iquote tools -fno-exceptions -fno-rtt
 AUDIT := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(BUILD)/libkdbfs-audit.so)
 AUDIT_OBJECTS := $(patsubst %,$(BUILD)/audit/%.o,tools/preload/audit tools/preload/audit_elf \
 	fs/base/digest)
-AUDIT_FLAGS = $(filter -g% -ffile-prefix-map% -fcf-protection% -Werror,$(CFLAGS)) -O2 -fPIC \
-	-fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE -fvisibility=hidden -MMD -MP
+AUDIT_FLAGS = $(CPPFLAGS) $(filter -g% -ffile-prefix-map% -fcf-protection% -Werror,$(CFLAGS)) -O2 \
+	-fPIC -fno-builtin -fno-stack-protector -Wp,-U_FORTIFY_SOURCE -fvisibility=hidden -MMD -MP
 
 .PHONY: install-preload uninstall-preload
 

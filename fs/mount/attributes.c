@@ -37,6 +37,15 @@ static void on_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which
         reply_status(req, false, &err);
 }
 
+static void on_readlink(fuse_req_t req, fuse_ino_t id)
+{
+    const char *target = tree_link_target(request_node(req, id));
+    if (target)
+        fuse_reply_readlink(req, target);
+    else
+        fuse_reply_err(req, EINVAL);
+}
+
 static void on_statfs(fuse_req_t req, fuse_ino_t id)
 {
     (void)id;
@@ -102,6 +111,7 @@ void attributes_add_handlers(struct fuse_lowlevel_ops *handlers)
 {
     handlers->getattr = on_getattr;
     handlers->setattr = on_setattr;
+    handlers->readlink = on_readlink;
     handlers->statfs = on_statfs;
     handlers->getxattr = on_getxattr;
     handlers->listxattr = on_listxattr;

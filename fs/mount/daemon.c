@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -52,11 +53,11 @@ static void *end_waits(void *stop_fd)
     return NULL;
 }
 
-int daemon_catch_signals(struct error *err)
+int daemon_catch_signals(const struct options *options, struct error *err)
 {
     static int stop_fd;
     sigset_t set = hold_signals(true);
-    stop_fd = signalfd(-1, &set, SFD_CLOEXEC);
+    stop_fd = options->supervised ? STDIN_FILENO : signalfd(-1, &set, SFD_CLOEXEC);
     pthread_t thread;
     if (stop_fd < 0)
         error_set_errno(err, NULL, "cannot handle signals");
@@ -76,8 +77,9 @@ static bool open_standard_descriptors(struct error *err)
     return true;
 }
 
-bool daemon_prepare(bool foreground, int ready_fd, struct error *err)
+bool daemon_prepare(const struct options *options, struct error *err)
 {
+    int ready_fd = options->ready_fd;
     if (ready_fd >= 0 && (fcntl(ready_fd, F_SETFD, FD_CLOEXEC) != 0 ||
                           (fcntl(ready_fd, F_GETFL) & O_ACCMODE) == O_RDONLY))
         return fail(err, EBADF, "--ready-fd %d: that descriptor is not open for writing", ready_fd);
@@ -93,10 +95,14 @@ bool daemon_prepare(bool foreground, int ready_fd, struct error *err)
     /* A caller may have left these ignored. nohup keeps its meaning with -f. */
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
-    if (!foreground)
+    if (!options->foreground)
         signal(SIGHUP, SIG_DFL);
     signal(SIGCHLD, SIG_DFL);
-    hold_signals(false);
+    /* A scheduler signals every process of a job, which may need kernels for its checkpoint. */
+    if (options->supervised)
+        signals_block_all(NULL);
+    else
+        hold_signals(false);
     return open_standard_descriptors(err);
 }
 

@@ -4,13 +4,10 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "mount/options.h"
 
-/*
- * Sets up limits, signals and the standard descriptors. Call it before any file is opened.
- * `ready_fd` is where the caller of kdbfs wants to hear how the start went, or -1.
- */
-bool daemon_prepare(bool foreground, int ready_fd, struct error *err);
+/* Sets up limits, signals and the standard descriptors. Call it before any file is opened. */
+bool daemon_prepare(const struct options *options, struct error *err);
 
 /*
  * Forks, and returns in the child only, which still has the terminal. The parent exits: with 0
@@ -27,6 +24,7 @@ void daemon_report_failure(const struct error *err);
 
 /*
  * From now on SIGTERM, SIGINT and SIGHUP do not end the process. They make the returned descriptor
- * readable, and a second later end every wait (base/interrupt.h). -1 on failure.
+ * readable, and a second later end every wait (base/interrupt.h). For a supervised driver, only
+ * the end of standard input does that. -1 on failure.
  */
-int daemon_catch_signals(struct error *err);
+int daemon_catch_signals(const struct options *options, struct error *err);

@@ -26,6 +26,7 @@ static const char help[] =
     "  -s                ignore unknown mount options\n"
     "  --ready-fd FD     write an empty line to FD once the mount answers, or why not\n"
     "  --quiet           leave out remarks on which directory and file MIOpen reads\n"
+    "  --supervised      for kdb run: end with standard input, and not on signals\n"
     "  -h, --help        show this text\n"
     "  -V, --version     show the version\n"
     "\n"
@@ -56,12 +57,13 @@ static bool serve_catalog(struct catalog *catalog, const struct options *options
     /* All paths are absolute by now, and the working directory should not keep its mount busy. */
     if (chdir("/") != 0)
         return fail_errno(err, "cannot change to /");
-    int stop_fd = daemon_catch_signals(err);
+    int stop_fd = daemon_catch_signals(options, err);
     struct tree_config config = {.uid = options->uid,
                                  .gid = options->gid,
                                  .umask = options->umask,
                                  .has_umask = options->has_umask,
-                                 .shared = options->allow_other};
+                                 .shared = options->allow_other,
+.links = options->supervised};
     struct tree *tree = stop_fd >= 0 ? tree_new(catalog, &config, err) : NULL;
     if (!tree)
         return false;
@@ -73,7 +75,7 @@ static bool serve_catalog(struct catalog *catalog, const struct options *options
 /* One mount's life. Without -f, returns in a forked child only; see daemon_fork. */
 static bool run_driver(const struct options *options, struct error *err)
 {
-    if (!daemon_prepare(options->foreground, options->ready_fd, err))
+    if (!daemon_prepare(options, err))
         return false;
     AUTO_FREE char *mountpoint = mountpoint_resolve(options->mountpoint, err);
     if (!mountpoint || !rights_check(options, mountpoint, err))

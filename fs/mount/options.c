@@ -202,6 +202,9 @@ static bool apply_letter(struct parser *parser, int letter, const char *word, st
     case 'q':
         parser->options->quiet = true;
         return true;
+    case 'S':
+        parser->options->supervised = true;
+        return true;
     case 'R':
         return set_ready_fd(parser->options, optarg, err);
     case 's':
@@ -229,7 +232,7 @@ static bool finish(const struct parser *parser, struct error *err)
         return fail(err, EINVAL, "%s is empty", options->source[0] ? "MOUNTPOINT" : "SOURCE");
     if (options->allow_other && options->allow_root)
         return fail(err, EINVAL, "allow_other and allow_root exclude each other");
-    options->foreground |= options->debug;
+    options->foreground |= options->debug || options->supervised;
     /* Or else every local user could write. */
     options->default_permissions |= options->allow_other || options->allow_root;
     return true;
@@ -243,6 +246,7 @@ bool options_parse(struct options *options, int argc, char *const *argv, struct 
                                           {"options", required_argument, NULL, 'o'},
                                           {"ready-fd", required_argument, NULL, 'R'},
                                           {"quiet", no_argument, NULL, 'q'},
+{"supervised", no_argument, NULL, 'S'},
                                           {0}};
     *options = (struct options){.uid = getuid(),
                                 .gid = getgid(),

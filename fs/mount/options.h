@@ -27,7 +27,7 @@ struct options {
     bool has_umask;
     unsigned long flags; /* mount(2)'s MS_*; MS_NOSUID and MS_NODEV always */
     int ready_fd;        /* -1 if not given */
-    bool foreground, debug, quiet;
+    bool foreground, debug, quiet, supervised;
     bool allow_other, allow_root, default_permissions, auto_unmount;
     struct vector labels; /* SELinux options, whole, for the kernel */
     const char *fixed;    /* the name of a given option that a remount cannot change, or NULL */

@@ -26,7 +26,7 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
     return real && vector_adopt(directories, STEAL(absolute), err);
 }
 
-char *sysdb_resolve(const struct vector *directories, const char *name, struct stamp *stamp,
+char *sysdb_resolve(const struct vector *directories, enum sysdb_use use, const char *name, struct stamp *stamp,
                     struct error *err)
 {
     for (size_t i = 0; i < directories->count && !belongs_to_a_store(name); i++) {
@@ -35,7 +35,8 @@ char *sysdb_resolve(const struct vector *directories, const char *name, struct s
         AUTO_FREE char *real = path ? resolve_path(path, FOR_READING, &status, err) : NULL;
         if (!real && err->code == ENOMEM)
             return NULL;
-        if (real && S_ISREG(status.st_mode) && !belongs_to_a_store(path_base(real))) {
+        if (real && !belongs_to_a_store(path_base(real)) &&
+            (S_ISREG(status.st_mode) || (use == SYSDB_LINK && S_ISDIR(status.st_mode) && name[0] != '.'))) {
             *stamp = stamp_of(&status);
             return STEAL(real);
         }
@@ -44,7 +45,7 @@ char *sysdb_resolve(const struct vector *directories, const char *name, struct s
     return NULL;
 }
 
-static bool add_names(const struct vector *directories, const char *path, struct vector *names,
+static bool add_names(const struct vector *directories, enum sysdb_use use, const char *path, struct vector *names,
                       struct error *err)
 {
     struct stat status;
@@ -53,7 +54,7 @@ static bool add_names(const struct vector *directories, const char *path, struct
     bool ok = true;
     for (const struct dirent *item; ok && directory && (item = readdir(directory));) {
         struct stamp stamp;
-        AUTO_FREE char *file = sysdb_resolve(directories, item->d_name, &stamp, err);
+        AUTO_FREE char *file = sysdb_resolve(directories, use, item->d_name, &stamp, err);
         ok = !file || vector_adopt(names, strdup(item->d_name), err);
     }
     if (directory)
@@ -66,10 +67,10 @@ static int by_name(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-bool sysdb_names(const struct vector *directories, struct vector *names, struct error *err)
+bool sysdb_names(const struct vector *directories, enum sysdb_use use, struct vector *names, struct error *err)
 {
     for (size_t i = 0; i < directories->count; i++)
-        if (!add_names(directories, directories->items[i], names, err))
+        if (!add_names(directories, use, directories->items[i], names, err))
             return false;
     vector_sort(names, by_name);
     size_t kept = 0;

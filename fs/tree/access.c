@@ -79,7 +79,9 @@ void node_stat(const struct tree *tree, const struct node *node, struct stat *st
         .st_mtim = clock_to_timespec(mtime),
         .st_ctim = clock_to_timespec(mtime),
     };
-    if (tree->config.shared && !node->is_directory)
+    if (node_is_computed(node) && ((const struct computed_node *)node)->link)
+        stat->st_mode = S_IFLNK | 0777;
+    else if (tree->config.shared && !node->is_directory)
         restrict_to(readers_of(tree, node), node, stat);
 }
 

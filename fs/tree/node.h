@@ -36,6 +36,7 @@ struct node {
 struct computed_node {
     struct node node;
     uint64_t size;
+    const char *link; /* its target, if it is a symbolic link; fixed */
     struct audience readers;
     bool outdated; /* a new one might have more readers */
 };

@@ -154,6 +154,11 @@ static bool user_space(struct tree *tree, struct statvfs *space, struct error *e
     return found;
 }
 
+const char *tree_link_target(const struct node *node)
+{
+    return node_is_computed(node) ? ((const struct computed_node *)node)->link : NULL;
+}
+
 bool tree_statfs(struct tree *tree, struct statvfs *space, struct error *err)
 {
     struct statvfs user = {.f_frsize = 4096};

@@ -24,6 +24,7 @@ struct tree_config {
     mode_t umask;
     bool has_umask; /* it was given: what a user makes is theirs, and shared with the group */
     bool shared;    /* other users may enter */
+    bool links;     /* MIOpen's own files in `.miopen/db` are symbolic links */
 };
 
 /* Borrows the catalog, and starts watching it. */
@@ -61,6 +62,9 @@ bool tree_lookup(struct tree *tree, const struct name *name, struct found *found
                  struct error *err);
 void tree_forget(struct tree *tree, struct node *node, uint64_t count);
 void tree_stat(struct tree *tree, struct node *node, struct stat *stat);
+
+/* The target of a symbolic link, which lasts as long as the node, or NULL. */
+const char *tree_link_target(const struct node *node);
 bool tree_statfs(struct tree *tree, struct statvfs *space, struct error *err);
 
 struct listing {

@@ -21,11 +21,11 @@ static bool make_link(const char *target, const char *directory, const char *nam
 static bool link_other_files(struct catalog *catalog, const char *directory, struct error *err)
 {
     AUTO(vector_free_items) struct vector names = {0};
-    if (!sysdb_names(catalog_sysdb(catalog), &names, err))
+    if (!sysdb_names(catalog_sysdb(catalog), SYSDB_LINK, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         struct stamp stamp;
-        AUTO_FREE char *real = sysdb_resolve(catalog_sysdb(catalog), names.items[i], &stamp, err);
+        AUTO_FREE char *real = sysdb_resolve(catalog_sysdb(catalog), SYSDB_LINK, names.items[i], &stamp, err);
         if (real ? !make_link(real, directory, names.items[i], "", err) : err->code != ENOENT)
             return false;
     }

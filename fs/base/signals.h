@@ -1,4 +1,5 @@
-/* For processes that serve a job, and must outlast whatever is sent to all of the job's processes. */
+/* For processes that serve a job, and must outlast whatever is sent to all of the job's processes.
+ */
 #pragma once
 
 #include <signal.h>

@@ -63,7 +63,7 @@ static bool serve_catalog(struct catalog *catalog, const struct options *options
                                  .umask = options->umask,
                                  .has_umask = options->has_umask,
                                  .shared = options->allow_other,
-.links = options->supervised};
+                                 .links = options->supervised};
     struct tree *tree = stop_fd >= 0 ? tree_new(catalog, &config, err) : NULL;
     if (!tree)
         return false;

@@ -240,14 +240,11 @@ static bool finish(const struct parser *parser, struct error *err)
 
 bool options_parse(struct options *options, int argc, char *const *argv, struct error *err)
 {
-    static const struct option words[] = {{"help", no_argument, NULL, 'h'},
-                                          {"version", no_argument, NULL, 'V'},
-                                          {"foreground", no_argument, NULL, 'f'},
-                                          {"options", required_argument, NULL, 'o'},
-                                          {"ready-fd", required_argument, NULL, 'R'},
-                                          {"quiet", no_argument, NULL, 'q'},
-{"supervised", no_argument, NULL, 'S'},
-                                          {0}};
+    static const struct option words[] = {
+        {"help", no_argument, NULL, 'h'},           {"version", no_argument, NULL, 'V'},
+        {"foreground", no_argument, NULL, 'f'},     {"options", required_argument, NULL, 'o'},
+        {"ready-fd", required_argument, NULL, 'R'}, {"quiet", no_argument, NULL, 'q'},
+        {"supervised", no_argument, NULL, 'S'},     {0}};
     *options = (struct options){.uid = getuid(),
                                 .gid = getgid(),
                                 .umask = 022,

@@ -26,8 +26,8 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
     return real && vector_adopt(directories, STEAL(absolute), err);
 }
 
-char *sysdb_resolve(const struct vector *directories, enum sysdb_use use, const char *name, struct stamp *stamp,
-                    struct error *err)
+char *sysdb_resolve(const struct vector *directories, enum sysdb_use use, const char *name,
+                    struct stamp *stamp, struct error *err)
 {
     for (size_t i = 0; i < directories->count && !belongs_to_a_store(name); i++) {
         struct stat status;
@@ -36,7 +36,8 @@ char *sysdb_resolve(const struct vector *directories, enum sysdb_use use, const 
         if (!real && err->code == ENOMEM)
             return NULL;
         if (real && !belongs_to_a_store(path_base(real)) &&
-            (S_ISREG(status.st_mode) || (use == SYSDB_LINK && S_ISDIR(status.st_mode) && name[0] != '.'))) {
+            (S_ISREG(status.st_mode) ||
+             (use == SYSDB_LINK && S_ISDIR(status.st_mode) && name[0] != '.'))) {
             *stamp = stamp_of(&status);
             return STEAL(real);
         }
@@ -45,8 +46,8 @@ char *sysdb_resolve(const struct vector *directories, enum sysdb_use use, const 
     return NULL;
 }
 
-static bool add_names(const struct vector *directories, enum sysdb_use use, const char *path, struct vector *names,
-                      struct error *err)
+static bool add_names(const struct vector *directories, enum sysdb_use use, const char *path,
+                      struct vector *names, struct error *err)
 {
     struct stat status;
     AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
@@ -67,7 +68,8 @@ static int by_name(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-bool sysdb_names(const struct vector *directories, enum sysdb_use use, struct vector *names, struct error *err)
+bool sysdb_names(const struct vector *directories, enum sysdb_use use, struct vector *names,
+                 struct error *err)
 {
     for (size_t i = 0; i < directories->count; i++)
         if (!add_names(directories, use, directories->items[i], names, err))

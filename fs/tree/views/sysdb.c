@@ -32,7 +32,8 @@ static struct node *find_node(const struct entry *root, const char *path, const 
 bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct error *err)
 {
     struct stamp stamp;
-    AUTO_FREE char *path = sysdb_resolve(catalog_sysdb(tree->catalog), use_of(tree), name, &stamp, err);
+    AUTO_FREE char *path =
+        sysdb_resolve(catalog_sysdb(tree->catalog), use_of(tree), name, &stamp, err);
     if (!path)
         return err->code == ENOENT;
     struct audience readers = AUDIENCE_NOBODY;

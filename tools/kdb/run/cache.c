@@ -99,6 +99,7 @@ static bool update_copy(struct cache_update *update, struct kernel *kernel, stru
     if (!kernel_cache_path(update->catalog, kernel, &path, err) ||
         !kernel_fingerprint(update->catalog, kernel, &fingerprint, err))
         return false;
+    fingerprint += RUN_FILES_REVISION;
     const char *inner = path.data + strlen(update->top) + 1;
     bool current =
         digest_set_has(&update->before, fingerprint) && faccessat(update->fd, inner, F_OK, 0) == 0;

@@ -5,6 +5,9 @@
 #include "miopen/model.h"
 #include "source/spec.h"
 
+/* Part of each record of what `files` holds. It changes with the rules for what may be served. */
+#define RUN_FILES_REVISION 1
+
 /* It owns the strings that are not const, and every path is absolute. */
 struct run_config {
     /* The call */

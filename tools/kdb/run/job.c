@@ -10,6 +10,7 @@
 #include "kdb/run/import.h"
 #include "kdb/run/own_cache.h"
 #include "kdb/run/placement.h"
+#include "kdb/run/publisher.h"
 #include "kdb/run/quarantine.h"
 #include "kdb/run/serve.h"
 #include "miopen/program.h"
@@ -208,6 +209,15 @@ static enum loaded_verdict take_note(struct run *run)
     return verdict;
 }
 
+static int64_t work_meanwhile(void *context, bool got_sigterm)
+{
+    struct run *run = context;
+    int64_t until_look = loaded_poll(&run->loaded);
+    take_note(run);
+    int64_t until_round = publisher_poll(&run->publisher, got_sigterm);
+    return until_look < until_round ? until_look : until_round;
+}
+
 static void finish(struct run *run)
 {
     /* Another rank may have given the userdb back meanwhile. */
@@ -240,7 +250,9 @@ static enum outcome run_served(const struct call *call, int *status, struct erro
         run.publisher.imports = !run.service.mounted;
         run.publisher.is_sure = may_publish;
         run.publisher.context = &run;
-        if (child_run(call->operands, &run.settings, &run.publisher, status, err)) {
+        const struct child_plan plan = {call->operands, &run.settings, &run.service, work_meanwhile,
+                                        &run};
+        if (child_run(&plan, status, err)) {
             finish(&run);
             return ENDED;
         }
@@ -279,8 +291,7 @@ int job_run(const struct call *call, struct error *err)
         return status;
     if (outcome == UNSERVED) {
         log_warning("%s; the command runs without kdbfs", error_message(err).text);
-        execvp(call->operands[0], call->operands);
-        return child_refusal(call->operands[0], errno, err);
+        child_exec(call->operands);
     }
     /* Any status is now the command's, and nothing is left to say. */
     refuse(err, 0);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "kdb/run/cache.h"
 #include "kdb/run/stores.h"
@@ -66,6 +67,22 @@ bool serve_start(struct service *service, const struct run_config *config,
     service->top = allocated(strdup(service->supervisor.mountpoint), err);
     service->db = service->top ? allocated(path_join(service->top, ".miopen/db"), err) : NULL;
     return service->db != NULL;
+}
+
+void serve_warn_of_fallback(const struct service *service)
+{
+    if (!service->mounted && service->why_not.code)
+        log_warning("cannot mount: %s; serving real files instead, as --no-fuse does",
+                    error_message(&service->why_not).text);
+}
+
+void serve_reaped(struct service *service, pid_t pid)
+{
+    if (pid != service->supervisor.pid)
+        return;
+    supervisor_was_killed(&service->supervisor);
+    if (service->mounted)
+        log_warning("kdbfs's supervisor was killed, so the command gets no more kernels from it");
 }
 
 void serve_stop(struct service *service)

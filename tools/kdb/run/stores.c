@@ -2,6 +2,7 @@
 
 #include "base/digest_set.h"
 #include "base/directory.h"
+#include "base/dirlist.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "export/miopen.h"
@@ -9,6 +10,7 @@
 #include "source/sysdb.h"
 #include "store/formats/miopen_check.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 static bool make_link(const char *target, const char *directory, const char *name,
@@ -25,7 +27,8 @@ static bool link_other_files(struct catalog *catalog, const char *directory, str
         return false;
     for (size_t i = 0; i < names.count; i++) {
         struct stamp stamp;
-        AUTO_FREE char *real = sysdb_resolve(catalog_sysdb(catalog), SYSDB_LINK, names.items[i], &stamp, err);
+        AUTO_FREE char *real =
+            sysdb_resolve(catalog_sysdb(catalog), SYSDB_LINK, names.items[i], &stamp, err);
         if (real ? !make_link(real, directory, names.items[i], "", err) : err->code != ENOENT)
             return false;
     }
@@ -56,6 +59,7 @@ static bool write_store(struct catalog *catalog, const struct vector *kernels, i
 static bool take_fingerprints(struct catalog *catalog, const struct vector *kernels,
                               struct digest_set *set, struct error *err)
 {
+    digest_set_add(set, RUN_FILES_REVISION);
     for (size_t i = 0; i < kernels->count; i++) {
         uint64_t fingerprint = 0;
         if (!kernel_fingerprint(catalog, kernels->items[i], &fingerprint, err) &&
@@ -113,6 +117,32 @@ static char *find_store(const struct run_config *config, struct catalog *catalog
     return STEAL(path);
 }
 
+/* Before ROCm 5.7, MIOpen tries only the name with its GPU's count. */
+static bool link_count(const char *store, const char *directory, const char *arch, unsigned cu,
+                       struct error *err)
+{
+    struct target target = {.cu = cu};
+    snprintf(target.arch, sizeof target.arch, "%s", arch);
+    return make_link(store, directory, target_format(&target).text, ".kdb", err);
+}
+
+/* Whatever count the GPU turns out to have, it finds a store wherever the bare job would. */
+static bool link_system_counts(const char *sysdb, const char *store, const char *directory,
+                               const char *arch, struct error *err)
+{
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int fd = sysdb ? open(sysdb, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd >= 0 && !dirlist_read(fd, sysdb, "gfx*.kdb", &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        struct target target;
+        if (target_from_file_name(names.items[i], &target) && strcmp(target.arch, arch) == 0 &&
+            !link_count(store, directory, arch, target.cu, err))
+            return false;
+    }
+    return true;
+}
+
 static bool serve_arch(const struct run_config *config, struct catalog *catalog, const char *arch,
                        const char *directory, struct error *err)
 {
@@ -132,16 +162,19 @@ static bool serve_arch(const struct run_config *config, struct catalog *catalog,
     if (kernels.count == 0)
         return true;
     AUTO_FREE char *store = find_store(config, catalog, arch, &kernels, err);
-    /* Before ROCm 5.7, MIOpen tries only the name with its GPU's count. */
-    const unsigned counts[] = {0, gpus_cu_count(&config->model.gpus, arch),
-                               query_store_cu(catalog, arch), user_cu};
-    for (size_t i = 0; store && i < COUNT_OF(counts); i++) {
-        struct target target = {.cu = counts[i]};
-        snprintf(target.arch, sizeof target.arch, "%s", arch);
-        if (!make_link(store, directory, target_format(&target).text, ".kdb", err))
+    if (!store)
+        return false;
+    const struct gpus *gpus = &config->model.gpus;
+    for (const struct gpu *gpu = gpus->list; gpu < gpus->list + gpus->count; gpu++)
+        if (strcmp(gpu->target.arch, arch) == 0 &&
+            !link_count(store, directory, arch, gpu->target.cu, err))
             return false;
-    }
-    return store != NULL;
+    const unsigned counts[] = {0, gpus_cu_count(gpus, arch), query_store_cu(catalog, arch),
+                               user_cu};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (!link_count(store, directory, arch, counts[i], err))
+            return false;
+    return link_system_counts(config->sysdb, store, directory, arch, err);
 }
 
 bool stores_serve(const struct run_config *config, struct catalog *catalog, const char *directory,

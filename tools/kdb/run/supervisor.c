@@ -3,73 +3,43 @@
 #include "base/bounds.h"
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/filesystem.h"
 #include "base/interrupt.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/signals.h"
+#include "kdb/run/descendants.h"
 #include "kdb/run/identity.h"
-#include "miopen/places.h"
+#include "kdb/run/scratch.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #define SOCKET_FD 3 /* to kdb; in the driver, its --ready-fd */
-#define DESCRIPTORS_MAX 8
+#define DIRECTORY_FD 4
 #define POLL_MS 200
+#define STRAGGLER_WAIT (250 * MILLISECOND) /* for processes that end along with the command */
+#define STRAGGLER_POLL_MS 2
 #define DETACH_AFTER SECOND
-#define KILL_AFTER                                                                                 \
-    ((LOCK_WAIT_SECONDS + 10) * SECOND) /* a last save may wait for MIOpen's lock                  \
-                                         */
+/* A last save may wait for MIOpen's lock. */
+#define KILL_AFTER ((LOCK_WAIT_SECONDS + 10) * SECOND)
 #define KILL_WAIT (10 * SECOND)
-#define INTERRUPTED_WAIT (DETACH_AFTER + SECOND / 2)
+#define INTERRUPTED_WAIT (STRAGGLER_WAIT + DETACH_AFTER + SECOND / 2)
 
 struct driver_process {
-    const char *mountpoint;
-    pid_t pid;
+    const struct supervisor *supervisor;
+    pid_t pid;         /* if positive */
+    int input;         /* it ends when this pipe is closed */
     int output, ready; /* pipes from its standard error and its --ready-fd; -1 once closed */
     bool mounted;
     struct buffer messages; /* held back until then: if it fails, kdb meets the same trouble */
 };
-
-/* Its path has nothing that LD_PRELOAD would misread. */
-static char *make_scratch(struct error *err)
-{
-    const char *const parents[] = {places_variable("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
-    for (size_t i = 0; i < COUNT_OF(parents); i++) {
-        AUTO_FREE char *parent = parents[i] ? realpath(parents[i], NULL) : NULL;
-        if (!parent || strpbrk(parent, " :$") || filesystem_network_kind(parent))
-            continue;
-        AUTO_FREE char *path = path_join(parent, "kdb-run.XXXXXX");
-        if (path && mkdtemp(path))
-            return STEAL(path);
-    }
-    return fail_null(err, EACCES,
-                     "cannot make a directory in /tmp, /var/tmp or /dev/shm" REMEDY
-                     "set TMPDIR to a local one with no space, ':' or '$' in its path");
-}
-
-static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
-/* Leaves alone whatever is mounted inside. */
-static void remove_scratch(const char *scratch)
-{
-    nftw(scratch, remove_item, DESCRIPTORS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-}
 
 static void add_option(struct buffer *options, const char *name, const char *value)
 {
@@ -81,35 +51,47 @@ static void add_option(struct buffer *options, const char *name, const char *val
 static _Noreturn void exec_driver(const struct run_config *config, const struct source_spec *source,
                                   const char *mountpoint)
 {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
     struct buffer options = {0};
     add_option(&options, "userdb", config->databases);
     if (config->sysdb)
         add_option(&options, "sysdb", config->sysdb);
     const char *program = identity_own_file("kdbfs", NULL), *text = source_spec_print(source);
     if (text && !options.failed)
-        execlp(program ? program : "kdbfs", "kdbfs", "-f", "--quiet", "--ready-fd", "3", "-o",
-               options.data, "--", text, mountpoint, (char *)NULL);
+        execlp(program ? program : "kdbfs", "kdbfs", "--supervised", "--quiet", "--ready-fd", "3",
+               "-o", options.data, "--", text, mountpoint, (char *)NULL);
     dprintf(SOCKET_FD, "cannot run kdbfs: %s\n", strerror(errno));
     _exit(EXIT_FAILURE);
+}
+
+/* Once the mount is gone, the same path leads to MIOpen's own directory, as for the bare job. */
+static bool make_mountpoint(const char *sysdb)
+{
+    const char *db = SCRATCH_MOUNTPOINT "/.miopen/db";
+    return mkdirat(DIRECTORY_FD, SCRATCH_MOUNTPOINT, 0700) == 0 &&
+           mkdirat(DIRECTORY_FD, SCRATCH_MOUNTPOINT "/.miopen", 0700) == 0 &&
+           (sysdb ? symlinkat(sysdb, DIRECTORY_FD, db) : mkdirat(DIRECTORY_FD, db, 0700)) == 0;
 }
 
 static void start_driver(struct driver_process *driver, const struct run_config *config,
                          const struct source_spec *source)
 {
-    int output[2], ready[2];
-    if (mkdir(driver->mountpoint, 0700) != 0 || pipe2(output, O_CLOEXEC) != 0 ||
-        pipe2(ready, O_CLOEXEC) != 0 || (driver->pid = fork()) < 0) {
+    int input[2], output[2], ready[2];
+    if (!make_mountpoint(config->sysdb) || pipe2(input, O_CLOEXEC) != 0 ||
+        pipe2(output, O_CLOEXEC) != 0 || pipe2(ready, O_CLOEXEC) != 0 ||
+        (driver->pid = fork()) < 0) {
         dprintf(SOCKET_FD, "cannot start kdbfs: %s\n", strerror(errno));
         return;
     }
     if (driver->pid == 0) {
+        dup2(input[0], STDIN_FILENO);
         dup2(output[1], STDERR_FILENO);
         dup2(ready[1], SOCKET_FD);
-        exec_driver(config, source, driver->mountpoint);
+        exec_driver(config, source, driver->supervisor->mountpoint);
     }
+    close(input[0]);
     close(output[1]);
     close(ready[1]);
+    driver->input = input[1];
     driver->output = output[0];
     driver->ready = ready[0];
 }
@@ -144,99 +126,126 @@ static bool relay(struct driver_process *driver, int socket, int milliseconds)
     return !watched[2].revents;
 }
 
-/* For a driver that is stuck or was killed. Only root can do it without help. */
-static void force_unmount(const char *mountpoint)
+static void relay_until_end(struct driver_process *driver, int64_t patience)
 {
-    if (rmdir(mountpoint) == 0 || errno != EBUSY || umount2(mountpoint, MNT_DETACH) == 0)
-        return;
-    pid_t helper = fork();
-    if (helper == 0) {
-        execlp("fusermount3", "fusermount3", "-uzq", mountpoint, (char *)NULL);
-        _exit(EXIT_FAILURE);
-    }
-    if (helper > 0)
-        waitpid(helper, NULL, 0);
-}
-
-static void signal_until(struct driver_process *driver, int64_t deadline)
-{
-    /* Sent again, since a driver that has only just started still ignores it, as we do. */
-    while (driver->output >= 0 && clock_steady() < deadline) {
-        kill(driver->pid, SIGTERM);
+    int64_t deadline = clock_steady() + patience;
+    while (driver->output >= 0 && clock_steady() < deadline)
         relay(driver, -1, POLL_MS);
-    }
 }
 
 static void stop_driver(struct driver_process *driver)
 {
-    signal_until(driver, clock_steady() + DETACH_AFTER);
+    close(driver->input);
+    /* It looks at its input only once it serves, and until then has nothing to save. */
+    if (!driver->mounted)
+        kill(driver->pid, SIGKILL);
+    relay_until_end(driver, DETACH_AFTER);
     /* It may take much longer, and by then kdb may have gone. */
-    force_unmount(driver->mountpoint);
-    signal_until(driver, clock_steady() + KILL_AFTER);
+    scratch_unmount(driver->supervisor->scratch, DIRECTORY_FD);
+    relay_until_end(driver, KILL_AFTER);
     if (driver->output >= 0)
         kill(driver->pid, SIGKILL);
     /* One that is stuck in a hung filesystem may outlive even that. */
     int64_t deadline = clock_steady() + KILL_WAIT;
     while (waitpid(driver->pid, NULL, WNOHANG) == 0 && clock_steady() < deadline)
         clock_sleep(MILLISECOND);
-    force_unmount(driver->mountpoint);
+    scratch_unmount(driver->supervisor->scratch, DIRECTORY_FD);
+    driver->pid = 0;
 }
 
-static void supervise_driver(const struct run_config *config, const struct source_spec *source,
-                             const char *mountpoint)
+/* As relay. A dead mount is removed at once, since MIOpen throws on ENOTCONN. */
+static bool watch(struct driver_process *driver, int socket, int milliseconds)
 {
-    struct driver_process driver = {.mountpoint = mountpoint, .output = -1, .ready = -1};
-    start_driver(&driver, config, source);
-    bool wanted = true;
-    while (wanted && (driver.output >= 0 || driver.ready >= 0))
-        wanted = relay(&driver, SOCKET_FD, -1);
-    if (wanted && driver.mounted)
-        log_warning("kdbfs has ended before the command, which gets no more kernels from it");
-    if (driver.pid > 0)
-        stop_driver(&driver);
+    bool wanted = relay(driver, socket, milliseconds);
+    if (wanted && driver->pid > 0 && driver->output < 0 && driver->ready < 0) {
+        stop_driver(driver);
+        if (driver->mounted)
+            log_warning("kdbfs has ended before the command, which gets no more kernels from it");
+    }
+    return wanted;
 }
 
-static void leave_session(int socket)
+static void outlast_job(struct driver_process *driver)
 {
-    /* A scheduler signals every process of a job. kdbfs takes back the signals that it needs. */
-    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        signal(ignored[i], SIG_IGN);
+    int64_t deadline = clock_steady() + STRAGGLER_WAIT;
+    bool lingers = false;
+    for (pid_t left = 0; (left = descendants_find(driver->supervisor->mark, left));) {
+        if (!lingers && clock_steady() > deadline) {
+            /* Neither kdb nor whoever reads its output is to wait for that. */
+            lingers = true;
+            dup2(STDOUT_FILENO, STDERR_FILENO);
+            io_write(SOCKET_FD, span_of("\n"));
+            shutdown(SOCKET_FD, SHUT_RDWR);
+        }
+        watch(driver, -1, lingers ? POLL_MS : STRAGGLER_POLL_MS);
+    }
+}
+
+static bool leave_session(int socket, int directory)
+{
     setsid();
-    dup2(socket, SOCKET_FD);
+    int moved = fcntl(directory, F_DUPFD, DIRECTORY_FD + 1);
+    if (moved < 0 || dup2(socket, SOCKET_FD) < 0 || dup3(moved, DIRECTORY_FD, O_CLOEXEC) < 0)
+        return false;
     fcntl(SOCKET_FD, F_SETFD, FD_CLOEXEC);
-    closefrom(SOCKET_FD + 1);
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    closefrom(DIRECTORY_FD + 1);
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
+    return true;
+}
+
+static _Noreturn void supervise(const struct supervisor *supervisor,
+                                const struct run_config *config, const struct source_spec *source,
+                                bool mounts)
+{
+    struct driver_process driver = {.supervisor = supervisor, .output = -1, .ready = -1};
+    if (mounts)
+        start_driver(&driver, config, source);
+    /* The working directory should not keep its mount busy. */
+    if (chdir("/") != 0)
+        log_warning("cannot change to /: %s", strerror(errno));
+    while (watch(&driver, SOCKET_FD, -1))
+        continue;
+    outlast_job(&driver);
+    if (driver.pid > 0)
+        stop_driver(&driver);
+    scratch_clear(supervisor->scratch, DIRECTORY_FD, 0);
+    _exit(EXIT_SUCCESS);
 }
 
 bool supervisor_start(struct supervisor *supervisor, const struct run_config *config,
                       const struct source_spec *source, bool mounts, struct error *err)
 {
-    supervisor->scratch = make_scratch(err);
-    supervisor->mountpoint = supervisor->scratch ? path_join(supervisor->scratch, "mnt") : NULL;
-    if (!supervisor->scratch || !allocated(supervisor->mountpoint, err))
+    supervisor->scratch = scratch_make(config->state, &supervisor->directory, err);
+    if (!supervisor->scratch)
+        return false;
+    /* Nothing outlives PID 1. */
+    supervisor->mark = getpid() == 1 ? 0 : descendants_mark_for(path_base(supervisor->scratch));
+    supervisor->mountpoint = allocated(path_join(supervisor->scratch, SCRATCH_MOUNTPOINT), err);
+    if (!supervisor->mountpoint)
         return false;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_errno(err, "cannot start a process");
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    /* A scheduler signals every process of a job. */
+    sigset_t before;
+    signals_block_all(&before);
     pid_t pid = fork();
-    if (pid < 0)
-        return fail_errno(err, "cannot start a process");
-    if (pid > 0) {
+    if (pid == 0) {
+        close(ours);
+        if (leave_session(theirs, supervisor->directory))
+            supervise(supervisor, config, source, mounts);
+        _exit(EXIT_FAILURE);
+    }
+    bool started = pid > 0 || fail_errno(err, "cannot start a process");
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (started) {
         supervisor->pid = pid;
         supervisor->socket = steal_fd(&ours);
-        return true;
     }
-    close(ours);
-    leave_session(theirs);
-    if (mounts)
-        supervise_driver(config, source, supervisor->mountpoint);
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){SOCKET_FD, POLLIN, 0}, 1, -1));
-    remove_scratch(supervisor->scratch);
-    _exit(EXIT_SUCCESS);
+    return started;
 }
 
 bool supervisor_wait(const struct supervisor *supervisor, struct error *err)
@@ -248,25 +257,38 @@ bool supervisor_wait(const struct supervisor *supervisor, struct error *err)
     return size == 1 || fail(err, EIO, "%.*s", (int)size - 1, line);
 }
 
-/* False if a signal ended the wait. */
+void supervisor_was_killed(struct supervisor *supervisor)
+{
+    supervisor->pid = 0;
+    close(supervisor->socket);
+    scratch_unmount(supervisor->scratch, supervisor->directory);
+}
+
+/* False if it stays behind, or a signal ended the wait. */
 static bool wait_for_exit(const struct supervisor *supervisor)
 {
     AUTO_CLOSE int socket = supervisor->socket;
     shutdown(socket, SHUT_WR);
     int64_t deadline = clock_steady() + INTERRUPTED_WAIT;
-    /* Its exit hangs up the socket. */
+    /* Its exit hangs up the socket. If it stays, it sends a line before it hangs up. */
     for (struct error err; poll(&(struct pollfd){.fd = socket}, 1, POLL_MS) <= 0;)
         if (clock_steady() > deadline && !interrupt_check(&err))
             return false;
+    char line;
+    if (read(socket, &line, 1) > 0)
+        return false;
     waitpid(supervisor->pid, NULL, 0);
     return true;
 }
 
 void supervisor_stop(struct supervisor *supervisor)
 {
+    if (!supervisor->scratch)
+        return;
+    AUTO_CLOSE int directory = supervisor->directory;
     /* It has removed the directory, unless it was killed or never started. */
-    if (supervisor->scratch && (!supervisor->pid || wait_for_exit(supervisor)))
-        remove_scratch(supervisor->scratch);
+    if ((!supervisor->pid || wait_for_exit(supervisor)) && access(supervisor->scratch, F_OK) == 0)
+        scratch_clear(supervisor->scratch, directory, supervisor->mark);
     free(STEAL(supervisor->scratch));
     free(STEAL(supervisor->mountpoint));
 }

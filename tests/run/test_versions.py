@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from launcher import BUILDS, ROUTES, VERSION, build_id, contents, kdb_fixture, warnings  # noqa: F401
+from launcher import BUILDS, ROUTES, VERSION, build_id, contents, warnings
+from launcher import kdb_fixture  # noqa: F401
 from miopen import ignored_rows, live_rows, make_store
 
 NAME, RECORD, NEWER = "gfx942130.ukdb", ".miopen-identity", "3.3.1.standin"

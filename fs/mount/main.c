@@ -101,7 +101,7 @@ static bool run_driver(const struct options *options, struct error *err)
         .cache_size = options->has_cache_size ? options->cache_size : CATALOG_DEFAULT_CACHE_SIZE,
         .shared = options->allow_other,
         .read_only = options->flags & MS_RDONLY,
-        .follow_miopen = !options->quiet,
+        .follow_miopen = !options->supervised,
     };
     struct catalog *catalog = catalog_open(&config, err);
     if (!catalog)

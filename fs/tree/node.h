@@ -68,6 +68,7 @@ struct tree {
     uint64_t prefetched, prefetched_used, prefetched_wasted, pushed;
 
     TAILQ_HEAD(whiteout_list, whiteout) whiteouts; /* oldest first */
+    struct vector versions;                        /* names that version_make was given */
 
     struct {
         STAILQ_HEAD(, invalidation) queue;

@@ -105,6 +105,7 @@ void tree_free(struct tree *tree)
     each_entry(tree, catalog_root(tree->catalog), drop_nodes);
     lock_release(tree->lock);
     buffer_free(&tree->unwrapped.elf);
+    vector_free_items(&tree->versions);
     free(tree);
 }
 

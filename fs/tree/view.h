@@ -33,7 +33,7 @@ struct view {
     size_t node_size;
     bool (*compute)(const struct node *node, uint64_t offset, size_t size, struct buffer *out,
                     struct error *err);
-    void (*release)(struct node *node); /* under the lock */
+    void (*release)(struct node *node); /* under the lock; may be NULL */
 
     /* For writable views. Under the lock: a name's entry, present or not, with a reference. */
     struct entry *(*place)(struct tree *tree, const struct name *name, struct error *err);
@@ -43,7 +43,8 @@ struct view {
     bool (*rmdir)(struct tree *tree, const struct name *name, struct error *err);
 };
 
-extern const struct view main_view, elf_view, miopen_view, cache_view, db_view, sysdb_view;
+extern const struct view main_view, elf_view, miopen_view, cache_view, db_view, sysdb_view,
+    version_view;
 
 static inline bool view_is_writable(const struct view *view)
 {
@@ -62,3 +63,9 @@ static inline struct row *view_row(const struct view *view, const struct entry *
 bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct error *err);
 bool sysdb_list(struct tree *tree, uint64_t skip, uint64_t first_offset, struct listing *listing,
                 struct error *err);
+
+/* Under the lock, for cache_view, which shows version_view's links in the directory of an arch. */
+bool version_is_shown(const struct tree *tree, const char *name);
+bool version_find(struct tree *tree, struct node *directory, struct found *found,
+                  struct error *err);
+bool version_make(struct tree *tree, const char *name, struct error *err);

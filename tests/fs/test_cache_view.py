@@ -250,3 +250,37 @@ def test_writers_that_save_the_same_keys_at_once_leave_one_row_each(mnt, ukdb, s
     assert live_rows(ukdb) == {(kernel.name, kernel.args): kernel.code for kernel in kernels}
     assert ignored_rows(ukdb) == []
     assert_both_show(mnt, samples.system + kernels)
+
+
+def compiles_of_2026(kdbfs, environment, mnt):
+    client = kdbfs.parent / "standin/file-cache-2026/bin/client"
+    return run(client, "gfx942", 304, 5,
+               env={**environment, "MIOPEN_CUSTOM_CACHE_DIR": str(mnt / CACHE)}).stdout.strip()
+
+
+def test_a_miopen_that_adds_its_version_loads_and_saves(kdbfs, environment, mount, samples, ukdb,
+                                                        tmp_path):
+    kernels = samples.many(5)
+    mnt = mount(make_store(tmp_path / "gfx942.kdb", kernels[:3]), userdb=ukdb.parent, cu=304)
+    assert compiles_of_2026(kdbfs, environment, mnt) == "compiles=2"
+    assert_both_show(mnt, kernels)
+    assert len(run("find", "-L", mnt / CACHE, "-type", "f").stdout.splitlines()) == 5
+    assert compiles_of_2026(kdbfs, environment, mnt.remount()) == "compiles=0"
+    assert compiles_of_2026(kdbfs, environment, mnt.remount(ro=True)) == "compiles=0"
+
+
+@pytest.mark.parametrize("version", ["3.5.2.", "3.5.1.5b515cf1bc", "3.3.0.a85ca8a54-dirty"])
+def test_a_versions_directory_needs_no_mkdir_and_gives_way_to_a_file(mnt, samples, version):
+    directory = mnt / CACHE / version
+    assert (directory / cache_name(samples.conv)).read_bytes() == samples.conv.code
+    (mnt / "gfx942" / version).write_bytes(b"text")
+    assert directory.read_bytes() == b"text"
+    directory.unlink()
+    assert directory.is_dir()
+    assert_both_show(mnt, samples.system)
+
+
+@pytest.mark.parametrize("name", ["1.2.3.txt", "3.5.2", "1.0.tar"])
+def test_a_file_may_have_a_name_like_a_version(mnt, name):
+    (mnt / CACHE / name).write_bytes(b"text")
+    assert (mnt.remount() / CACHE / name).read_bytes() == b"text"

@@ -101,8 +101,11 @@ static bool lookup(struct tree *tree, const struct name *name, struct found *fou
     if (has_directory(args))
         return find_directory(tree, args, found, err);
     struct entry *entry = find(tree, name);
-    return !entry || name_kind(tree, name, entry) == ENTRY_ABSENT ||
-           paths_find(tree, &cache_view, entry, found, err);
+    if (entry)
+        return name_kind(tree, name, entry) == ENTRY_ABSENT ||
+               paths_find(tree, &cache_view, entry, found, err);
+    return is_root(name->directory) || args_of(name->directory) ||
+           !version_is_shown(tree, name->text) || version_find(tree, name->directory, found, err);
 }
 
 /* A program tells the GPU's CU count by creating a name that starts with ".cu<N>.". */
@@ -141,8 +144,10 @@ static bool make_directory(struct tree *tree, const struct name *name, mode_t mo
         return names_mkdir(tree, name, mode, found, err);
     GUARD(tree->lock);
     struct md5 md5;
-    if (args_of(name->directory) || !is_md5(name->text, &md5))
+    if (args_of(name->directory))
         return refuse(err, EINVAL);
+    if (!is_md5(name->text, &md5))
+        return version_make(tree, name->text, err);
     struct args *args = keys_learn_md5(tree->catalog, entry_arch(name->directory->entry), md5, err);
     if (!args)
         return false;

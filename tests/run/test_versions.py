@@ -149,3 +149,11 @@ def test_what_another_library_saved_there_is_set_aside(kdb, samples, userdb, sha
     kdb("run", *options, "--shared", shared, "true")
     assert published(kdb, shared / "t") == live_rows(userdb / NAME) == contents(samples.many(1))
     assert len(ignored_rows(userdb / NAME)) == 2
+
+
+def test_a_run_that_never_starts_claims_nothing(kdb, samples, userdb):
+    make_store(userdb / NAME, samples.many(1))
+    result = kdb("run", "--userdb", userdb, "--source", kdb.top / "typo.kdb", "true", check=False,
+                 env={"ROCM_PATH": str(kdb.install("stock"))})
+    assert result.returncode == 1
+    assert kdb.compiles(kdb.rebuild("stock", "real"), 1, "--userdb", userdb) == 0

@@ -257,6 +257,7 @@ static enum outcome run_served(const struct call *call, int *status, struct erro
             return ENDED;
         }
     }
+    placement_disown(&run.config);
     struct error wrong;
     if (!run.config.given_source || check_source(run.config.given_source, &wrong))
         return UNSERVED;

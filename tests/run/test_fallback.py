@@ -14,8 +14,9 @@ REPORT = ["sh", "-c", 'echo "${MIOPEN_CUSTOM_CACHE_DIR-bare}"; exit 7']
 
 
 def warning(result):
-    [line] = [line for line in result.stderr.splitlines() if ": warning: " in line]
-    return line
+    lines = [line for line in result.stderr.splitlines() if ": warning: " in line]
+    assert len(lines) == 1, result.stderr
+    return lines[0]
 
 
 def ran_bare(result, cause):
@@ -76,7 +77,7 @@ def test_with_no_temporary_directory_it_uses_the_userdb_if_it_can(kdb, store, us
         assert ran_bare(result, f"{kdb.scratch}: cannot make a temporary directory")
 
 
-@pytest.mark.parametrize("resource, limits", [("nofile", range(4, 15)), ("nproc", range(1, 6))])
+@pytest.mark.parametrize("resource, limits", [("nofile", [*range(4, 12), 19, 20, 32]), ("nproc", range(1, 6))])
 def test_no_limit_stops_a_command_that_runs_bare(sandbox, kdbfs, public_store, resource, limits):
     for file in [kdbfs.with_name("kdb"), *kdbfs.parent.glob("libkdbfs-*.so")]:
         shutil.copy(file, sandbox.top / "bin")

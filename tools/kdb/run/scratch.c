@@ -34,7 +34,11 @@ static bool succeeds_within(int64_t patience, bool (*function)(const char *), co
 {
     pid_t pid = fork();
     if (pid == 0) {
+        /* If it hangs for good, it must not hold the job's pipes open. */
         closefrom(STDIN_FILENO);
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            if (open("/dev/null", O_RDWR) != fd)
+                _exit(EXIT_FAILURE);
         _exit(function(argument) ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     int status = -1;

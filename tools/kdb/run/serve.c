@@ -8,7 +8,10 @@
 #include "kdb/run/stores.h"
 #include "kdb/run/userdb.h"
 
+#include <fcntl.h>
+
 #define LOCK_PATIENCE (200 * MILLISECOND)
+#define SPARE_DESCRIPTORS 16
 
 /* True once the first wait began more than a moment ago. `context` starts as 0. */
 static bool has_waited_long(void *context)
@@ -54,11 +57,24 @@ static bool serve_files(struct service *service, const struct run_config *config
     return service->db && stores_serve(config, catalog, service->db, err);
 }
 
+/* A store that cannot be opened is left out, which would leave the job colder than bare. */
+static bool has_descriptors(struct error *err)
+{
+    int spare[SPARE_DESCRIPTORS], count = 0;
+    while (count < SPARE_DESCRIPTORS && (spare[count] = fcntl(STDIN_FILENO, F_DUPFD, 0)) >= 0)
+        count++;
+    bool enough = count == SPARE_DESCRIPTORS || fail_errno(err, "cannot open the stores");
+    while (count > 0)
+        close(spare[--count]);
+    return enough;
+}
+
 /* If the driver failed over a store rather than over FUSE, serve_files fails in the same way. */
 bool serve_start(struct service *service, const struct run_config *config,
                  const struct source_spec *source, bool use_fuse, struct error *err)
 {
-    if (!supervisor_start(&service->supervisor, config, source, use_fuse, err))
+    if (!has_descriptors(err) ||
+        !supervisor_start(&service->supervisor, config, source, use_fuse, err))
         return false;
     service->mounted = use_fuse ? supervisor_wait(&service->supervisor, &service->why_not)
                                 : fail(&service->why_not, 0, "--no-fuse");

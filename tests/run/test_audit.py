@@ -62,6 +62,11 @@ def test_a_program_may_use_a_librarys_tls_at_a_fixed_offset(kdb, cc):
     served(kdb, cc("user", source, library))
 
 
+def test_libc_can_be_run_for_its_version(kdb):
+    libc = run("cc", "-print-file-name=libc.so.6").stdout.strip()
+    assert served(kdb, libc).stdout == run(libc).stdout
+
+
 def test_dlopen_has_as_much_static_tls_left_as_bare(kdb, cc):
     piece = tls_library(cc, "piece", 64)
     for n in range(40):

@@ -247,7 +247,7 @@ def test_unable_to_audit_it_acts_on_no_guess(lone_kdb, expected, other):
     process, shown = lone_kdb.start("sh", "-c", '"$@"', "sh", *python(other, f"{SHOW}; {WAIT}"))
     assert shown.split()[:2] == ["-", "-"]
     assert "cannot tell which MIOpen" in next_warning(process)
-    assert any(str(library(other)) in line for line in process.stderr)
+    assert "in a process that kdb cannot audit" in next_warning(process)
     assert lone_kdb.compiles("stock", 2) == 2 and rows_below(lone_kdb.users) == 2
 
 
@@ -259,3 +259,10 @@ def test_unable_to_audit_it_publishes_nothing_of_another_library(lone_kdb, expec
     assert "could not keep the two apart" in next_warning(process)
     assert process.communicate("\n", COMMAND_SECONDS)[0] == "compiles=2\n"
     assert os.listdir(shared) == [] and rows_below(lone_kdb.users) == 0
+
+
+def test_unable_to_audit_it_still_sees_a_variable_that_was_set_again(lone_kdb, expected):
+    process = lone_kdb.launch("--miopen", library(expected), "sh", "-c",
+                              'MIOPEN_CUSTOM_CACHE_DIR=/x "$@"', "sh", *python(expected, WAIT))
+    assert "set MIOPEN_CUSTOM_CACHE_DIR=/x" in next_warning(process)
+    assert "warning" not in process.communicate("\n", COMMAND_SECONDS)[1]

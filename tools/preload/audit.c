@@ -343,7 +343,9 @@ static bool could_be_harmed(const struct link_map *map)
     bool allocates = elf_find(map, "malloc") && !elf_find(map, "gnu_get_libc_version");
     if (map == program) {
         all_static = elf_imports_tls(map);
-        return allocates && elf_tls("/proc/self/exe").p_memsz;
+        /* The loader aborts if only the program has any, as when libc.so.6 is run for its version.
+         */
+        return (allocates || !elf_needs(map, "libc.so")) && elf_tls("/proc/self/exe").p_memsz;
     }
     if (!allocates && !all_static && !(elf_dynamic(map, DT_FLAGS) & DF_STATIC_TLS))
         return false;

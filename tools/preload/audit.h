@@ -11,6 +11,7 @@
 #define PRELOAD_LIBRARY "libkdbfs-preload.so"
 
 /* The variables that kdb sets. */
+#define AUDIT_PREFIX "KDBFS_AUDIT_"
 #define AUDIT_RECORDS "KDBFS_AUDIT_RECORDS" /* a directory */
 #define AUDIT_BUILD "KDBFS_AUDIT_BUILD"     /* the build ID or digest; unset if none is expected */
 #define AUDIT_SYSDB "KDBFS_AUDIT_SYSDB"     /* the directory of MIOpen's own that is served */
@@ -30,7 +31,8 @@ enum record_kind {
     RECORD_EXPECTED = 'e',  /* a library's path */
     RECORD_OTHER = 'o',     /* likewise; it has the user's own variables */
     RECORD_MIXED = 'm',     /* likewise; it has kdb's */
-    RECORD_UNREACHED = 'u', /* likewise; it is the expected one, and has none of kdb's */
+    RECORD_UNREACHED = 'u', /* likewise; its environment was cleared */
+    RECORD_WITHHELD = 'w',  /* likewise; it has the user's own, since nothing could check it */
     RECORD_OWN_FILES = 'f', /* likewise; it keeps its own db directory */
     RECORD_CHANGED = 'c',   /* NAME=value, or NAME if it is unset */
     RECORD_LAUNCHER = 'l',  /* a program that starts others out of reach */

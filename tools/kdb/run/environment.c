@@ -146,8 +146,7 @@ bool environment_make(const struct run_config *config, char *const *command,
     const char *trust = choose_trust(config);
     AUTO_FREE char *auditors = list_auditors(service, loaded, &why);
     loaded->audited = auditors != NULL;
-    loaded->withheld = !auditors && !trust;
-    if (loaded->withheld) {
+    if (!auditors && !trust) {
         warn_of_guess(config, &why);
         return change(settings, MOUNT, service->top, err);
     }

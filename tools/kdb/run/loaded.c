@@ -83,24 +83,59 @@ static bool compare_build(const char *path, const char *build, bool *same)
     return true;
 }
 
+/* The first of these NUL-terminated variables that starts with `prefix`, or NULL. */
+static const char *find_variable(struct span variables, struct span prefix)
+{
+    while (variables.data) {
+        struct span variable = span_split(&variables, '\0');
+        if (span_equal(span_head(variable, prefix.size), prefix))
+            return variable.data;
+    }
+    return NULL;
+}
+
+/* What the auditor would have recorded. */
+static void add_changes(struct loaded *loaded, struct span variables)
+{
+    for (struct span rest = variables; rest.data;) {
+        const char *variable = span_split(&rest, '\0').data;
+        const char *given = audit_after(variable, AUDIT_GIVEN);
+        if (audit_after(variable, "MIOPEN_DISABLE_CACHE="))
+            add(loaded, RECORD_CHANGED, variable);
+        if (!given)
+            continue;
+        AUTO_FREE char *name = strndup(given, strcspn(given, "="));
+        const char *now =
+            find_variable(variables, span_head(span_of(given), strcspn(given, "=") + 1));
+        if (name && !(now && (strcmp(now, given) == 0 || strstr(now, PRELOAD_LIBRARY))))
+            add(loaded, RECORD_CHANGED, now ? now : name);
+    }
+}
+
 static void judge_mapped(void *context, const char *root, const char *library,
                          struct span variables)
 {
     struct loaded *loaded = context;
     const struct run_config *config = loaded->config;
-    AUTO_FREE char *path = text_format("%s%s", root, library);
-    AUTO_FREE char *setting = text_format("MIOPEN_CUSTOM_CACHE_DIR=%s", config->userdb);
-    if (!path || !setting)
+    const char *cache = find_variable(variables, span_of("MIOPEN_CUSTOM_CACHE_DIR="));
+    bool has_userdb = cache && path_is_under(strchr(cache, '=') + 1, config->userdb);
+    bool was_given = find_variable(variables, span_of(AUDIT_GIVEN "MIOPEN_CUSTOM_CACHE_DIR="));
+    if (!has_userdb && !was_given) {
+        bool cleared = !find_variable(variables, span_of(AUDIT_PREFIX));
+        /* One that was audited up to its MIOpen has said why already. */
+        if (!find(loaded, RECORD_OTHER, library))
+            add(loaded, cleared ? RECORD_UNREACHED : RECORD_WITHHELD, library);
         return;
-    bool reached = false;
-    while (variables.data)
-        reached |= span_is(span_split(&variables, '\0'), setting);
-    enum record_kind if_same = reached ? RECORD_EXPECTED : RECORD_UNREACHED;
-    enum record_kind if_not = reached ? RECORD_MIXED : RECORD_OTHER;
-    bool same = reached;
-    if (!find(loaded, if_same, library) && !find(loaded, if_not, library) &&
-        (!config->expected || compare_build(path, config->expected, &same)))
-        add(loaded, same ? if_same : if_not, library);
+    }
+    enum record_kind if_other = has_userdb ? RECORD_MIXED : RECORD_OTHER;
+    bool same = !config->expected || find(loaded, RECORD_EXPECTED, library);
+    AUTO_FREE char *path = text_format("%s%s", root, library);
+    if (!same &&
+        (!path || find(loaded, if_other, library) || !compare_build(path, config->expected, &same)))
+        return;
+    add(loaded, same ? RECORD_EXPECTED : if_other, library);
+    if (same)
+        add_changes(loaded, variables);
 }
 
 static bool has_blind_spot(const struct loaded *loaded)
@@ -136,8 +171,10 @@ static void report_library(const struct loaded *loaded, enum record_kind kind, c
     const char *expected = config->library    ? config->library
                            : config->expected ? "the MIOpen of this userdb"
                                               : NULL;
-    if (loaded->withheld && (kind == RECORD_OTHER || kind == RECORD_UNREACHED))
-        log_info("the command loaded %s; to serve it, %s", library, add_it);
+    if (kind == RECORD_WITHHELD)
+        log_warning("the command loaded %s in a process that kdb cannot audit, so that keeps its "
+                    "own cache; to serve it, %s",
+                    library, add_it);
     else if (kind == RECORD_OTHER)
         log_warning("the command loaded %s%s%s, so that runs as it would without kdb; to serve it, "
                     "%s",
@@ -209,7 +246,8 @@ void loaded_report(struct loaded *loaded)
 void loaded_remark(const struct loaded *loaded, struct buffer *line)
 {
     if (find(loaded, RECORD_EXPECTED, NULL) || find(loaded, RECORD_OTHER, NULL) ||
-        find(loaded, RECORD_MIXED, NULL) || find(loaded, RECORD_UNREACHED, NULL))
+        find(loaded, RECORD_MIXED, NULL) || find(loaded, RECORD_UNREACHED, NULL) ||
+        find(loaded, RECORD_WITHHELD, NULL))
         return;
     const char *launcher = find(loaded, RECORD_LAUNCHER, NULL);
     const char *unaudited = find(loaded, RECORD_UNAUDITED, NULL);

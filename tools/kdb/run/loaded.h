@@ -23,7 +23,6 @@ struct loaded {
     const struct run_config *config;
     char *directory;       /* of the records */
     bool audited;          /* environment_make has set LD_AUDIT */
-    bool withheld;         /* it could not, and has left MIOpen's variables alone */
     struct vector records; /* those read so far */
     size_t reported;       /* how many of them */
     int64_t due, interval; /* of loaded_poll */

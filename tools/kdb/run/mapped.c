@@ -44,13 +44,15 @@ static bool is_audited(struct span text)
 
 static void examine(int process, const char *path, mapped_visitor *visit, void *context)
 {
-    AUTO_BUFFER struct buffer variables = {0}, maps = {0};
+    AUTO_BUFFER struct buffer variables = {0}, maps = {0}, again = {0};
     /* The variables are far quicker to read, but a program may have overwritten them. */
     if (is_audited(read_whole(process, "environ", &variables)) ||
         is_audited(read_whole(process, "maps", &maps)))
         return;
     AUTO_FREE char *library = find_library(buffer_span(&maps)), *root = path_join(path, "root");
-    if (library && root)
+    /* After an exec meanwhile, those were another program's. */
+    if (library && root &&
+        span_equal(read_whole(process, "environ", &again), buffer_span(&variables)))
         visit(context, root, library, buffer_span(&variables));
 }
 

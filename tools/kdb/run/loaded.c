@@ -16,7 +16,7 @@
 
 #define INTERVAL_MIN (20 * MILLISECOND)
 #define INTERVAL_MAX (2 * SECOND)
-#define REST_PER_SCAN 200 /* so looking takes at most half a percent of one core */
+#define REST_PER_SCAN 100 /* so looking takes at most one percent of one core */
 
 void loaded_open(struct loaded *loaded, const struct run_config *config, const char *scratch,
                  const char *program)
@@ -267,15 +267,17 @@ void loaded_remark(const struct loaded *loaded, struct buffer *line)
 
 int64_t loaded_poll(struct loaded *loaded)
 {
-    int64_t start = clock_steady();
-    if (start < loaded->due)
-        return loaded->due - start;
+    int64_t left = loaded->due - clock_steady();
+    if (left > 0)
+        return left;
+    int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
     /* A script may have replaced LD_AUDIT, so none is a reason to look too. */
     if (loaded->config && (loaded_verdict(loaded) == LOADED_NONE || has_blind_spot(loaded)))
         mapped_scan(judge_mapped, loaded);
     loaded_report(loaded);
-    int64_t end = clock_steady(), rest = (end - start) * REST_PER_SCAN;
+    int64_t rest = (clock_read(CLOCK_THREAD_CPUTIME_ID) - start) * REST_PER_SCAN;
     loaded->interval += loaded->interval < INTERVAL_MAX ? INTERVAL_MIN : 0;
-    loaded->due = end + (rest > loaded->interval ? rest : loaded->interval);
-    return loaded->due - end;
+    left = rest > loaded->interval ? rest : loaded->interval;
+    loaded->due = clock_steady() + left;
+    return left;
 }

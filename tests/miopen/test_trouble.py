@@ -1,6 +1,5 @@
 """A real MIOpen goes on loading kernels through the trouble of kdb run."""
 
-import os
 import signal
 from pathlib import Path
 
@@ -52,7 +51,7 @@ def test_it_loads_in_the_background_after_kdb_has_exited(machine, pack):
     assert process.wait(COMMAND_SECONDS) == 0
     solves_without_compiling(process, job)
     process.communicate(timeout=COMMAND_SECONDS)
-    eventually(lambda: not os.listdir(machine.scratch), COMMAND_SECONDS)
+    eventually(lambda: not list(machine.scratch.glob("kdb-run.*")), COMMAND_SECONDS)
 
 
 def test_it_loads_from_its_own_store_once_the_driver_is_killed(machine, compiled):

@@ -33,8 +33,8 @@ def large(kdb, samples):
 
 @pytest.mark.parametrize("variant", ["stock", EMBEDDED])
 def test_a_full_disk_without_fuse(kdb, large, variant):
-    result = run("bwrap", "--dev-bind", "/", "/", "--size", MIB // 2, "--tmpfs", "/mnt", kdb.program,
-                 "run", "--no-fuse", "--userdb", "/mnt", "--source", large, "--miopen",
+    result = run("bwrap", "--dev-bind", "/", "/", "--size", MIB // 2, "--tmpfs", "/mnt",
+                 kdb.program, "run", "--no-fuse", "--userdb", "/mnt", "--source", large, "--miopen",
                  kdb.install(variant) / "lib/libMIOpen.so", *REPORT, env=kdb.env, check=False)
     assert ran_bare(result, "/mnt/") and kdb.is_clean()
 
@@ -44,7 +44,8 @@ def test_a_limit_on_file_sizes_ends_only_a_command_that_passes_it(kdb, large):
                kdb.program, "run", "--no-fuse", "--source"]
     assert ran_bare(run(*limited, large, *REPORT, env=kdb.env, check=False), "gfx942.kdb")
     for source in (large, large / "gfx942_38.kdb"):
-        result = run(*limited, source, "truncate", "-s1M", kdb.top / "file", env=kdb.env, check=False)
+        result = run(*limited, source, "truncate", "-s1M", kdb.top / "file", env=kdb.env,
+                     check=False)
         assert result.returncode < 0, result.stderr
 
 
@@ -77,7 +78,8 @@ def test_with_no_temporary_directory_it_uses_the_userdb_if_it_can(kdb, store, us
         assert ran_bare(result, f"{kdb.scratch}: cannot make a temporary directory")
 
 
-@pytest.mark.parametrize("resource, limits", [("nofile", [*range(4, 12), 19, 20, 32]), ("nproc", range(1, 6))])
+@pytest.mark.parametrize("resource, limits", [("nofile", [*range(4, 12), 19, 20, 32]),
+                                              ("nproc", range(1, 6))])
 def test_no_limit_stops_a_command_that_runs_bare(sandbox, kdbfs, public_store, resource, limits):
     for file in [kdbfs.with_name("kdb"), *kdbfs.parent.glob("libkdbfs-*.so")]:
         shutil.copy(file, sandbox.top / "bin")
@@ -102,4 +104,5 @@ def test_without_fuse_every_count_of_the_system_directory_is_served(kdb, samples
     result = kdb("run", "--no-fuse", "--miopen", prefix / "lib/libMIOpen.so", "sh", "-c",
                  'ls "$MIOPEN_SYSTEM_DB_PATH"',
                  env={"MIOPEN_DEVICE_ARCH": "gfx942", "MIOPEN_DEVICE_CU": "20"})
-    assert set(result.stdout.split()) == {f"gfx942{cu}.kdb" for cu in ("", "_20", "_38", "e4", "130")}
+    counts = ["", "_20", "_38", "e4", "130"]
+    assert set(result.stdout.split()) == {f"gfx942{count}.kdb" for count in counts}

@@ -6,12 +6,13 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from launcher import kdb_fixture  # noqa: F401
 from processes import family, named, signal_each, stop, wait_for_state
-from support import COMMAND_SECONDS, run
+from support import COMMAND_SECONDS
 
 # kdb passes signals on in order, so the command has had all others when this one arrives.
 LAST = signal.SIGRTMAX
@@ -95,11 +96,14 @@ def test_a_signal_to_kdb_and_then_its_group_arrives_once(kdb):
     assert job.other_signals() == []
 
 
-@pytest.mark.parametrize("pattern", [["kdb"], ["-f", "kdb run"], ["-f", "import signal"]])
-def test_a_signal_to_the_processes_that_match_a_pattern_arrives_once(kdb, pattern):
+@pytest.mark.parametrize("file, pattern", [("comm", "kdb"), ("cmdline", "kdb run"),
+                                           ("cmdline", "import signal")])
+def test_a_signal_to_the_processes_that_match_a_pattern_arrives_once(kdb, file, pattern):
+    """As pkill finds them."""
     job = Job(kdb)
-    found = run("pgrep", "--session", job.pid, *pattern).stdout.split()
-    signal_each(sorted(map(int, found), key=lambda pid: pid == job.pid), signal.SIGRTMIN)
+    found = [pid for pid in reversed(family(job.pid))
+             if pattern in Path(f"/proc/{pid}/{file}").read_text().replace("\0", " ")]
+    signal_each(found, signal.SIGRTMIN)
     assert job.other_signals() == [signal.SIGRTMIN]
 
 

@@ -96,7 +96,7 @@ DAEMON = """if 1:
     if os.fork() == 0:
         os.setsid()
         os.closerange(0, 1000)
-        os.execve("/bin/sh", ["sh", "-c", 'read line < "$0"; read line < "$1" &', *sys.argv[1:]], {})
+        os.execve("/bin/sh", ["sh", "-c", 'read x < "$0"; read x < "$1" &', *sys.argv[1:]], {})
     print(os.environ["MIOPEN_SYSTEM_DB_PATH"], flush=True)
     sys.stdin.readline()"""
 
@@ -170,6 +170,8 @@ class Node:
             kill -KILL $(cat /proc/$supervisor/task/$supervisor/children) $supervisor $PPID"""
         # nsenter would stop along with a child of its own.
         self.run(*options, "sh", "-c", script, user=user, under=["sh", "-c", '"$@"; true', "sh"])
+        eventually(lambda: not self.box.run("sh", "-c", "grep -sl ^kdb /proc/[0-9]*/comm",
+                                            check=False).stdout, COMMAND_SECONDS)
         assert self.left() == (0 if options else 1, 1)
 
     def left(self):
@@ -207,6 +209,7 @@ def test_a_run_in_another_pid_namespace_leaves_a_live_one(node):
 
 def test_a_stuck_mount_that_has_no_lock_is_left_and_holds_up_nobody(node):
     script = """point=$TMPDIR/kdb-run.AAAAAA/mnt; mkdir -p "$point"
-        kdbfs "$HOME" "$point" -o userdb="$HOME"; driver=$(pgrep -x kdbfs)
+        kdbfs "$HOME" "$point" -o userdb="$HOME"
+        driver=$(grep -slx kdbfs /proc/[0-9]*/comm | cut -d/ -f3)
         kill -STOP $driver; "$@"; kill -CONT $driver; fusermount3 -u "$point" """
     node.run("true", user=ROOT, under=["sh", "-ec", script, "sh"])

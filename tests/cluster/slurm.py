@@ -105,7 +105,7 @@ class Slurm:
                                (TOP / "docs/cluster.md").read_text(), re.DOTALL)
         (self.home / "job.sh").write_text(script)
         shutil.copy(HERE / "train.py", self.home)
-        for name in ("kdb", "libkdbfs-preload.so"):
+        for name in ("kdb", "libkdbfs-audit.so"):
             shutil.copy(build / name, box.top / "bin")
         (box.top / "bin/python").symlink_to("/usr/bin/python3")
         shutil.copytree(build / "standin/stock", box.top / "opt/rocm", symlinks=True)

@@ -156,6 +156,13 @@ class Slurm:
         files = [name for name in self.call("ls", "-A", "/tmp").split() if not kept.fullmatch(name)]
         return self.mounts() + self.processes() + files
 
+    def await_clean(self):
+        def is_clean():
+            assert self.leftovers() == []
+            return True
+
+        eventually(is_clean)
+
     def print_logs(self):
         for log in sorted([*self.home.glob("*.out"), *self.home.glob("*.0")]):
             print(f"{log.name}:\n{log.read_text()}")

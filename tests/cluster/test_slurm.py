@@ -14,15 +14,16 @@ def check_checkpoint(slurm, job, number, compiled):
     job.release_checkpoint(number)
     assert job.reports(f"old-{number}") == ["0"] * RANKS
     assert job.compiles(f"late-{number}") >= KERNELS
-    print("again", job.reports(f"again-{number}"))
+    # At a time limit, Slurm itself sends a second SIGTERM.
+    assert "kdb" not in job.reports(f"again-{number}")
 
 
 def check_aftermath(slurm, *families):
-    eventually(lambda: slurm.leftovers() == [])
+    slurm.await_clean()
     assert slurm.published() == kernels_of(*families)
     assert slurm.run(*families) == 0
     assert slurm.published() == kernels_of(*families)
-    eventually(lambda: slurm.leftovers() == [])
+    slurm.await_clean()
 
 
 def test_a_job_checkpoints_at_the_warning_and_again_at_its_time_limit(slurm):
@@ -73,6 +74,5 @@ def test_the_next_job_clears_up_after_one_that_slurm_had_to_kill(slurm):
     job.cancel()
     assert job.finish() == "CANCELLED"
     eventually(lambda: slurm.processes() == [])
-    print("left:", *slurm.leftovers(), sep="\n")
     slurm.run("new")
     check_aftermath(slurm, "new")

@@ -36,9 +36,10 @@ for number in range(CHECKPOINTS):
     say(f"signal-{number}", "taken")
     while not os.path.exists(f"{JOB}.go-{number}"):
         time.sleep(0.05)
-    say(f"again-{number}", signal.sigtimedwait([signal.SIGTERM], 0) is not None)
     load(f"old-{number}")
     load(f"late-{number}")
+    again = signal.sigtimedwait([signal.SIGTERM], 0)
+    say(f"again-{number}", "no" if not again else "slurm" if again.si_uid == 0 else "kdb")
 
 if "LINGER" in os.environ:
     signal.pause()

@@ -66,8 +66,8 @@ static bool compact_identity(const struct compaction *compaction, const char *di
         struct fold_result result = {0};
         if (!fold_packs(&listing, &result, err)) {
             /* No other cause goes away by starting over. */
-            bool raced = err->code == ENOENT || err->code == EIO;
-            if (err->code == ESTALE || (raced && pack_dir_is_stale(&listing)))
+            if (err->code == ESTALE || err->code == ENOENT ||
+                (err->code == EIO && pack_dir_is_stale(&listing)))
                 continue;
             return false;
         }

@@ -106,6 +106,7 @@ static bool skip(struct pack_dir *listing, struct pack_file *pack, struct error 
     if (err->code == ENOMEM)
         return false;
     listing->skipped++;
+    listing->lost_one |= err->code == ENOENT || err->code == ESTALE;
     pack->problem = strdup(error_message(err).text);
     return allocated(pack->problem, err);
 }
@@ -204,7 +205,7 @@ bool pack_dir_is_stale(const struct pack_dir *listing)
         if (now.st_size != pack->stamp.size || stamp_of(&now).mtime != pack->stamp.mtime)
             return true;
     }
-    return false;
+    return listing->lost_one;
 }
 
 bool pack_dir_source(const struct pack_dir *listing, bool all, struct source_spec *source,

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import stat
 import threading
 import time
@@ -14,7 +15,7 @@ from kdb_command import kdb_fixture  # noqa: F401
 from miopen import Kernel, connect, load
 from packs import change, in_order, read_pack
 from shared_packs import PackDir, pack_dir_fixture, start_compaction_fixture  # noqa: F401
-from support import COMMAND_SECONDS, eventually, read_files, tree_of
+from support import COMMAND_SECONDS, eventually, read_files, run, tree_of
 from views import DATABASE, cache_path, raw_row, select
 
 DAY = 24 * 60 * 60
@@ -99,6 +100,31 @@ def test_a_failure_to_write_deletes_nothing(kdb, pack_dir, samples):
     script = 'trap "" XFSZ; ulimit -f 2; exec "$0" compact "$1"'
     assert "cannot write" in limited("-c", script, kdb.program, pack_dir.directory, status=1).stderr
     assert states(pack_dir.directory) == before
+
+
+def test_a_pack_that_reads_as_gone_while_stat_is_cached_starts_it_over(kdb, pack_dir, samples,
+                                                                       tmp_path):
+    """So it is on a network, just after another node's compaction took the pack."""
+    kernels, trace = samples.many(2), tmp_path / "trace"
+
+    def compact(*options):
+        for old in pack_dir.packs():
+            old.unlink()
+        pack, _ = pack_dir.publish_each(kernels)
+        result = run("strace", "-o", trace, "-P", pack, "--trace=pread64", *options, kdb.program,
+                     "compact", pack_dir.directory,
+                     env={**kdb.env, "ASAN_OPTIONS": kdb.env["ASAN_OPTIONS"] + ":detect_leaks=0"})
+        assert "warning" not in result.stderr
+        assert list(map(read_pack, pack_dir.packs())) == [in_order(kernels)]
+
+    compact()
+    # The first read after each open is of the same bytes.
+    reads = re.findall(r", (\d+, \d+)\) += ", trace.read_text())
+    opens = [number for number, read in enumerate(reads, 1) if read == reads[0]]
+    assert len(opens) >= 3
+    # At the last, the pack is about to be deleted anyway.
+    for number in opens[:-1]:
+        compact(f"--inject=pread64:error=ENOENT:when={number}")
 
 
 def test_only_temporary_files_older_than_a_day_are_swept(kdb, pack_dir):

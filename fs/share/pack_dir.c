@@ -106,7 +106,7 @@ static bool skip(struct pack_dir *listing, struct pack_file *pack, struct error 
     if (err->code == ENOMEM)
         return false;
     listing->skipped++;
-    listing->lost_one |= err->code == ENOENT || err->code == ESTALE;
+    listing->lost_one |= err->code == ENOENT;
     pack->problem = strdup(error_message(err).text);
     return allocated(pack->problem, err);
 }

@@ -18,7 +18,7 @@ struct pack_dir {
     struct withdrawals withdrawals;
     struct vector packs; /* `struct pack_file`, highest precedence first */
     size_t skipped;      /* how many have a problem */
-    bool lost_one; /* to ENOENT, which on a network a cached stat may not show yet */
+    bool lost_one;       /* to ENOENT, which on a network a cached stat may not show yet */
 };
 
 /* Fills the zeroed `listing`, which the caller frees, after a failure too. Reads only keys. */

@@ -120,6 +120,16 @@ static bool blame_writer(const struct store *store, struct error *err)
     return true;
 }
 
+/* SeaweedFS can give a file one inode number in a listing, and another once it has been read. */
+static bool was_renumbered(const struct store *store)
+{
+    struct stamp now, before = store->opened;
+    if (!stamp_take(store->path, &now) || now.inode == before.inode || now.ctime != before.ctime)
+        return false;
+    before.inode = now.inode;
+    return stamp_equal(&now, &before);
+}
+
 static struct store *open_as(const struct format *const *formats, const char *path,
                              enum store_access access, bool salvage, struct error *err)
 {
@@ -129,6 +139,9 @@ static struct store *open_as(const struct format *const *formats, const char *pa
         return NULL;
     *store = (struct store){allocated(strdup(path), err), access, .salvage = salvage};
     if (store->path && recognise(store, formats, err))
+        return STEAL(store);
+    if (store->path && err->code == ESTALE && was_renumbered(store) &&
+        recognise(store, formats, err))
         return STEAL(store);
     /* A snapshot needs no lock and no rights to the WAL's index, but would see unfinished commits.
      */

@@ -134,7 +134,8 @@ def test_two_compactions_beside_publishing_nodes_lose_nothing(nodes):
         with ThreadPoolExecutor(2) as pool:
             publishing = pool.submit(publish_from_each, nodes[2:], f"turn{turn}-")
             while not publishing.done():
-                together(lambda node: node.kdb("compact", node.shared), nodes[:2])
+                results = together(lambda node: node.kdb("compact", node.shared), nodes[:2])
+                assert "warning" not in "".join(result.stderr for result in results)
         families += publishing.result()
     settle(nodes)
     nodes[0].kdb("compact", nodes[0].shared)

@@ -111,7 +111,7 @@ make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
 make release-test build the last release from git history, and compare its data and answers
 make miopen-test  every route on Debian unstable's libMIOpen, which it unpacks under $(BUILD)
 make package-test install the package and a clone in a sandbox, and use each
-make cluster-test the shared cache on SeaweedFS, which it installs, starts and stops
+make cluster-test the shared cache on SeaweedFS and under Slurm, which it fetches, starts and stops
 make stress       the long forms of the seeded tests: crashes, damage, MIOpen beside the mount
 make fuzz         libFuzzer on each parser, for FUZZ_SECONDS each
 make standins     compile the stand-ins for MIOpen that the tests use

@@ -241,6 +241,7 @@ bool tree_open(struct tree *tree, struct node *node, int flags, struct error *er
         GUARD(tree->lock);
         if (!file_attach(tree, node, err))
             return false;
+        node->file->writers += tree_is_writer(flags);
         while (node->being_pushed && tree_is_writer(flags))
             lock_wait(&tree->push_ended, tree->lock);
         held.row = node->file->spooled ? NULL : row_ref(node->row);
@@ -248,6 +249,7 @@ bool tree_open(struct tree *tree, struct node *node, int flags, struct error *er
     if (flags & O_TRUNC ? file_resize(tree, node, 0, err)
                         : !held.row || row_prepare(tree->catalog, held.row, err))
         return true;
-    file_detach(tree, node);
+    struct error ignored;
+    tree_close(tree, node, flags, &ignored);
     return false;
 }

@@ -112,6 +112,8 @@ bool tree_create(struct tree *tree, const struct name *name, mode_t mode, int fl
         GUARD(tree->lock);
         if (name_kind(tree, name, held.entry) == ENTRY_ABSENT) {
             struct node *node = create_file(tree, name, held.entry, mode, err);
+            if (node)
+                node->file->writers += tree_is_writer(flags);
             found->validity = view_validity(view, held.entry);
             return found_node(tree, node, found);
         }
@@ -164,12 +166,14 @@ bool names_rmdir(struct tree *tree, const struct name *name, struct error *err)
 bool tree_mkdir(struct tree *tree, const struct name *name, mode_t mode, struct found *found,
                 struct error *err)
 {
+    AWAIT_INVALIDATIONS(tree);
     return is_writable(tree, name, err) &&
            name->directory->view->mkdir(tree, name, mode, found, err);
 }
 
 bool tree_rmdir(struct tree *tree, const struct name *name, struct error *err)
 {
+    AWAIT_INVALIDATIONS(tree);
     return is_writable(tree, name, err) && name->directory->view->rmdir(tree, name, err);
 }
 

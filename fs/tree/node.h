@@ -47,6 +47,7 @@ struct file {
     struct spool spool;
 
     unsigned opens;
+    unsigned writers;  /* those of the opens that may change it */
     bool spooled;      /* the spool has the bytes; changed under both locks */
     uint64_t version;  /* counts changes */
     uint64_t saved;    /* the version that is stored, or given up */

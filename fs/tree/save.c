@@ -111,8 +111,9 @@ static bool await_database(struct tree *tree, struct arch *arch, int64_t deadlin
     return edit_begin(&edit, arch, false, deadline, err);
 }
 
-/* The node is open. */
-static bool save(struct tree *tree, struct node *node, bool durable, struct error *err)
+/* The node is open. Unless `only` is 0, no other version than that is stored. */
+static bool save(struct tree *tree, struct node *node, uint64_t only, bool durable,
+                 struct error *err)
 {
     int64_t deadline = edit_deadline();
     AUTO(snapshot_free) struct snapshot snapshot = {0};
@@ -133,7 +134,8 @@ static bool save(struct tree *tree, struct node *node, bool durable, struct erro
         snapshot.try_again = false;
         if ((!large || await_database(tree, snapshot.arch, deadline, err)) &&
             take_snapshot(tree, node->file, &snapshot, err) &&
-            commit(tree, node, &snapshot, durable, deadline, err))
+            ((only && snapshot.version != only) ||
+             commit(tree, node, &snapshot, durable, deadline, err)))
             return true;
     } while (snapshot.try_again && clock_steady() < deadline);
     /* An interrupted save leaves the changes in place, and tree_close tries again. */
@@ -175,17 +177,23 @@ bool tree_flush(struct tree *tree, struct node *node, bool durable, struct error
     lock_release(tree->lock);
     AWAIT_INVALIDATIONS(tree);
     /* An earlier close, or another thread, may have committed these bytes without a sync. */
-    return (!open.node || save(tree, node, durable, err)) &&
+    return (!open.node || save(tree, node, 0, durable, err)) &&
            (!durable || sync_database(tree, node, err));
 }
 
 bool tree_close(struct tree *tree, struct node *node, int flags, struct error *err)
 {
-    /* mmap writes arrive after the last flush. A save that was refused is not tried again. */
+    /*
+     * mmap writes arrive after the last flush. A save that was refused is not tried again. Linux
+     * sends RELEASE in the background, so the next writer may be halfway through by now.
+     */
     lock_take(tree->lock);
-    bool wanted = tree_is_writer(flags) && node->file->version != node->file->refused;
+    uint64_t version = node->file->version;
+    bool wanted = tree_is_writer(flags) && --node->file->writers == 0 && version &&
+                  version != node->file->refused;
     lock_release(tree->lock);
-    bool saved = !wanted || tree_flush(tree, node, false, err);
+    AWAIT_INVALIDATIONS(tree);
+    bool saved = !wanted || save(tree, node, version, false, err);
     if (!saved && err->code == EINTR) {
         error_set(err, EINTR, NULL, "not stored: a signal ended the wait for a lock");
         record_failure(tree, node, 0, err);
@@ -206,6 +214,7 @@ bool tree_truncate(struct tree *tree, struct node *node, uint64_t size, bool is_
     if (!tree_open(tree, node, O_WRONLY, err))
         return false;
     bool stored = file_resize(tree, node, size, err) && tree_flush(tree, node, false, err);
-    file_detach(tree, node);
+    struct error ignored; /* The flush has met it. */
+    tree_close(tree, node, O_WRONLY, &ignored);
     return stored;
 }

@@ -83,7 +83,7 @@ static void drop_nodes(struct tree *tree, struct entry *entry)
         node_ref(node);
         struct error err;
         if (node->file) {
-            node->file->opens = 1;
+            node->file->opens = node->file->writers = 1;
             lock_release(tree->lock);
             if (!tree_close(tree, node, O_WRONLY, &err))
                 log_error(&err);

@@ -1,5 +1,6 @@
 """Open files behave as on ext4."""
 
+import ctypes
 import errno
 import mmap
 import os
@@ -13,6 +14,8 @@ from miopen import ignored_rows, load, rows
 from support import MIB, eventually, fails_with, noise, opened
 
 CREATE = os.O_RDWR | os.O_CREAT
+LIBC = ctypes.CDLL(None)
+LIBC.mmap.restype = ctypes.c_void_p
 
 
 @pytest.fixture
@@ -95,6 +98,20 @@ def test_bytes_written_through_a_mapping_after_close_are_saved(mnt, ukdb, sample
         mapping[:] = samples.tuned
     eventually(lambda: load(samples.conv, ukdb) == samples.tuned)
     assert len(rows(ukdb)) == 1
+
+
+def test_a_late_release_does_not_store_half_of_the_next_writers_file(mnt, ukdb, samples):
+    with opened(mnt / samples.conv, os.O_RDWR | os.O_TRUNC) as fd:
+        os.write(fd, samples.tuned)
+        # A mapping holds the release back. Python's own would also flush when it ends.
+        address = LIBC.mmap(None, 4096, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
+    with opened(mnt / samples.conv, os.O_WRONLY | os.O_TRUNC) as fd:
+        os.write(fd, samples.spill.code[:999])
+        assert LIBC.munmap(ctypes.c_void_p(address), 4096) == 0
+        (mnt / samples.transpose).write_bytes(samples.tuned)
+        assert ignored_rows(ukdb) == [] and load(samples.conv, ukdb) == samples.tuned
+        os.write(fd, samples.spill.code[999:])
+    assert load(samples.conv, ukdb) == samples.spill.code
 
 
 def test_an_unlinked_file_stays_usable_and_is_never_saved(mnt, path, ukdb):

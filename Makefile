@@ -15,6 +15,8 @@ SANITIZE_DIR := sanitize-$(subst $(comma),-,$(SANITIZE))
 override BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/$(SANITIZE_DIR)
 SANITIZE_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
+# For what is never sanitized, so that all runs share one copy.
+PLAIN_BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))
 
 MODULES := fuse3 sqlite3 libzstd zlib libmd jansson msgpack
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \

@@ -5,7 +5,7 @@ FUZZ_CC ?= clang-19
 FUZZ_SECONDS ?= 60
 FUZZ_RUNS ?= 10000
 
-FUZZ := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/fuzz
+FUZZ := $(PLAIN_BUILD)/fuzz
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%)

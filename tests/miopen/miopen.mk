@@ -5,7 +5,7 @@
 #
 # Like other people's programs, none of it is ever sanitized.
 
-REAL ?= $(abspath $(patsubst %/$(SANITIZE_DIR),%,$(BUILD)))/miopen
+REAL ?= $(abspath $(PLAIN_BUILD))/miopen
 REAL_FACTS := $(REAL)/debian/facts.sh
 # After the machine's own headers, which go with its compiler.
 REAL_CXXFLAGS := -std=c++17 -Wall -Wextra -Wconversion -Wshadow -Werror -D__HIP_PLATFORM_AMD__ \

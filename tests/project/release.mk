@@ -1,8 +1,7 @@
 # The last release, built from git history, for test_release.py and for the benchmarks.
 
 RELEASE_COMMIT := 3b3e6f732ff23b45de035371fe953871086bb399
-# It is never sanitized, so sanitizer runs share one copy.
-RELEASE := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))/release
+RELEASE := $(PLAIN_BUILD)/release
 # Has kdbfs, kdb and libkdbfs-preload.so once the target `release` is made.
 RELEASE_BUILD := $(RELEASE)/build
 RELEASE_STAMP := $(RELEASE)/built-$(RELEASE_COMMIT)

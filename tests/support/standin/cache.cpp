@@ -22,7 +22,7 @@ extern "C" int miopen_sqlite3_memvfs_init()
 
 /* Text of MIOpen's that tells its version and its era. */
 __attribute__((used)) static const char *const marks[] = {
-    ", MIOpen version " VERSION,
+    (", MIOpen version " VERSION),
     "MIOPEN_USER_DB_PATH",
 #ifdef VERSIONED_CUSTOM_DIR
     "N6miopen17FilesystemCheckerE",

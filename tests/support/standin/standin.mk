@@ -11,7 +11,7 @@
 #   file-cache-2026     the same, hidden, in <version>/ there
 #   no-cache            stock, with its cache compiled out
 
-STANDIN := $(BUILD)/standin
+STANDIN := $(PLAIN_BUILD)/standin
 STANDIN_VARIANTS := hidden stock stock-2026 file-cache file-cache-2026 no-cache \
 	$(foreach abi,cxx11 oldabi, \
 	$(foreach rocm,4.0 5.4 6.1 6.2,embedded-$(rocm)-$(abi)) \
@@ -36,6 +36,14 @@ standin_cache = $(if $(call standin_has,$(1),stock no),tests/support/standin/dat
 standins: $(STANDIN)/client $(STANDIN_VARIANTS:%=$(STANDIN)/%/lib/libMIOpen.so) \
 	$(STANDIN_VARIANTS:%=$(STANDIN)/%/bin/client)
 mount-test: standins
+
+# The tests look for them beside the programs.
+ifdef SANITIZE
+standins: $(BUILD)/standin
+$(BUILD)/standin:
+	@mkdir -p $(@D) && ln -sfn ../standin $@
+endif
+
 # For the strict compilers: between them, these take nearly every branch of the preprocessor.
 objects: $(STANDIN)/client.o $(patsubst %,$(STANDIN)/%/lib/libMIOpen.so, \
 	stock-2026 file-cache embedded-4.0-oldabi embedded-6.1-cxx11)

@@ -234,7 +234,7 @@ static void report_change(const struct loaded *loaded, const char *record)
 
 void loaded_report(struct loaded *loaded)
 {
-    for (; loaded->reported < loaded->records.count; loaded->reported++) {
+    for (; loaded->config && loaded->reported < loaded->records.count; loaded->reported++) {
         const char *record = loaded->records.items[loaded->reported];
         if (record[0] == RECORD_CHANGED)
             report_change(loaded, record);

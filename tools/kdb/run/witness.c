@@ -24,7 +24,7 @@ static void take_name(char *const *command)
     prctl(PR_SET_NAME, NAME);
     for (char *letter = program_invocation_name; letter < command[0]; letter++) {
         size_t place = (size_t)(letter - program_invocation_name);
-        *letter = place < strlen(NAME) ? NAME[place] : ' ';
+        *letter = (char)(place < strlen(NAME) ? NAME[place] : ' ');
     }
 }
 

@@ -38,8 +38,12 @@ static bool check_named_files(const struct catalog *catalog, struct error *err)
     for (size_t i = 0; i < files->count; i++) {
         const struct source_file *file = files->items[i];
         const struct layer *layer = file->named ? user_layer_of_file(catalog, file) : NULL;
-        if (layer && !layer->store && !layer->awaited && !catalog->salvage)
-            return fail(err, EINVAL, "%s", layer->problem ? layer->problem : file->path);
+        if (!layer || layer->store || layer->awaited || catalog->salvage)
+            continue;
+        /* A database that MIOpen is writing is no wrong input. */
+        bool may_pass = layer->problem_code == ESTALE || layer->problem_code == EBUSY;
+        return fail(err, may_pass ? layer->problem_code : EINVAL, "%s",
+                    layer->problem ? layer->problem : file->path);
     }
     return true;
 }

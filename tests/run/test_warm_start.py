@@ -133,6 +133,8 @@ def test_it_may_be_a_version_directory_of_the_userdb(kdb, route):
 @pytest.mark.parametrize("variant", ["stock", EMBEDDED])
 def test_a_run_inside_a_run_is_as_warm(kdb, samples, variant, route):
     make_store(kdb.own_cache / NAME, samples.many(2))
+    # The inner kdb gets the preloaded library, which AddressSanitizer wants behind its own.
+    kdb.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
     outer = ["--miopen", kdb.install(variant) / "lib/libMIOpen.so", *route, kdb.program, "run"]
     inner = [*route, kdb.top / variant / "bin/client", "gfx942", 304, 3]
     results = [kdb("run", *outer, *inner) for _ in range(2)]

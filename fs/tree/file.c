@@ -249,7 +249,9 @@ bool tree_open(struct tree *tree, struct node *node, int flags, struct error *er
     if (flags & O_TRUNC ? file_resize(tree, node, 0, err)
                         : !held.row || row_prepare(tree->catalog, held.row, err))
         return true;
-    struct error ignored;
-    tree_close(tree, node, flags, &ignored);
+    lock_take(tree->lock);
+    node->file->writers -= tree_is_writer(flags);
+    lock_release(tree->lock);
+    file_detach(tree, node);
     return false;
 }

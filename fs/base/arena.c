@@ -38,6 +38,18 @@ void *arena_take(struct arena *arena, size_t size, struct error *err)
     return (char *)arena->last + arena->used - size;
 }
 
+void arena_adopt(struct arena *arena, struct arena *from)
+{
+    if (!from->last)
+        return;
+    struct arena_block *first = from->last;
+    while (first->previous)
+        first = first->previous;
+    first->previous = arena->last;
+    *arena = *from;
+    *from = (struct arena){0};
+}
+
 void arena_free(struct arena *arena)
 {
     for (struct arena_block *block = arena->last, *previous; block; block = previous) {

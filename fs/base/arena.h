@@ -10,4 +10,7 @@ struct arena {
 
 /* Aligned for pointers and 64-bit numbers, and not zeroed. */
 void *arena_take(struct arena *arena, size_t size, struct error *err);
+
+/* Moves all of `from` into `arena`. */
+void arena_adopt(struct arena *arena, struct arena *from);
 void arena_free(struct arena *arena);

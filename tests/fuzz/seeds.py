@@ -49,10 +49,17 @@ def stores() -> list[bytes]:
     return [(data / name).read_bytes() for name in ("version-1.kdbz", "gfx942130.ukdb")]
 
 
+def records() -> list[bytes]:
+    bundle = (Path(__file__).resolve().parents[1] / "fixtures/version-1.kdbt").read_bytes()
+    solid = b"4-5-6-7-1x1x1-8-5-6-7-2-0x0x0-1x1x1-1x1x1-0-NDHWC-NDHWC-NDHWC-BF16-W_g2_cxTF32"
+    return [bundle, *bundle.splitlines(keepends=True),
+            solid + b"=S:1e-3,8,miopenConvolutionBwdWeightsAlgoGEMM\r\n"]
+
+
 def main(target: str, kernels: Path, directory: Path) -> None:
     objects = {path: path.read_bytes() for path in sorted(kernels.glob("*/*.co"))}
     special = {"names": names(objects), "private_key": notes(objects), "options": options(),
-               "bundle": bundles(objects), "pack": stores()}
+               "bundle": bundles(objects), "pack": stores(), "tuning": records()}
     directory.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(special.get(target, list(objects.values()))):
         (directory / str(number)).write_bytes(seed)

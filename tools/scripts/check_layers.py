@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # A folder includes only itself and those before it. Headers are named from fs/ or tools/.
-LAYERS = ["base", "object", "store", "miopen", "source", "catalog", "image", "export", "share",
-          "tree", "mount"]
+LAYERS = ["base", "object", "store", "tuning", "miopen", "source", "catalog", "image", "export",
+          "share", "tree", "mount"]
 SUBFOLDERS = {"store": ["store/sqlite", "store/formats"], "tree": ["tree/views"]}
 KDB_PARTS = ["kdb/doctor", "kdb/find", "kdb/run", "kdb/verify"]
 

@@ -2,13 +2,15 @@
  * Reads rocFFT's `cache_v1` table. Its key has four parts; all but the name are spelled out as the
  * row's args. The objects are raw, and have no checksum.
  */
+#include "store/formats/rocfft.h"
+
 #include "base/bounds.h"
 #include "store/sqlite/database.h"
 
-#define KEY_COLUMNS "rowid, kernel_name, arch, hip_version, hex(generator_sum)"
-#define KEYS_SQL "SELECT " KEY_COLUMNS " FROM cache_v1"
+#define KEYS_SQL "SELECT " ROCFFT_KEY_COLUMNS " FROM cache_v1"
 #define ROW_SQL(rest)                                                                              \
-    "SELECT " KEY_COLUMNS ", typeof(code), length(code)" rest " FROM cache_v1 WHERE rowid = ?1"
+    "SELECT " ROCFFT_KEY_COLUMNS ", typeof(code), length(code)" rest                               \
+    " FROM cache_v1 WHERE rowid = ?1"
 
 enum column {
     ID,
@@ -21,8 +23,7 @@ enum column {
     CODE
 };
 
-/* A part that is missing or too long leaves the key with no arch, which nothing can place. */
-static bool read_key(sqlite3_stmt *statement, struct store_key *key, struct buffer *args,
+bool rocfft_read_key(sqlite3_stmt *statement, struct store_key *key, struct buffer *args,
                      struct error *err)
 {
     struct span target;
@@ -47,7 +48,8 @@ static bool visit_row(sqlite3_stmt *statement, struct scan *scan, struct error *
 {
     AUTO_BUFFER struct buffer args = {0};
     struct store_key key;
-    return read_key(statement, &key, &args, err) && scan->visit(scan->context, &key, NULL, err);
+    return rocfft_read_key(statement, &key, &args, err) &&
+           scan->visit(scan->context, &key, NULL, err);
 }
 
 static bool rocfft_scan(struct scan *scan, struct error *err)
@@ -79,7 +81,7 @@ static bool rocfft_read(struct connection *connection, const struct store_key *k
     AUTO(sql_reset) sqlite3_stmt *row = sql_find(connection, sql, key->id, err);
     AUTO_BUFFER struct buffer args = {0};
     struct store_key found;
-    if (!row || !read_key(row, &found, &args, err))
+    if (!row || !rocfft_read_key(row, &found, &args, err))
         return false;
     if (!span_equal(found.name, key->name) || !span_equal(found.args, key->args))
         return refuse(err, ESTALE);

@@ -7,6 +7,9 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 
+/* The coarsest timestamps in use. A second change within one tick leaves no trace in them. */
+#define TIMESTAMP_TICK (2 * SECOND)
+
 /* Saturates outside the years 1678 to 2262. */
 static inline int64_t clock_from_timespec(struct timespec time)
 {

@@ -10,7 +10,7 @@
 #define LINE_MAX_BYTES 4096
 
 static atomic_bool in_background;
-static bool hidden[LOG_CLASSES];
+static bool hidden[LOG_CLASSES], hides_info;
 
 static void print_line(int priority, const char *text)
 {
@@ -25,7 +25,7 @@ static void print_line(int priority, const char *text)
 
 void log_line(enum log_class kind, bool is_warning, const char *format, ...)
 {
-    if (hidden[kind])
+    if (hidden[kind] || (hides_info && !is_warning))
         return;
     char text[LINE_MAX_BYTES];
     va_list values;
@@ -38,6 +38,11 @@ void log_line(enum log_class kind, bool is_warning, const char *format, ...)
 void log_hide(enum log_class kind)
 {
     hidden[kind] = true;
+}
+
+void log_hide_info(void)
+{
+    hides_info = true;
 }
 
 void log_error(const struct error *err)

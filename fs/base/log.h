@@ -25,6 +25,9 @@ __attribute__((format(printf, 3, 4))) void log_line(enum log_class kind, bool is
 /* Prints no more lines of this class. Call it before any thread starts. */
 void log_hide(enum log_class kind);
 
+/* Prints only warnings and errors from now on. Likewise. */
+void log_hide_info(void);
+
 /* Prints the error's text, if it has any. */
 void log_error(const struct error *err);
 

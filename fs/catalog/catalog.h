@@ -58,7 +58,8 @@ const char *catalog_other_mode(const struct catalog *catalog, const char *arch);
 const struct vector *catalog_sysdb(const struct catalog *catalog);
 
 struct catalog_stats {
-    uint64_t kernels; /* files with a row */
+    uint64_t kernels;        /* files with a row */
+    uint64_t shared_kernels; /* of those, the ones that a `packs=` part supplies */
     uint64_t stores;
     uint64_t store_bytes; /* as they were when opened */
     uint64_t hits;        /* loads that found the object decoded */

@@ -111,6 +111,7 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
     layer->changeable = user || path_has_extension(file->path, ".ukdb");
     layer->stamp = file->stamp;
     layer->replaceable = file->replaceable && !user;
+    layer->published = file->published;
     layer->path = allocated(strdup(file->path), err);
     layer->real = allocated(strdup(file->real), err);
     if (!layer->path || !layer->real) {

@@ -14,6 +14,7 @@ struct layer {
     bool companion;      /* fixed: a user layer, as in userdb_is_companion */
     bool changeable;     /* fixed: programs replace its rows in place */
     bool replaceable;    /* fixed: see source_file */
+    bool published;      /* fixed: likewise */
     atomic_bool missed;  /* a reader went without one of its rows rather than wait */
 
     /* Under the catalog's lock. */

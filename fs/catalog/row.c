@@ -90,6 +90,8 @@ void rows_changed(struct catalog *catalog, struct entry *entry, struct row *befo
                   const void *actor)
 {
     catalog->stats.kernels += (uint64_t)((entry->rows != NULL) - (before != NULL));
+    catalog->stats.shared_kernels += (uint64_t)((entry->rows && entry->rows->layer->published) -
+                                                (before && before->layer->published));
     if (replaced && entry->kind == ENTRY_FILE && entry->rows &&
         !row_same_content(before, entry->rows)) {
         entry->meta = entry_fresh_meta(catalog, ENTRY_FILE);

@@ -17,6 +17,8 @@
 #define ROCM_7_0 RELEASE(3, 5, 0)
 #define VERSIONED_CUSTOM_CACHE RELEASE(3, 5, 2)
 
+#define USUAL_TUNING "~/.config/miopen"
+
 /* What decides between the rules of MIOpen's releases. */
 struct era {
     unsigned release; /* 0 if unknown */
@@ -25,10 +27,11 @@ struct era {
 
 void model_free(struct model *model)
 {
-    char *const strings[] = {model->library,       model->identity,  model->version,
-                             model->tuning_suffix, model->installed, model->system,
-                             model->cache,         model->tuning,    model->home,
-                             model->temporary,     model->run_userdb};
+    char *const strings[] = {model->library,       model->identity,    model->version,
+                             model->tuning_suffix, model->installed,   model->system,
+                             model->cache,         model->tuning,      model->home,
+                             model->temporary,     model->run_userdb,  model->tuning_spelling,
+                             model->forced_search, model->rocfft_cache};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
     *model = (struct model){0};
@@ -135,12 +138,18 @@ static bool examine_library(const struct model_query *query, struct model *model
 }
 
 /* MIOpen replaces every tilde, wherever it stands. */
-static char *expand(const struct model *model, const char *text)
+static char *replace_tildes(const char *text, const char *home)
 {
     AUTO_BUFFER struct buffer path = {0};
     for (; *text; text++)
-        buffer_add(&path, *text == '~' ? span_of(model->home) : (struct span){text, 1});
-    return path.failed ? NULL : path_absolute(path.data);
+        buffer_add(&path, *text == '~' ? span_of(home) : (struct span){text, 1});
+    return path.failed ? NULL : STEAL(path.data);
+}
+
+static char *expand(const struct model *model, const char *text)
+{
+    AUTO_FREE char *path = replace_tildes(text, model->home);
+    return path ? path_absolute(path) : NULL;
 }
 
 /* By MIOpen's list, which lacks GPFS, BeeGFS, WekaFS and every FUSE filesystem. */
@@ -212,18 +221,37 @@ static bool find_home(const struct model_query *query, struct model *model, cons
     return model->temporary && model->home;
 }
 
+static bool find_tuning(struct model *model, const struct era *era)
+{
+    const char *given = places_variable("MIOPEN_USER_DB_PATH"), *home = places_variable("HOME");
+    AUTO_FREE char *usual = expand(model, given ? given : USUAL_TUNING);
+    AUTO_FREE char *tidy_home = home ? path_absolute(home) : NULL;
+    if (!usual)
+        return false;
+    model->tuning =
+        given ? strdup(usual) : divert(model, era, strdup(usual), "/gfx*.{ufdb,udb}.txt");
+    if (!model->tuning)
+        return false;
+    model->tuning_is_given = given != NULL;
+    model->tuning_is_diverted = strcmp(model->tuning, usual) != 0;
+    home = tidy_home && strcmp(tidy_home, model->home) == 0 ? home : model->home;
+    char *spelling = model->tuning_spelling =
+        model->tuning_is_diverted ? strdup(model->tuning)
+                                  : replace_tildes(given ? given : USUAL_TUNING, home);
+    for (size_t size = spelling ? strlen(spelling) : 0; size > 1 && spelling[size - 1] == '/';)
+        spelling[--size] = '\0';
+    return spelling != NULL;
+}
+
 static bool find_directories(struct model *model, const struct era *era)
 {
     const char *system = places_variable("MIOPEN_SYSTEM_DB_PATH");
-    const char *tuning = places_variable("MIOPEN_USER_DB_PATH");
     model->system = system             ? expand(model, system)
                     : model->installed ? strdup(model->installed)
                                        : NULL;
     model->cache = find_cache(model, era);
-    model->tuning = tuning ? expand(model, tuning)
-                           : divert(model, era, text_format("%s/.config/miopen", model->home),
-                                    "/gfx*.{ufdb,udb}.txt");
-    return (model->system || !(system || model->installed)) && model->cache && model->tuning;
+    return (model->system || !(system || model->installed)) && model->cache &&
+           find_tuning(model, era);
 }
 
 bool model_means_on(const char *value)
@@ -235,12 +263,45 @@ bool model_means_on(const char *value)
     return value && value[0];
 }
 
+bool model_forces_search(const char *setting)
+{
+    static const char *const forcing[] = {
+        "MIOPEN_FIND_MODE=NORMAL",
+        "MIOPEN_FIND_MODE=1",
+        "MIOPEN_FIND_ENFORCE=DB_UPDATE",
+        "MIOPEN_FIND_ENFORCE=2",
+        "MIOPEN_FIND_ENFORCE=SEARCH",
+        "MIOPEN_FIND_ENFORCE=3",
+        "MIOPEN_FIND_ENFORCE=SEARCH_DB_UPDATE",
+        "MIOPEN_FIND_ENFORCE=4",
+        "MIOPEN_FIND_ENFORCE=DB_CLEAN",
+        "MIOPEN_FIND_ENFORCE=5",
+    };
+    struct span value = span_of(setting), name = span_split(&value, '=');
+    for (size_t i = 0; i < COUNT_OF(forcing); i++)
+        if (strncmp(setting, forcing[i], name.size) == 0 && strcasecmp(setting, forcing[i]) == 0)
+            return true;
+    return (span_is(name, "MIOPEN_DEBUG_DISABLE_FIND_DB") ||
+            span_is(name, "MIOPEN_DEBUG_DISABLE_USER_DB")) &&
+           model_means_on(value.data);
+}
+
+static bool read_switches(struct model *model, struct error *err)
+{
+    const char *rocfft = getenv("ROCFFT_RTC_CACHE_PATH");
+    model->cache_disabled = model_means_on(getenv("MIOPEN_DISABLE_CACHE"));
+    char **setting = environ;
+    while (*setting && !model_forces_search(*setting))
+        setting++;
+    return (!*setting || (model->forced_search = allocated(strdup(*setting), err))) &&
+           (!rocfft || (model->rocfft_cache = allocated(strdup(rocfft), err)));
+}
+
 static bool answer(const struct model_query *query, struct model *model, struct error *err)
 {
     struct era era = {0};
     model->gpus = gpus_find(KFD_TOPOLOGY);
-    model->cache_disabled = model_means_on(getenv("MIOPEN_DISABLE_CACHE"));
-    return examine_library(query, model, &era, err) &&
+    return read_switches(model, err) && examine_library(query, model, &era, err) &&
            ((find_home(query, model, &era) && find_directories(model, &era)) ||
             fail_errno(err, "cannot locate MIOpen's directories"));
 }

@@ -55,6 +55,11 @@ struct model {
     bool cache_disabled;            /* by MIOPEN_DISABLE_CACHE */
     enum model_answer adds_version; /* under MIOPEN_CUSTOM_CACHE_DIR */
     char *tuning;                   /* the user's find and tuning results */
+    char *tuning_spelling;          /* the same as MIOpen spells it, for tuning/lock.h */
+    bool tuning_is_given;           /* by MIOPEN_USER_DB_PATH */
+    bool tuning_is_diverted;        /* off a network, into the temporary directory */
+    char *forced_search;            /* a NAME=value as in model_forces_search, or NULL */
+    char *rocfft_cache;             /* ROCFFT_RTC_CACHE_PATH, also if it is empty; or NULL */
     char *home, *temporary;         /* as MIOpen takes them */
 
     /* The default --userdb of `kdb run`. NULL if this user has no place for one. */
@@ -81,3 +86,6 @@ char *model_cache_under(const struct model *model, const char *directory, bool *
 
 /* Whether MIOpen takes a switch's value, which may be NULL, for on. */
 bool model_means_on(const char *value);
+
+/* Whether this NAME=value makes MIOpen search in every process, whatever records it has. */
+bool model_forces_search(const char *setting);

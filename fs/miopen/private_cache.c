@@ -70,6 +70,16 @@ static char *claim(const char *parent, const char *name, struct wish wish, struc
     return fail_null_at(err, EPERM, path, "not a directory that you alone can write");
 }
 
+/* /var/tmp outlasts a boot. The others are for a container with a read-only root. */
+static const char *find_temporary(void)
+{
+    const char *const places[] = {"/var/tmp", places_variable("TMPDIR"), "/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (places[i] && places[i][0] == '/' && access(places[i], W_OK | X_OK) == 0)
+            return places[i];
+    return places[0];
+}
+
 static char *choose(struct wish wish, struct error *err)
 {
     const char *given = places_variable("XDG_CACHE_HOME");
@@ -84,7 +94,7 @@ static char *choose(struct wish wish, struct error *err)
     char name[32];
     snprintf(name, sizeof name, "kdbfs-%u", (unsigned)geteuid());
     wish.local = false;
-    return found ? found : claim("/var/tmp", name, wish, err);
+    return found ? found : claim(find_temporary(), name, wish, err);
 }
 
 char *private_cache_directory(bool local, struct error *err)

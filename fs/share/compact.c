@@ -2,12 +2,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "share/records.h"
 
 #define ATTEMPTS 30
 #define PAUSE_STEP (20 * MILLISECOND)
 
 struct pack_counts {
-    size_t intact, skipped;
+    size_t intact, skipped, record_files;
 };
 
 /* Random, so that two compactions that got in each other's way fall out of step. */
@@ -72,7 +73,7 @@ static bool compact_identity(const struct compaction *compaction, const char *di
             return false;
         }
         if ((result.inputs || (listing.packs.count && !reported)) &&
-            !compaction->report(directory, &result, err))
+            !compaction->report(directory, false, &result, err))
             return false;
         reported = true;
         /* After a drop, list again: another compaction may have copied the kernel meanwhile. */
@@ -83,6 +84,17 @@ static bool compact_identity(const struct compaction *compaction, const char *di
         return report_skipped(&listing, compaction->drop, err);
     }
     return fail_busy(directory, err);
+}
+
+static bool compact_records(const struct compaction *compaction, const char *directory,
+                            struct pack_counts *counts, struct error *err)
+{
+    struct fold_result result = {0};
+    size_t files = 0;
+    if (!share_records_fold(directory, &result, &files, err))
+        return false;
+    counts->record_files += files;
+    return !files || compaction->report(directory, true, &result, err);
 }
 
 /* A kernel that is withdrawn already may be in no pack. */
@@ -128,6 +140,12 @@ static bool find_drop(const struct compaction *compaction, const char *directory
 static bool withdraw(const struct compaction *compaction, const struct vector *identities,
                      struct error *err)
 {
+    bool is_record = false;
+    for (size_t i = 0; !span_ends(span_of(compaction->drop), ".co") && i < identities->count; i++)
+        if (!share_records_withdraw(identities->items[i], compaction->drop, &is_record, err))
+            return false;
+    if (is_record)
+        return true;
     AUTO(vector_free) struct vector holders = {0};
     AUTO_FREE char *drop = NULL;
     struct error missing = {0};
@@ -167,12 +185,16 @@ bool share_compact(const char *top, const struct compaction *compaction, struct 
             log_error(err);
             all = false;
         }
+        if (!compact_records(compaction, identities.items[i], &counts, err)) {
+            log_error(err);
+            all = false;
+        }
     }
     if (!all)
         return refuse(err, EIO);
     if (!counts.intact && counts.skipped)
         return fail_at(err, EIO, top, "none of its packs can be read");
-    if (!counts.intact && !compaction->drop)
+    if (!counts.intact && !counts.record_files && !compaction->drop)
         log_info("%s: no packs there", top);
     return true;
 }

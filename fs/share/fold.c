@@ -41,7 +41,7 @@ static bool write_arch(struct fold *fold, const char *arch, struct error *err)
         return true;
     const struct vector kernels = {fold->kept.items + first_kept, fold->kept.count - first_kept, 0};
     const struct share_dir *dir = fold->listing->dir;
-    AUTO_FREE char *path = share_dir_name_pack(dir, arch, err);
+    AUTO_FREE char *path = share_dir_name(dir, arch, ".kdbz", err);
     struct newfile_place place = {dir->fd, path, dir->rights};
     place.rights.mode &= (mode_t)~S_IWGRP;
     struct exporter exporter = {.catalog = fold->old};

@@ -7,7 +7,8 @@
 #include "share/pack_dir.h"
 
 struct fold_result {
-    size_t inputs, outputs, kernels, dropped;
+    size_t inputs, outputs; /* files */
+    size_t kept, dropped;   /* kernels or records */
 };
 
 /* Folds those that pack_dir_choose chose, if any. ESTALE means that another fold came first. */

@@ -44,20 +44,33 @@ static bool choose(const struct publication *publication, const struct kernels *
     return true;
 }
 
-static bool write_pack(const struct publication *publication, struct catalog *catalog,
-                       const struct vector *kernels, struct error *err)
+static bool write_pack(const char *directory, struct catalog *catalog, const struct vector *kernels,
+                       _Atomic size_t *published, struct error *err)
 {
     AUTO_SHARE_DIR(dir);
-    if (!share_dir_make(&dir, publication->directory, err))
+    if (!share_dir_make(&dir, directory, err))
         return false;
-    AUTO_FREE char *path = share_dir_name_pack(&dir, NULL, err);
+    AUTO_FREE char *path = share_dir_name(&dir, NULL, ".kdbz", err);
     const struct newfile_place place = {dir.fd, path, dir.rights};
     struct exporter exporter = {.catalog = catalog, .policy = EXPORT_SALVAGE};
     /* If nothing was left out, ENODATA is the filesystem's. */
     if (!path || !export_pack(&exporter, kernels, place, QUICK_LEVEL, err))
         return err->code == ENODATA && exporter.left_out > 0;
-    *publication->published += exporter.written;
+    *published += exporter.written;
     share_dir_touch(&dir);
+    return true;
+}
+
+bool share_write_packs(const char *directory, struct catalog *catalog, const struct vector *kernels,
+                       _Atomic size_t *published, struct error *err)
+{
+    for (size_t at = 0; at < kernels->count; at += PACK_KERNELS_MAX) {
+        size_t count =
+            kernels->count - at < PACK_KERNELS_MAX ? kernels->count - at : PACK_KERNELS_MAX;
+        if (!write_pack(directory, catalog, &(struct vector){kernels->items + at, count, 0},
+                        published, err))
+            return false;
+    }
     return true;
 }
 
@@ -69,14 +82,8 @@ static bool publish_arch(const struct publication *publication, struct catalog *
     if (!query_kernels(catalog, QUERY_MIOPEN, arch, &all, err))
         return false;
     kernels_sort_by_store(&all);
-    if (!choose(publication, &all, withdrawn, &chosen, err))
-        return false;
-    for (size_t at = 0; at < chosen.count; at += PACK_KERNELS_MAX) {
-        size_t count = chosen.count - at < PACK_KERNELS_MAX ? chosen.count - at : PACK_KERNELS_MAX;
-        if (!write_pack(publication, catalog, &(struct vector){chosen.items + at, count, 0}, err))
-            return false;
-    }
-    return true;
+    return choose(publication, &all, withdrawn, &chosen, err) &&
+           share_write_packs(publication->directory, catalog, &chosen, publication->published, err);
 }
 
 static bool publish_all(const struct publication *publication, struct error *err)
@@ -90,10 +97,8 @@ static bool publish_all(const struct publication *publication, struct error *err
     if (!publication->is_allowed(publication->context))
         return refuse(err, ECANCELED);
     /* After the packs: a kernel is listed as withdrawn before it leaves them. */
-    AUTO_SHARE_DIR(dir);
     AUTO(withdrawals_free) struct withdrawals withdrawn = {0};
-    if (share_dir_open(&dir, publication->directory, err) ? !withdrawals_read(&withdrawn, &dir, err)
-                                                          : err->code != ENOENT)
+    if (!withdrawals_read_in(&withdrawn, publication->directory, err))
         return false;
     for (size_t i = 0; i < archs.count; i++)
         if (!publish_arch(publication, catalog, archs.items[i], &withdrawn, err))

@@ -1,6 +1,7 @@
 /* Adds the kernels that one node alone has to a shared directory. Any step may hang. */
 #pragma once
 
+#include "catalog/query.h"
 #include "source/spec.h"
 
 struct publication {
@@ -17,3 +18,7 @@ struct publication {
 
 /* Leaves out what is damaged or withdrawn, and each key that a store outside `userdb` has. */
 bool share_publish(const struct publication *publication, struct error *err);
+
+/* Adds these kernels as new packs, but for damaged ones. `published` grows with each pack. */
+bool share_write_packs(const char *directory, struct catalog *catalog, const struct vector *kernels,
+                       _Atomic size_t *published, struct error *err);

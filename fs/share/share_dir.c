@@ -121,7 +121,9 @@ bool share_list_identities(const char *top, struct vector *paths, struct error *
         errno = err->code;
         return !resolve_refused(err) && fail_errno_at(err, top, "cannot list the directory");
     }
-    if (!dirlist_read(dir.fd, top, "[!.]*", &names, err) || !vector_adopt(paths, strdup(top), err))
+    if (!dirlist_read(dir.fd, top, "[!.]*", &names, err) ||
+        !dirlist_read(dir.fd, top, SHARE_ROCFFT_DIRECTORY, &names, err) ||
+        !vector_adopt(paths, strdup(top), err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
@@ -134,13 +136,14 @@ bool share_list_identities(const char *top, struct vector *paths, struct error *
     return true;
 }
 
-char *share_dir_name_pack(const struct share_dir *dir, const char *folded_arch, struct error *err)
+char *share_dir_name(const struct share_dir *dir, const char *folded, const char *extension,
+                     struct error *err)
 {
     char rank[32] = "", host[HOST_NAME_MAX + 1] = "";
     struct tm date;
     /* Folded packs come first, the newest of them on top; then published ones, the oldest on top.
      */
-    if (folded_arch)
+    if (folded)
         snprintf(rank, sizeof rank, "0-%016" PRIx64, UINT64_MAX - (uint64_t)clock_wall());
     else if (gmtime_r(&(time_t){time(NULL)}, &date))
         strftime(rank, sizeof rank, "%Y%m%dT%H%M%SZ", &date);
@@ -149,11 +152,11 @@ char *share_dir_name_pack(const struct share_dir *dir, const char *folded_arch, 
         *at = isalnum((unsigned char)*at) || *at == '-' ? *at : '_';
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0) {
-        error_set_errno(err, dir->path, "cannot name a pack");
+        error_set_errno(err, dir->path, "cannot name a file");
         return NULL;
     }
-    return allocated(text_format("%s/%s-%s-%016" PRIx64 ".kdbz", dir->path, rank,
-                                 folded_arch ? folded_arch : host, random),
+    return allocated(text_format("%s/%s-%s-%016" PRIx64 "%s", dir->path, rank,
+                                 folded ? folded : host, random, extension),
                      err);
 }
 

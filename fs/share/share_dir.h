@@ -4,6 +4,8 @@
  *   DIR/IDENTITY/TIME-HOST-RANDOM.kdbz     a pack that a node published
  *   DIR/IDENTITY/0-AGE-ARCH-RANDOM.kdbz    a pack that replaces others
  *   DIR/IDENTITY/withdrawn                 share/withdrawn.h
+ *   DIR/IDENTITY/tuning/                   the same three for records: share/records.h
+ *   DIR/.rocfft/                           and for rocFFT's kernels: share/rocfft.h
  *
  * There are no locks. Readers rely on the rules at SOURCE_PACKS in source/spec.h. Packs rank by
  * name, and the names are such that no later copy of a key displaces the first.
@@ -14,6 +16,8 @@
 #include "base/vector.h"
 
 #include <linux/limits.h>
+
+#define SHARE_ROCFFT_DIRECTORY ".rocfft"
 
 /* One identity's directory. */
 struct share_dir {
@@ -40,8 +44,9 @@ bool share_probe(const char *top, const char *identity, char real[static PATH_MA
 /* Adds the paths of `top`, which may be an identity's directory itself, and of those in it. */
 bool share_list_identities(const char *top, struct vector *paths, struct error *err);
 
-/* A new pack's path: for the packs of `folded_arch`, or if that is NULL for this node's kernels. */
-char *share_dir_name_pack(const struct share_dir *dir, const char *folded_arch, struct error *err);
+/* A new file's path: for what is `folded`, such as an arch, or if that is NULL for this node's. */
+char *share_dir_name(const struct share_dir *dir, const char *folded, const char *extension,
+                     struct error *err);
 
 /* Readers poll the directory's times, which some filesystems leave alone when names change. */
 void share_dir_touch(const struct share_dir *dir);

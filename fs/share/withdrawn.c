@@ -43,6 +43,13 @@ bool withdrawals_read(struct withdrawals *list, const struct share_dir *dir, str
     return true;
 }
 
+bool withdrawals_read_in(struct withdrawals *list, const char *directory, struct error *err)
+{
+    AUTO_SHARE_DIR(dir);
+    return share_dir_open(&dir, directory, err) ? withdrawals_read(list, &dir, err)
+                                                : err->code == ENOENT;
+}
+
 void withdrawals_free(struct withdrawals *list)
 {
     vector_free(&list->paths);

@@ -1,4 +1,5 @@
-/* The tree paths of the kernels that are never to be shared again. For one thread. */
+/* The tree paths of the kernels, or keys of the records, that are never to be shared again. For one
+ * thread. */
 #pragma once
 
 #include "catalog/query.h"
@@ -11,6 +12,9 @@ struct withdrawals {
 };
 
 bool withdrawals_read(struct withdrawals *list, const struct share_dir *dir, struct error *err);
+
+/* The same by the directory's path, which may be missing. */
+bool withdrawals_read_in(struct withdrawals *list, const char *directory, struct error *err);
 void withdrawals_free(struct withdrawals *list);
 bool withdrawals_have(const struct withdrawals *list, const char *path);
 

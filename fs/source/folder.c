@@ -10,15 +10,12 @@
 #include <fcntl.h>
 #include <strings.h>
 
-/* The coarsest timestamps in use. A second change within one tick leaves no trace in them. */
-#define TIMESTAMP_TICK (2 * SECOND)
-
 bool folder_is_user_database(const char *name)
 {
     return path_has_extension(name, ".ukdb");
 }
 
-static bool is_store(const char *name)
+bool folder_is_store(const char *name)
 {
     static const char *const extensions[] = {".kdb", ".ukdb", ".kdbz", ".kdb.bz2", ".kdb.zst"};
     static const char rocfft[] = "rocfft_kernel_cache";
@@ -58,7 +55,7 @@ void folder_free(struct folder *folder)
 static bool add_name(struct folder *folder, const struct dirent *entry, struct error *err)
 {
     const char *name = entry->d_name;
-    if (entry->d_type != DT_DIR && is_store(name)) {
+    if (entry->d_type != DT_DIR && folder_is_store(name)) {
         folder->has_system_store |= !folder_is_user_database(name);
         return vector_adopt(&folder->stores, strdup(name), err);
     }

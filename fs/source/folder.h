@@ -34,4 +34,6 @@ char *folder_resolve(const struct folder *folder, const char *name, struct stat 
 /* Orders names by precedence: user databases first, then by name. */
 int folder_order(const void *a, const void *b);
 
+/* Both by the name alone. */
+bool folder_is_store(const char *name);
 bool folder_is_user_database(const char *name);

@@ -166,8 +166,12 @@ static bool examine(const struct file_listing *listing, struct listed *entry)
     if (same)
         return false;
     free(file->real);
-    *file = (struct source_file){file->path, STEAL(real), stamp, listing->kind == LISTING_FILE,
-                                 is_pack(file->path)};
+    *file = (struct source_file){file->path,
+                                 STEAL(real),
+                                 stamp,
+                                 listing->kind == LISTING_FILE,
+                                 is_pack(file->path),
+                                 listing->kind == LISTING_PACKS};
     return true;
 }
 

@@ -16,6 +16,7 @@ struct source_file {
     struct stamp stamp;
     bool named;       /* given in SOURCE itself, not found in a directory */
     bool replaceable; /* a pack, in any part: it may vanish as SOURCE_PACKS describes */
+    bool published;   /* it lies in a SOURCE_PACKS part */
 };
 
 static inline bool source_is_same_file(const struct source_file *file, const char *real,

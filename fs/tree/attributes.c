@@ -76,6 +76,7 @@ static void get_stats(struct tree *tree, struct buffer *value)
         uint64_t number;
     } lines[] = {
         {"kernels", stats.kernels},
+        {"shared_kernels", stats.shared_kernels},
         {"stores", stats.stores},
         {"hits", stats.hits},
         {"decodes", stats.decodes},

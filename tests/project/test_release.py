@@ -15,6 +15,8 @@ from pathlib import Path
 import pytest
 import zstandard
 
+import records
+import rocfft
 from miopen import connect, live_rows, make_store, md5, rows
 from packs import in_order, read_pack
 from support import TOP, read_files, run, set_attribute, tree_of
@@ -26,6 +28,19 @@ ROUTES = pytest.mark.parametrize("route", ["", "--no-fuse"], ids=["fuse", "no-fu
 ALL = "user:sys:packs"
 # What is random in a path: a run's scratch directory, and a published pack's name.
 RANDOM = re.compile(r"(?<=/tmp/kdb-run\.)\w+|(?<=shared/t/)[^/\s]+(?=\.kdbz)")
+
+# What differs from the release on purpose. All else must be the same, word for word.
+CHANGED = [re.compile(pattern, re.M) for pattern in (
+    # kdb run's first line names more of what it chose.
+    r"(?<=; )(tuning|cache) [^;]*; ",
+    r"; the GPU's CU count is unknown.*",
+    # Its last line counts in other terms.
+    r"^kdb: (saved|published|compiled|warm:|nothing to count).*\n",
+    # Doctor reads the version from the library itself, and has more notes.
+    r"/3\.3\.0\.standin",
+    r"^note: .*: (has stores that are not for|where MIOpen keeps your find) .*\n",
+    r',\n    {\n      "kind": "other-gpus",[^}]*}',
+)]
 
 
 def read_calls():
@@ -53,6 +68,8 @@ class Programs:
     def answer(self, line):
         result = self(line, check=False)
         text = f"$ {line}\n{result.stdout}-- stderr\n{result.stderr}-- exit {result.returncode}\n"
+        for pattern in CHANGED:
+            text = pattern.sub("", text)
         return RANDOM.sub("RANDOM", text.replace(str(self.build), "BUILD"))
 
     def mount(self, source, **options):
@@ -206,12 +223,13 @@ def content(path):
 
 
 def changed_files(top, world):
-    """What the calls made or changed, but for the state and caches that may be deleted."""
+    """What the calls made or changed, but for the state, records and caches that may be deleted."""
     found = []
     for path in top.rglob("*"):
         name = path.relative_to(top)
         if (path.is_symlink() or not path.is_file() or ".run" in name.parts
-                or name.match("home/.cache/kdbfs/*") or name.name.endswith(("-wal", "-shm"))):
+                or name.match("home/.cache/kdbfs/*")
+                or name.name.endswith(("-wal", "-shm", ".miopen-identity"))):
             continue
         if outcome((world / name).read_bytes) != path.read_bytes() or Path(f"{path}-wal").exists():
             found.append(f"{RANDOM.sub('RANDOM', str(name))} {stat.filemode(path.stat().st_mode)} "
@@ -365,6 +383,21 @@ def test_a_run_imports_the_files_that_a_killed_one_left(both, top):
     assert killed.stdout == "compiles=3\n" and not list(top.glob("new/*.ukdb"))
     assert second.compiles(options, 3, "embedded") == 0
     assert len(live_rows(*top.glob("new/*.ukdb"))) == 3
+
+
+def test_the_release_works_beside_shared_records_and_leaves_them_alone(old, new, top, samples):
+    (top / "shared").mkdir()
+    records.write(top / "a/tuning", [records.find_line(8)])
+    rocfft.save(top / "a/rocfft.db", samples.conv.code)
+    options = "--shared shared --tag t --userdb"
+    assert new.compiles(f"{options} a", 2) == 2
+    before = {name: read_files(top / "shared" / name) for name in ("t/tuning", ".rocfft")}
+    assert all(before.values())
+    assert [old.compiles(f"{options} b", 3), old.compiles(f"{options} a", 3)] == [1, 0]
+    assert "warning" not in old("kdb compact shared && kdb compact shared/t").stderr
+    assert {name: read_files(top / "shared" / name) for name in before} == before
+    assert new.compiles(f"{options} c", 3) == 0
+    assert records.lines(top / "c/tuning" / records.FIND) == [records.find_line(8)]
 
 
 def test_both_work_on_one_shared_directory(both, top, samples):

@@ -36,13 +36,13 @@ def test_the_second_run_compiles_nothing(kdb, samples, variant, route):
     assert first.stdout == "compiles=5\n"
     assert ("embedded build" if variant == EMBEDDED else "stock build") in start
     assert ("real files (--no-fuse)" if route else "mounted on") in start
-    assert end == f"kdb: saved 5 kernels in {database}"
+    assert end == f"kdb: compiled 5 kernels, searched 0 problems; saved in {database}"
     assert live_rows(database) == contents(samples.many(5))
     assert kdb.is_clean()
 
     second = kdb.client(variant, 5, *route)
     assert second.stdout == "compiles=0\n"
-    assert second.stderr.splitlines()[1].startswith("kdb: saved 0 kernels")
+    assert second.stderr.splitlines()[1] == "kdb: warm: compiled 0 kernels, searched 0 problems"
     assert kdb.compiles(variant, 7, *([] if route else ["--no-fuse"])) == 2
     assert kdb.compiles(variant, 7, *route) == 0
 
@@ -263,7 +263,7 @@ def test_a_database_that_cannot_be_read_for_now_is_not_set_aside(kdb, samples, s
 
 
 @pytest.mark.parametrize("replaced", [[2], [0], [1, 2]])
-def test_replaced_rows_count_as_saved(kdb, samples, replaced):
+def test_replaced_rows_count_as_replaced_and_not_as_compiled(kdb, samples, replaced):
     kernels = samples.many(3)
     database = make_store(kdb.users / "t/gfx942130.ukdb", kernels)
     process, _ = kdb.start("--tag=t", "sh", "-c", "echo; read line")
@@ -271,7 +271,8 @@ def test_replaced_rows_count_as_saved(kdb, samples, replaced):
         db.executemany("DELETE FROM kern_db WHERE id = ?", [[n + 1] for n in replaced])
         for n in replaced:
             insert(db, kernels[n].but(code=samples.tuned))
-    assert f"saved {len(replaced)} kernel" in process.communicate("\n", COMMAND_SECONDS)[1]
+    last = process.communicate("\n", COMMAND_SECONDS)[1].splitlines()[-1]
+    assert f"replaced {len(replaced)} kernel" in last and "compiled" not in last
 
 
 @ROUTES
@@ -300,7 +301,7 @@ def test_a_signal_ends_the_command_and_the_mount(kdb, number):
     process.send_signal(number)
     _, errors = process.communicate(timeout=COMMAND_SECONDS)
     assert process.returncode == -number and kdb.is_clean()
-    assert ("saved 0 kernels" in errors) == (number != signal.SIGKILL)
+    assert ("kdb: nothing to count" in errors) == (number != signal.SIGKILL)
     status = Path(f"/proc/{pid}/status")
     eventually(lambda: not status.exists() or "zombie" in status.read_text())
 
@@ -340,7 +341,7 @@ def test_as_pid_1_it_reaps_orphans_and_passes_on_signals(kdb):
     result = run("unshare", "--map-root-user", "--mount", "--pid", "--kill-child", "--mount-proc",
                  kdb.program, "run", "sh", "-c", program, env=kdb.env, check=False)
     assert result.returncode == 128 + signal.SIGTERM, result.stderr
-    assert "saved 0 kernels" in result.stderr
+    assert "kdb: nothing to count" in result.stderr
 
 
 @pytest.mark.parametrize("words, status, message", [

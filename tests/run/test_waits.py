@@ -82,7 +82,7 @@ def test_a_database_that_is_locked_at_the_start_is_served_later(kdb, database, s
     with locked_against_readers(database):
         process, point = kdb.start("--tag=t", "sh", "-c", f'echo "$KDBFS_MOUNT"; {UNTIL_TOLD}')
     eventually(lambda: Path(point, kernel.path).read_bytes() == kernel.code, COMMAND_SECONDS)
-    assert "saved 0 kernels" in process.communicate("\n", COMMAND_SECONDS)[1]
+    assert "kdb: nothing to count" in process.communicate("\n", COMMAND_SECONDS)[1]
 
 
 @ROUTES

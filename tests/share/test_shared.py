@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import signal
 import stat
@@ -69,10 +70,13 @@ def site(kdb):
 def test_another_node_compiles_only_what_is_new(site, samples, variant, route):
     first = site.job("a", 4, *route, variant=variant)
     assert first.stdout == "compiles=4\n" and not warnings(first.stderr)
-    assert first.stderr.endswith(f"kdb: published 4 kernels in {site.directory}\n")
+    assert first.stderr.endswith(", published 4 kernels and 0 records\n")
     before = site.directory.stat().st_mtime_ns
     for node in "ab":
-        assert site.job(node, 4, *route, variant=variant).stdout == "compiles=0\n"
+        again = site.job(node, 4, *route, variant=variant)
+        assert again.stdout == "compiles=0\n" and again.stderr.endswith(
+            f"took {4 * (node == 'b')} kernels and 0 records from the shared cache, "
+            "gave it nothing\n")
     assert site.directory.stat().st_mtime_ns == before
     assert site.job("c", 6, *route, variant=variant).stdout == "compiles=2\n"
     assert len(os.listdir(site.directory)) == 2
@@ -173,12 +177,14 @@ def trace_until(kdb, text, count, *words, **env):
     return trace.split('"/begin"')[1].split('"/end"')[0]
 
 
-def test_a_round_with_nothing_new_leaves_the_directory_alone(kdb, site):
+def test_a_round_with_nothing_new_only_asks_for_the_times_of_two_directories(kdb, site):
     site.job("a", 2)
-    # Each round opens its lock, so by the third one that was due has ended.
-    during = trace_until(kdb, '.lock", O_', 3, *site.options("a"), "--no-fuse",
+    # Each round opens two locks, so by the sixth one that was due has ended.
+    during = trace_until(kdb, '.lock", O_', 6, *site.options("a"), "--no-fuse",
                          KDBFS_PUBLISH_SECONDS="0.05")
-    assert "gfx942130.ukdb" in during and str(site.top) not in during
+    calls = re.findall(rf'(\w+)\([^"\n]*"{re.escape(str(site.top))}([^"]*)"', during)
+    assert "gfx942130.ukdb" in during
+    assert set(calls) == {("newfstatat", "/t/tuning"), ("newfstatat", "/.rocfft")}
 
 
 @ROUTES
@@ -239,7 +245,7 @@ def test_a_filesystem_that_hangs_does_not_hang_the_job(kdb, site, store, mount):
 def test_a_publisher_that_hangs_does_not_hang_the_other_ranks(kdb, site):
     site.job("a", 1)
     kdb.env["KDBFS_PUBLISH_TIMEOUT"] = "1"
-    [path] = (kdb.top / "a/.run").glob("*.lock")
+    [path] = (kdb.top / "a/.run").glob("published-*.lock")
     with open(path) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         result = site.job("a", 2)

@@ -85,7 +85,9 @@ class Kdb:
 
     def is_clean(self):
         mounts = Path("/proc/self/mountinfo").read_text()
-        return str(self.scratch) not in mounts and not os.listdir(self.scratch)
+        # MIOpen's locks stay, whoever made them.
+        return (str(self.scratch) not in mounts
+                and set(os.listdir(self.scratch)) <= {"miopen-lockfiles"})
 
 
 @pytest.fixture(name="kdb")

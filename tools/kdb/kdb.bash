@@ -126,7 +126,7 @@ _kdb() {
         return 0
     fi
     case ${kinds[${#operands[@]}]-} in
-    PATH* | GLOB*) _kdb_tree_paths "$kdb" "${operands[0]-}" "$typed" "${2-}" ;;
+    PATH* | GLOB*) [[ ${words[1]} == tuning ]] || _kdb_tree_paths "$kdb" "${operands[0]-}" "$typed" "${2-}" ;;
     COMMAND*) [[ $typed == */* ]] || _kdb_offer "$typed" < <(compgen -c -- "$typed") ;;
     esac
     return 0

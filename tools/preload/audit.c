@@ -162,7 +162,7 @@ static void record_changes(void)
         if (given &&
             !(audit_after(given, "LD_PRELOAD=") ? preloaded : now && audit_equal(*now, given)))
             record_until(RECORD_CHANGED, now ? *now : given, now ? 0 : '=');
-        if (audit_after(*slot, "MIOPEN_DISABLE_CACHE="))
+        if (audit_is_watched(*slot))
             record(RECORD_CHANGED, *slot);
     }
 }

@@ -60,6 +60,18 @@ static inline bool audit_is_miopen(const char *name)
     return audit_after(name, "libMIOpen.so") || audit_after(name, "libMIOpen-");
 }
 
+/* A NAME=value that a job may set for itself, and that changes what kdb can keep or count. */
+static inline bool audit_is_watched(const char *variable)
+{
+    static const char names[][32] = {
+        "MIOPEN_DISABLE_CACHE=", "MIOPEN_USER_DB_PATH=",          "MIOPEN_FIND_MODE=",
+        "MIOPEN_FIND_ENFORCE=",  "MIOPEN_DEBUG_DISABLE_FIND_DB=", "MIOPEN_DEBUG_DISABLE_USER_DB="};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (audit_after(variable, names[i]))
+            return true;
+    return false;
+}
+
 /* It runs a command in a container or on another node, where our files may be missing. */
 static inline bool audit_is_launcher(const char *name)
 {

@@ -62,9 +62,9 @@ static bool list_kernels(struct export_input *input, const char *source, const c
                             "no kernel that MIOpen loads, so nothing was written");
 }
 
-bool export_input_open(struct export_input *input, const struct call *call, struct error *err)
+bool export_input_open(struct export_input *input, const char *source, const struct call *call,
+                       struct error *err)
 {
-    const char *source = call->operands[0];
     bool salvage = call_option(call, "salvage") != NULL;
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
     if (!source_spec_parse(&spec, source, err))

@@ -17,8 +17,9 @@ struct export_input {
     size_t faulty;          /* stores */
 };
 
-/* Opens the call's SOURCE, by its --arch and --salvage. Having no kernel is a failure. */
-bool export_input_open(struct export_input *input, const struct call *call, struct error *err);
+/* Opens `source`, by the call's --arch and --salvage. Having no kernel is a failure. */
+bool export_input_open(struct export_input *input, const char *source, const struct call *call,
+                       struct error *err);
 void export_input_close(struct export_input *input);
 
 /*

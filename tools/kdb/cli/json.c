@@ -62,18 +62,33 @@ void json_put_number(json_t **object, const char *key, uint64_t number)
              number > INT64_MAX ? json_real((double)number) : json_integer((json_int_t)number));
 }
 
+static char *dump(json_t *value, size_t flags, struct error *err)
+{
+    /* With more digits, 0.1 would print as 0.10000000000000001. */
+    char *text =
+        json_dumps(value, flags | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_decref(value);
+    return allocated(text, err);
+}
+
 static bool write_value(const char *before, json_t *value, size_t flags, struct error *err)
 {
-    AUTO_FREE char *text = json_dumps(value, flags | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
-    json_decref(value);
-    return allocated(text, err) && output_write(span_of(before), err) &&
-           output_write(span_of(text), err);
+    AUTO_FREE char *text = dump(value, flags, err);
+    return text && output_write(span_of(before), err) && output_write(span_of(text), err);
 }
 
 bool json_print(json_t *value, struct error *err)
 {
     return write_value("", value, JSON_INDENT(2), err) && output_write(span_of("\n"), err) &&
            output_flush(err);
+}
+
+bool json_format(json_t *value, struct buffer *out, struct error *err)
+{
+    AUTO_FREE char *text = dump(value, JSON_INDENT(2), err);
+    if (text)
+        buffer_printf(out, "%s\n", text);
+    return text && buffer_ok(out, err);
 }
 
 bool json_stream_add(struct json_stream *stream, json_t *item, struct error *err)

@@ -10,8 +10,7 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/span.h"
+#include "base/buffer.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -29,6 +28,9 @@ json_t *json_text(struct span text);
 
 /* Takes `value`, prints it indented, and flushes. */
 bool json_print(json_t *value, struct error *err);
+
+/* Takes `value`, and appends it as json_print would print it. */
+bool json_format(json_t *value, struct buffer *out, struct error *err);
 
 /* A top-level array that is never in memory as a whole: one item to a line. Zeroed is empty. */
 struct json_stream {

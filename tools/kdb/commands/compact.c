@@ -5,6 +5,7 @@
 #include "kdb/cli/command.h"
 #include "kdb/cli/files.h"
 #include "kdb/cli/output.h"
+#include "share/records.h"
 
 static char *find_path(const struct source_spec *packs, const char *directory, const char *typed,
                        struct error *err)
@@ -16,13 +17,16 @@ static char *find_path(const struct source_spec *packs, const char *directory, c
     return file ? allocated(strdup(file->path), err) : NULL;
 }
 
-static bool print_fold(const char *directory, const struct fold_result *done, struct error *err)
+static bool print_fold(const char *directory, bool of_records, const struct fold_result *done,
+                       struct error *err)
 {
     AUTO_BUFFER struct buffer line = {0};
     output_add(&line, COLOUR_NONE, span_of(directory));
+    buffer_add_text(&line, of_records ? "/" SHARE_RECORDS_DIRECTORY : "");
     if (done->inputs)
-        buffer_printf(&line, ": folded %zu pack%s into %zu, with %zu kernel%s", done->inputs,
-                      plural(done->inputs), done->outputs, done->kernels, plural(done->kernels));
+        buffer_printf(&line, ": folded %zu %s%s into %zu, with %zu %s%s", done->inputs,
+                      of_records ? "file" : "pack", plural(done->inputs), done->outputs, done->kept,
+                      of_records ? "record" : "kernel", plural(done->kept));
     else
         buffer_add_text(&line, ": nothing to fold");
     if (done->dropped)
@@ -45,7 +49,8 @@ const struct command compact_command = {
     .summary = "Fold the packs of a shared directory into one for each arch",
     .usage = "DIR [OPTIONS]",
     .details = "DIR is what 'kdb run --shared' was given, or one identity's directory in it.\n"
-               "Jobs and other compactions may be running.\n",
+               "Jobs and other compactions may be running.\n"
+               "Find and tuning records are folded too, and --drop also takes a record's key.\n",
     .example = "  kdb compact /shared/kernels\n"
                "  kdb compact /shared/kernels --drop 'naive_conv.cpp.1f0c9a7be2d4.co'\n",
     .options = {{"drop", "PATH", "withdraw this kernel, and keep nodes from publishing it", 0}},

@@ -5,7 +5,8 @@
 #include "kdb/cli/command.h"
 #include "kdb/cli/files.h"
 #include "kdb/cli/grid.h"
-#include "kdb/cli/json.h"
+#include "kdb/cli/record_diff.h"
+#include "kdb/cli/record_source.h"
 
 enum side {
     OLD,
@@ -45,13 +46,18 @@ struct diff {
     size_t count;
     size_t totals[CHANGES];
     struct progress progress;
+    struct record_source records[SIDES];
+    struct vector record_changes;
 };
 
 static void diff_free(struct diff *diff)
 {
     free(diff->pairs);
-    files_close(&diff->sides[NEW]);
-    files_close(&diff->sides[OLD]);
+    vector_free_items(&diff->record_changes);
+    for (int side = NEW; side >= OLD; side--) {
+        files_close(&diff->sides[side]);
+        record_source_close(&diff->records[side]);
+    }
 }
 
 /* A path stands for one key, and both lists are in order of path. */
@@ -117,6 +123,33 @@ static bool compare_all(struct diff *diff, struct error *err)
     return compared;
 }
 
+static enum change change_of(const struct record_change *change)
+{
+    return !change->old ? ADDED : !change->new ? REMOVED : CHANGED;
+}
+
+static bool compare_records(struct diff *diff, struct error *err)
+{
+    if (!record_diff(&diff->records[OLD].set, &diff->records[NEW].set, &diff->record_changes,
+                     &diff->totals[SAME], err))
+        return false;
+    for (size_t i = 0; i < diff->record_changes.count; i++)
+        diff->totals[change_of(diff->record_changes.items[i])]++;
+    return true;
+}
+
+static bool open_sides(struct diff *diff, const struct call *call, struct error *err)
+{
+    for (int side = OLD; side < SIDES; side++)
+        if (!record_source_open(&diff->records[side], call->operands[side], err))
+            return false;
+    for (int side = OLD; side < SIDES; side++)
+        if (diff->records[side].kernels &&
+            !files_open_loadable(&diff->sides[side], diff->records[side].kernels, err))
+            return false;
+    return true;
+}
+
 static const struct tree_file *either_file(const struct pair *pair)
 {
     return pair->file[pair->file[NEW] ? NEW : OLD];
@@ -151,6 +184,13 @@ static bool print_json(const struct diff *diff, struct error *err)
         if (!json_stream_add(&stream, object, err))
             return false;
     }
+    for (size_t i = 0; i < diff->record_changes.count; i++) {
+        json_t *object = json_object();
+        json_put_string(&object, "change", changes[change_of(diff->record_changes.items[i])].name);
+        record_change_put(&object, diff->record_changes.items[i]);
+        if (!json_stream_add(&stream, object, err))
+            return false;
+    }
     return json_stream_end(&stream, err);
 }
 
@@ -164,19 +204,25 @@ static bool print_text(const struct diff *diff, struct error *err)
         grid_text(&grid, changes[pair->change].colour, span_of(changes[pair->change].name));
         grid_text(&grid, COLOUR_NONE, span_of(either_file(pair)->path));
     }
+    for (size_t i = 0; i < diff->record_changes.count; i++) {
+        enum change change = change_of(diff->record_changes.items[i]);
+        AUTO_BUFFER struct buffer path = {0};
+        record_change_path(diff->record_changes.items[i], &path);
+        grid_text(&grid, changes[change].colour, span_of(changes[change].name));
+        grid_text(&grid, COLOUR_NONE, buffer_span(&path));
+    }
     return grid_print(&grid, err);
 }
 
 static int diff_main(const struct call *call, struct error *err)
 {
     AUTO(diff_free) struct diff diff = {0};
-    if (!files_open_loadable(&diff.sides[OLD], call->operands[OLD], err) ||
-        !files_open_loadable(&diff.sides[NEW], call->operands[NEW], err) || !pair_up(&diff, err) ||
-        !compare_all(&diff, err) ||
+    if (!open_sides(&diff, call, err) || !pair_up(&diff, err) || !compare_all(&diff, err) ||
+        !compare_records(&diff, err) ||
         !(call_option(call, "json") ? print_json : print_text)(&diff, err))
         return EXIT_FAILURE;
     const size_t *totals = diff.totals;
-    if (totals[SAME] == diff.count)
+    if (totals[ADDED] + totals[REMOVED] + totals[CHANGED] + totals[UNREADABLE] == 0)
         return EXIT_SUCCESS;
     error_set(err, EINVAL, NULL, "%zu added, %zu removed, %zu changed, %zu the same", totals[ADDED],
               totals[REMOVED], totals[CHANGED], totals[SAME]);
@@ -190,7 +236,8 @@ const struct command diff_command = {
     .summary = "List the kernels that were added, removed or changed between two sources",
     .usage = "SOURCE SOURCE [--json]",
     .details = "Compares the kernels that MIOpen would load, from the first SOURCE to the second,\n"
-               "by their stored md5. The exit status is 1 if they differ.\n",
+               "by their stored md5. The exit status is 1 if they differ.\n"
+               "Find and tuning files in a SOURCE are compared record by record.\n",
     .example = "  kdb diff /opt/rocm-6.1.0/share/miopen/db /opt/rocm-6.2.0/share/miopen/db\n",
     .options = {{.name = "json", .help = "print JSON, with each key"}},
     .min_operands = 2,

@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "export/miopen.h"
 #include "kdb/cli/export_input.h"
+#include "kdb/cli/record_output.h"
+#include "kdb/cli/record_source.h"
+#include "source/folder.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,6 +26,8 @@ struct merge {
     struct export_input input;
     struct output_store *outputs; /* one for each of the input's archs */
     size_t kernels;               /* in all of them */
+    struct record_source records;
+    char *suffix; /* --carry-to */
 };
 
 static void merge_close(struct merge *merge)
@@ -36,6 +41,8 @@ static void merge_close(struct merge *merge)
     if (merge->made_directory)
         rmdir(merge->typed);
     export_input_close(&merge->input);
+    record_source_close(&merge->records);
+    free(merge->suffix);
 }
 
 static bool read_options(struct merge *merge, const struct call *call, struct error *err)
@@ -51,9 +58,13 @@ static bool read_options(struct merge *merge, const struct call *call, struct er
     if (!merge->to_directory && path_has_extension(merge->typed, ".kdbz"))
         return fail_at(err, EINVAL, merge->typed,
                        "that is a pack's name" REMEDY "end it in .kdb, or use 'kdb pack'");
-    if (!merge->to_directory && call_option(call, "cu"))
+    const char *carry = call_option(call, "carry-to");
+    if (!merge->to_directory && (carry || call_option(call, "cu")))
         return fail(err, EINVAL,
-                    "option '--cu' names the files in a directory" REMEDY "use -o DIR/");
+                    "option '--%s' names the files in a directory" REMEDY "use -o DIR/",
+                    carry ? "carry-to" : "cu");
+    if (carry && !(merge->suffix = record_output_suffix(carry, err)))
+        return false;
     return export_option_number(call, "cu", CU_MAX, &merge->cu, err);
 }
 
@@ -164,17 +175,65 @@ static bool finish_outputs(const struct merge *merge, struct error *err)
     return true;
 }
 
+static bool merge_kernels(struct merge *merge, const struct call *call, struct error *err)
+{
+    const char *source = merge->records.kernels;
+    return export_input_open(&merge->input, source, call, err) &&
+           (merge->to_directory ? make_directory(merge, err)
+                                : check_one_arch(merge, source, err)) &&
+           begin_outputs(merge, err) && fill_outputs(merge, err) && finish_outputs(merge, err);
+}
+
+static bool merge_records(struct merge *merge, const struct call *call, struct error *err)
+{
+    struct tuning_set *set = &merge->records.set;
+    AUTO_FREE char *parent = allocated(path_directory(merge->typed), err);
+    const struct record_output output = {merge->to_directory ? merge->typed : parent,
+                                         merge->to_directory ? NULL : path_base(merge->typed),
+                                         call_option(call, "arch"), merge->suffix};
+    if (output.only_name && (set->files.count > 1 || folder_is_store(output.only_name)))
+        return fail_at(err, EINVAL, merge->typed,
+                       "the source has find or tuning files, which merge only with those of the "
+                       "same name" REMEDY "use -o DIR/");
+    size_t written = 0;
+    return parent && (!merge->to_directory || make_directory(merge, err)) &&
+           record_output_write(&output, set, &written, err) &&
+           (written || merge->kernels ||
+            fail_at(err, ENOENT, call->operands[0], "no record to merge, so nothing was written"));
+}
+
+static bool on_unusable(void *salvage, const struct error *why)
+{
+    if (*(const bool *)salvage)
+        log_warning("%s; left out", error_message(why).text);
+    return *(const bool *)salvage;
+}
+
 static int merge_stores(const struct call *call, struct error *err)
 {
     AUTO(merge_close) struct merge merge = {0};
     if (!read_options(&merge, call, err))
         return EXIT_WRONG_CALL;
-    bool merged = export_input_open(&merge.input, call, err) &&
-                  (merge.to_directory ? make_directory(&merge, err)
-                                      : check_one_arch(&merge, call->operands[0], err)) &&
-                  begin_outputs(&merge, err) && fill_outputs(&merge, err) &&
-                  finish_outputs(&merge, err);
-    return merged ? EXIT_SUCCESS : EXIT_FAILURE;
+    /* A kernel store has no room for records, so it loses nothing by them. */
+    bool may_skip = call_option(call, "salvage") ||
+                    (!merge.to_directory && folder_is_store(path_base(merge.typed)));
+    merge.records =
+        (struct record_source){.listener.context = &may_skip, .on_unusable = on_unusable};
+    if (!record_source_open(&merge.records, call->operands[0], err))
+        return EXIT_FAILURE;
+    /* Another version's kernels are of no use. */
+    bool has_kernels = merge.records.kernels && !merge.suffix;
+    if (merge.suffix && !merge.records.files) {
+        error_set(err, ENOENT, call->operands[0], "no find file there to carry");
+        return EXIT_FAILURE;
+    }
+    if (has_kernels && !merge_kernels(&merge, call, err))
+        return EXIT_FAILURE;
+    if (has_kernels && !merge.to_directory && merge.records.files)
+        log_info("left out the find and tuning records, which need -o DIR/");
+    else if (merge.records.files && !merge_records(&merge, call, err))
+        return EXIT_FAILURE;
+    return EXIT_SUCCESS;
 }
 
 const struct command merge_command = {
@@ -182,9 +241,12 @@ const struct command merge_command = {
     .summary = "Write SOURCE as a store that stock MIOpen loads",
     .usage = "SOURCE -o OUT.kdb|DIR/ [OPTIONS]",
     .details = "It holds, for each key, the kernel that MIOpen would load through a mount: a user\n"
-               "database wins, then SOURCE from left to right. Every row is checked.\n",
+               "database wins, then SOURCE from left to right. Every row is checked.\n"
+               "Find and tuning files merge with those of the same name, in DIR too, and in any\n"
+               "order: the faster find record wins, and brings its tuned parameters.\n",
     .example = "  kdb merge node1/gfx942130.ukdb:node2/gfx942130.ukdb -o gfx942.kdb\n"
-               "  kdb merge kernels.kdbz -o db/ --cu 304\n",
+               "  kdb merge kernels.kdbz -o db/ --cu 304\n"
+               "  kdb merge ~/.config/miopen --carry-to auto -o ~/.config/miopen/\n",
     .options =
         {
             {"output", "FILE|DIR/", "the store to write, or a directory for one of each arch", 'o'},
@@ -193,6 +255,8 @@ const struct command merge_command = {
             {"raw", NULL, "store kernels uncompressed: larger, and faster to load", 0},
             SALVAGE_OPTION,
             {"bare-mcpu", NULL, "rewrite keys that end as in -mcpu=gfx942:xnack-", 0},
+            {"carry-to", "MIOPEN", "write only find records, for this library, suffix or 'auto'",
+             0},
         },
     .min_operands = 1,
     .max_operands = 1,

@@ -38,8 +38,8 @@ static int pack(const struct call *call, struct error *err)
         !export_option_number(call, "level", PACK_LEVEL_MAX, &level, err))
         return EXIT_WRONG_CALL;
     AUTO(export_input_close) struct export_input input = {0};
-    bool packed =
-        export_input_open(&input, call, err) && write_pack(&input, typed, (int)level, err);
+    bool packed = export_input_open(&input, call->operands[0], call, err) &&
+                  write_pack(&input, typed, (int)level, err);
     return packed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -3,32 +3,60 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "catalog/query.h"
-
-/* The coarsest timestamps in use. A second change within one tick leaves no trace in them. */
-#define TIMESTAMP_TICK (2 * SECOND)
+#include "miopen/target.h"
 
 struct row_count {
     const char *path;
     struct store *store;
-    struct digest_set *earlier, *rows;
-    size_t added;
+    struct digest_set *earlier;
+    struct census *census;
+    size_t changed, replaced;
 };
 
 void census_free(struct census *census)
 {
     digest_set_free(&census->rows);
+    vector_free_items(&census->new_keys);
     free(census->place);
 }
 
-bool census_row(const char *path, struct store *store, const struct store_key *key,
-                uint64_t *digest, struct error *err)
+/* A database has one arch, which its name gives. */
+static struct target target_of(const char *path)
 {
-    /* A row that is replaced gets a new id, unless it was the newest. */
+    struct target target;
+    return target_from_file_name(path, &target) ? target : (struct target){"", 0};
+}
+
+bool census_row(const char *path, struct store *store, const struct store_key *key,
+                struct row_digests *digests, struct error *err)
+{
     struct object_info info;
     if (!store_measure(store, key, &info, err))
         return false;
-    uint64_t seed = DIGEST_OF_VALUE(info.md5, digest_of(span_of(path), (uint64_t)key->id));
-    *digest = digest_of(key->args, digest_of(key->name, seed));
+    const struct target target = target_of(path);
+    digests->key = digest_of(key->args, digest_of(key->name, digest_of(span_of(target.arch), 0)));
+    digests->content = DIGEST_OF_VALUE(info.md5, digests->key);
+    return true;
+}
+
+static struct span copy_to(char **room, struct span text)
+{
+    const struct span copy = {*room, text.size};
+    *room = text.size ? mempcpy(*room, text.data, text.size) : *room;
+    return copy;
+}
+
+bool census_add_new(struct census *census, const struct store_key *key, struct error *err)
+{
+    struct store_key *added =
+        malloc(sizeof *added + key->arch.size + key->name.size + key->args.size);
+    if (!vector_adopt(&census->new_keys, added, err))
+        return false;
+    char *room = (char *)(added + 1);
+    added->id = key->id;
+    added->arch = copy_to(&room, key->arch);
+    added->name = copy_to(&room, key->name);
+    added->args = copy_to(&room, key->args);
     return true;
 }
 
@@ -53,22 +81,53 @@ static bool count_row(void *context, const struct store_key *key, const struct o
 {
     (void)info;
     struct row_count *count = context;
-    uint64_t digest;
+    struct row_digests digests;
     if (key_is_private(key->args))
         return true;
-    if (!census_row(count->path, count->store, key, &digest, err))
+    if (!census_row(count->path, count->store, key, &digests, err))
         return err->code == ESTALE || store_error_is_damage(err);
-    digest_set_add(count->rows, digest);
-    count->added += !digest_set_has(count->earlier, digest);
-    return true;
+    digest_set_add(&count->census->rows, digests.key);
+    digest_set_add(&count->census->rows, digests.content);
+    if (digest_set_has(count->earlier, digests.content))
+        return true;
+    count->changed++;
+    if (digest_set_has(count->earlier, digests.key)) {
+        count->replaced++;
+        return true;
+    }
+    const struct target target = target_of(count->path);
+    return census_add_new(count->census,
+                          &(struct store_key){0, key->name, key->args, span_of(target.arch)}, err);
 }
 
 static bool count_rows(void *context, struct store *store, struct error *err)
 {
     struct row_count *count = context;
     count->store = store;
-    count->added = 0;
+    count->changed = count->replaced = 0;
     return store_scan(store, count_row, count, err);
+}
+
+static int by_key(const void *left, const void *right)
+{
+    const struct store_key *a = left, *b = right;
+    int order = span_compare(a->arch, b->arch);
+    order = order ? order : span_compare(a->name, b->name);
+    return order ? order : span_compare(a->args, b->args);
+}
+
+/* Two databases may have one key, and a scan may have been repeated. */
+static void drop_repeats(struct vector *keys)
+{
+    size_t kept = 0;
+    vector_sort(keys, by_key);
+    for (size_t i = 0; i < keys->count; i++) {
+        if (kept && by_key(keys->items[kept - 1], keys->items[i]) == 0)
+            free(keys->items[i]);
+        else
+            keys->items[kept++] = keys->items[i];
+    }
+    keys->count = kept;
 }
 
 void census_take(const struct run_config *config, struct digest_set *earlier, struct census *census)
@@ -81,19 +140,21 @@ void census_take(const struct run_config *config, struct digest_set *earlier, st
         digest_set_merge(&census->rows, earlier);
         return;
     }
-    bool complete = true;
+    bool complete = true, any = false;
     for (size_t i = 0; i < paths.count; i++) {
-        struct row_count count = {paths.items[i], .earlier = earlier, .rows = &census->rows};
+        struct row_count count = {paths.items[i], .earlier = earlier, .census = census};
         if (!userdb_read(count.path, FOR_WRITING, count_rows, &count, &err)) {
             complete = false;
             census->busy |= err.code == EBUSY;
         }
-        if (count.added) {
+        if (count.changed) {
             free(census->place);
-            census->place = census->added ? NULL : strdup(count.path);
+            census->place = any ? NULL : strdup(count.path);
+            any = true;
         }
-        census->added += count.added;
+        census->replaced += count.replaced;
     }
+    drop_repeats(&census->new_keys);
     if (complete && !digest_set_is_empty(&census->rows))
         digest_set_add(&census->rows, stamp);
 }

@@ -1,18 +1,25 @@
 /*
  * Which kernels the user has, as a set of digests, so that new ones can be counted. MIOpen may
- * write them itself, so only the databases tell.
+ * write them itself, so only the databases tell. A row counts by its arch, key and md5, and not by
+ * its id or its file, so one that has only moved is not new.
  */
 #pragma once
 
 #include "base/digest_set.h"
 #include "kdb/run/userdb.h"
 
+/* In a census at the start: a database could not be read, so its rows would look new later. */
+#define CENSUS_INCOMPLETE 1
+
 /* Zeroed is empty. */
 struct census {
     struct digest_set rows;
-    size_t added; /* since an earlier census */
-    char *place;  /* the database that has those, or NULL unless it is just one */
-    bool busy;    /* a database could not be read for now */
+
+    /* Since an earlier census */
+    struct vector new_keys; /* `struct store_key`, with its arch; each key once */
+    size_t replaced;        /* rows with a known key and other bytes */
+    char *place;            /* the database that has all those, or NULL unless it is just one */
+    bool busy;              /* a database could not be read for now */
 };
 
 void census_free(struct census *census);
@@ -21,9 +28,15 @@ void census_free(struct census *census);
 void census_take(const struct run_config *config, struct digest_set *earlier,
                  struct census *census);
 
-/* For taking one along with other work: the digest of a row in the database at `path`. */
+bool census_add_new(struct census *census, const struct store_key *key, struct error *err);
+
+/* For taking one along with other work. A census holds both. */
+struct row_digests {
+    uint64_t key, content;
+};
+
 bool census_row(const char *path, struct store *store, const struct store_key *key,
-                uint64_t *digest, struct error *err);
+                struct row_digests *digests, struct error *err);
 
 /* Likewise: a digest of the files' stamps, taken first, which spares a later census all reading. */
 uint64_t census_stamp(const struct vector *paths);

@@ -31,11 +31,9 @@ static void check_free(struct database_check *check)
 static bool is_intact(struct database_check *check, const struct store_key *key, struct error *err)
 {
     AUTO(blob_free) struct blob blob = {0};
-    uint64_t row;
-    if (!census_row(check->path, check->store, key, &row, err))
-        return false;
-    digest_set_add(&check->now, row);
-    if (!store_fetch(check->store, key, &blob, err))
+    struct row_digests row;
+    if (!census_row(check->path, check->store, key, &row, err) ||
+        !store_fetch(check->store, key, &blob, err))
         return false;
     if (blob.rejection)
         return refuse(err, EIO);
@@ -45,6 +43,8 @@ static bool is_intact(struct database_check *check, const struct store_key *key,
     if (!digest_set_has(&check->before, digest) && !store_decode(check->store, &blob, &object, err))
         return false;
     digest_set_add(&check->now, digest);
+    digest_set_add(&check->now, row.key);
+    digest_set_add(&check->now, row.content);
     return true;
 }
 
@@ -90,9 +90,8 @@ static bool rename_with(int directory, const char *from, const char *to, const c
     return old && new && (renameat(directory, old, directory, new) == 0 || errno == ENOENT);
 }
 
-/* `why` says what is wrong with it, and after a failure also that it has stayed. */
-static bool set_file_aside(const struct run_config *config, const char *path,
-                           const struct stamp *checked, struct error *why)
+bool check_set_file_aside(const struct run_config *config, const char *path,
+                          const struct stamp *checked, const char *effect, struct error *why)
 {
     struct error err = {.code = ENOMEM};
     AUTO_CLOSE int lock = -1;
@@ -120,7 +119,7 @@ static bool set_file_aside(const struct run_config *config, const char *path,
         const struct error first = *why;
         return fail_errno_at(why, path, "%s; cannot set it aside", first.reason);
     }
-    log_warning("%s: %s; MIOpen would throw, so it is set aside as %s", path, why->reason, aside);
+    log_warning("%s: %s; %s, so it is set aside as %s", path, why->reason, effect, aside);
     return true;
 }
 
@@ -149,8 +148,10 @@ static bool check_database(const struct run_config *config, const char *path, co
     /* What a locked database held at its last check is the best guess at what it holds. */
     if (*usable)
         digest_set_merge(census, read ? &check.now : &check.before);
+    if (*usable && !read && digest_set_is_empty(&check.before))
+        digest_set_add(census, CENSUS_INCOMPLETE);
     if (!*usable && is_ruined(err->cause))
-        return set_file_aside(config, path, &stamp, err);
+        return check_set_file_aside(config, path, &stamp, "MIOpen would throw", err);
     if (!config->embedded && access(path, R_OK | W_OK) != 0 && errno != ENOENT)
         return fail_errno_at(err, path, "MIOpen could not save there");
     if (!*usable && err->cause != CAUSE_EMPTY && error_has_reason(err))

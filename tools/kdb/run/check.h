@@ -15,3 +15,10 @@ bool check_userdb(const struct run_config *config, struct digest_set *census,
 /* As catalog_set_aside, or with a `why` as catalog_set_aside_for, in the user database at `path`.
  */
 bool check_set_aside(const char *path, struct digest_set *ids, const char *why, struct error *err);
+
+/*
+ * Renames the database that was `checked`, with a warning that gives the `effect` of leaving it.
+ * `why` says what is wrong with it, and after a failure also that it has stayed.
+ */
+bool check_set_file_aside(const struct run_config *config, const char *path,
+                          const struct stamp *checked, const char *effect, struct error *why);

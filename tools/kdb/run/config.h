@@ -14,13 +14,13 @@ struct run_config {
     const char *given_source; /* --source, or NULL */
     const char *tag;          /* --tag, or NULL */
     bool given_library;       /* --miopen */
+    bool shared_read_only;    /* --shared-read-only */
     bool given_userdb;        /* --userdb or --tag */
 
     /* identity_find */
     struct model model;
-    struct model
-        outside;         /* inside a run of the same library: the model with the user's own cache */
-    const char *library; /* NULL if none was found */
+    struct model outside; /* inside a run of the same library: with the user's own cache */
+    const char *library;  /* NULL if none was found */
     const char *identity; /* one path component; NULL with neither a library nor a tag */
     const char *version;  /* the library's, or NULL */
     const char *sysdb;    /* MIOpen's own db directory, or NULL */
@@ -31,10 +31,16 @@ struct run_config {
     char *userdb;    /* for MIOPEN_CUSTOM_CACHE_DIR */
     char *databases; /* for the driver: the same, or this version's directory among several */
     char *expected; /* the build ID of the library, else that which the userdb remembers, or NULL */
-    bool claimed;   /* the userdb remembered no library before this run */
     char *state; /* on local disk: records of what is done, and the files that serve without FUSE */
     char *files; /* those files, for this choice of stores */
     struct vector caches; /* directories outside the userdb with this library's kernels */
+    bool claimed;         /* the userdb remembered no library before this run */
+
+    /* records_place and fft_place */
+    bool tuning_is_ours;        /* it lies in the userdb, and MIOPEN_USER_DB_PATH must say so */
+    char *tuning;               /* the job's directory of find and tuning records */
+    const char *tuning_trouble; /* why the user's own gave way, or NULL */
+    char *rocfft;               /* rocFFT's cache, or NULL if the user's is no local file */
 
     /* publisher_open; NULL without --shared */
     char *shared;

@@ -21,6 +21,8 @@
 enum {
     SYSTEM_DB,
     CACHE,
+    TUNING,
+    ROCFFT,
     MOUNT,
     PRELOAD
 };
@@ -30,6 +32,8 @@ static const struct variable {
 } variables[] = {
     [SYSTEM_DB] = VARIABLE("MIOPEN_SYSTEM_DB_PATH"),
     [CACHE] = VARIABLE("MIOPEN_CUSTOM_CACHE_DIR"),
+    [TUNING] = VARIABLE("MIOPEN_USER_DB_PATH"),
+    [ROCFFT] = VARIABLE("ROCFFT_RTC_CACHE_PATH"),
     [MOUNT] = VARIABLE("KDBFS_MOUNT"),
     [PRELOAD] = VARIABLE("LD_PRELOAD"),
 };
@@ -146,15 +150,20 @@ bool environment_make(const struct run_config *config, char *const *command,
     const char *trust = choose_trust(config);
     AUTO_FREE char *auditors = list_auditors(service, loaded, &why);
     loaded->audited = auditors != NULL;
+    if (!config->model.rocfft_cache && !change(settings, ROCFFT, config->rocfft, err))
+        return false;
+    loaded->withheld = !auditors && !(trust && strcmp(trust, TRUST_ALL) == 0);
     if (!auditors && !trust) {
         warn_of_guess(config, &why);
         return change(settings, MOUNT, service->top, err);
     }
-    bool has_cache = auditors || strcmp(trust, TRUST_ALL) == 0;
+    bool has_cache = !loaded->withheld;
     /* A build with no cache still reads its tuning files there. An embedded one may throw. */
     bool has_db = config->model.build != BUILD_NO_CACHE || !config->embedded;
     return (!has_db || change(settings, SYSTEM_DB, config->embedded ? NULL : service->db, err)) &&
            (!has_cache || change(settings, CACHE, config->userdb, err)) &&
+           (!has_cache || !config->tuning_is_ours ||
+            change(settings, TUNING, config->tuning, err)) &&
            change(settings, MOUNT, service->top, err) &&
            (!config->embedded || set_preload(service, settings, err)) &&
            (!auditors || set(settings, "LD_AUDIT", auditors, err)) &&

@@ -82,12 +82,20 @@ bool identity_has_count(const struct run_config *config)
     return gpus->count || gpus->fixed;
 }
 
+bool identity_keeps_kernels(const struct run_config *config)
+{
+    return !config->model.cache_disabled && config->model.build != BUILD_FILE_CACHE &&
+           (config->embedded ? config->hookable : !strchr(config->userdb, '~'));
+}
+
 void identity_warn(const struct run_config *config, bool as_files)
 {
     const struct model *model = &config->model;
     if (model->cache_disabled)
         log_warning("MIOPEN_DISABLE_CACHE is set, so MIOpen compiles every kernel and saves none; "
                     "unset it");
+    if (model->forced_search)
+        log_warning("%s is set, so " FORCED_SEARCH, model->forced_search);
     if (!config->embedded && strchr(config->userdb, '~'))
         log_warning(
             "%s: MIOpen puts HOME in the place of each '~', and so will save elsewhere; give "

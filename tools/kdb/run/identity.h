@@ -16,6 +16,14 @@ bool identity_is_outers(const struct run_config *config);
 /* Warns of what keeps this MIOpen from being served. `as_files` is without a mount. */
 void identity_warn(const struct run_config *config, bool as_files);
 
+#define FORCED_SEARCH                                                                              \
+    "MIOpen searches again in every process, whatever records it has; unset it once the tuning "   \
+    "is "                                                                                          \
+    "done"
+
+/* Whether each kernel that this MIOpen compiles becomes a row in the userdb. */
+bool identity_keeps_kernels(const struct run_config *config);
+
 /* Whether the GPU's CU count is known. */
 bool identity_has_count(const struct run_config *config);
 

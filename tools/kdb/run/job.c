@@ -1,11 +1,14 @@
 #include "kdb/run/job.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/catalog.h"
+#include "kdb/run/announce.h"
 #include "kdb/run/check.h"
 #include "kdb/run/child.h"
 #include "kdb/run/environment.h"
+#include "kdb/run/fft.h"
 #include "kdb/run/identity.h"
 #include "kdb/run/import.h"
 #include "kdb/run/own_cache.h"
@@ -13,21 +16,28 @@
 #include "kdb/run/publisher.h"
 #include "kdb/run/quarantine.h"
 #include "kdb/run/serve.h"
+#include "kdb/run/summary.h"
 #include "miopen/program.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 
 struct run {
     struct run_config config;
     struct source_spec source;
-    struct census census; /* at the start */
-    size_t keyless;       /* kernels that were files alone then */
+    struct census census;    /* at the start */
+    size_t keyless;          /* kernels that were files alone then */
+    struct census rocfft;    /* likewise */
+    struct digest_set lines; /* likewise, of the find and tuning records */
+    bool lines_are_whole;
     struct service service;
     struct publisher publisher;
     struct loaded loaded;
     bool mixed;             /* two libraries have had the userdb */
     bool confirmed;         /* the userdb's record, by what was loaded */
     struct vector settings; /* for child_run */
+    char *report;           /* --report, or NULL */
+    struct summary summary;
 };
 
 static void run_free(struct run *run)
@@ -38,6 +48,10 @@ static void run_free(struct run *run)
     run_config_free(&run->config);
     source_spec_free(&run->source);
     census_free(&run->census);
+    census_free(&run->rocfft);
+    digest_set_free(&run->lines);
+    free(run->report);
+    summary_free(&run->summary);
     vector_free_items(&run->settings);
 }
 
@@ -62,53 +76,45 @@ static bool choose_stores(struct run *run, struct error *err)
                                  err);
 }
 
-static void announce(const struct run *run)
+/* Beside the kernels: find and tuning records, and rocFFT's cache. */
+static bool prepare_records(struct run *run, bool in_userdb, struct error *err)
 {
-    const struct run_config *config = &run->config;
-    const char *stores = run_config_stores(config);
-    AUTO_BUFFER struct buffer line = {0};
-    static const char *const builds[] = {[BUILD_STOCK] = "stock",
-                                         [BUILD_EMBEDDED] = "embedded",
-                                         [BUILD_FILE_CACHE] = "file-cache",
-                                         [BUILD_NO_CACHE] = "cacheless"};
-    if (config->library)
-        buffer_printf(&line, "%s build %s", builds[config->model.build], config->library);
-    else
-        buffer_add_text(&line,
-                        "found no libMIOpen.so (--miopen names it), so assuming a stock build");
-    buffer_printf(&line, "; source %s; userdb %s; ", stores ? stores : "none", config->userdb);
-    for (size_t i = 0; i < config->caches.count; i++)
-        buffer_printf(&line, "cache %s; ", (const char *)config->caches.items[i]);
-    if (config->packs)
-        buffer_printf(&line, "shared %s; ", config->packs);
-    if (run->service.mounted)
-        buffer_printf(&line, "mounted on %s", run->service.top);
-    else
-        buffer_printf(&line, "serving real files (%s)", error_message(&run->service.why_not).text);
-    if (!run->service.mounted && !identity_has_count(config))
-        buffer_add_text(&line, "; the GPU's CU count is unknown (MIOPEN_DEVICE_CU gives it)");
-    log_info("%s", buffer_span(&line).data);
-    identity_warn(config, !run->service.mounted);
+    struct run_config *config = &run->config;
+    if (!records_place(config, in_userdb, err) || !fft_place(config, err))
+        return false;
+    records_prepare(config);
+    publisher_seed(&run->publisher, config);
+    run->lines_are_whole = records_census(config, &run->lines);
+    fft_census(config, NULL, &run->rocfft);
+    return true;
 }
 
-/* Returns how many. */
-static size_t report_saved(struct run *run)
+static void count_kernels(struct run *run)
 {
+    struct summary *summary = &run->summary;
     size_t keyless = run->service.mounted ? 0 : import_files(&run->config, true).keyless;
-    if (keyless > run->keyless)
+    summary->keyless = keyless > run->keyless ? keyless - run->keyless : 0;
+    if (summary->keyless)
         log_warning("%s: cannot hold the args of %zu new kernels in an extended attribute, so they "
                     "stay files, which serve only runs without FUSE",
-                    run->config.files, keyless - run->keyless);
+                    run->config.files, summary->keyless);
     struct error err;
     if (run->mixed && !quarantine_clear(&run->config, &err))
         log_warning("%s; the next run tries again", error_message(&err).text);
-    AUTO(census_free) struct census now = {0};
-    census_take(&run->config, &run->census.rows, &now);
-    AUTO_BUFFER struct buffer remark = {0};
-    loaded_remark(&run->loaded, &remark);
-    log_info("saved %zu kernel%s in %s%s", now.added, plural(now.added),
-             now.place ? now.place : run->config.userdb, buffer_span(&remark).data);
-    return now.added;
+    bool comparable = !digest_set_has(&run->census.rows, CENSUS_INCOMPLETE);
+    if (comparable)
+        census_take(&run->config, &run->census.rows, &summary->kernels);
+    summary->sight.hides_compiles |= !comparable || summary->kernels.busy || run->mixed;
+}
+
+static void count_records(struct run *run)
+{
+    struct summary *summary = &run->summary;
+    if (!run->lines_are_whole ||
+        !records_find_searches(&run->config, &run->lines, &summary->searches))
+        summary->sight.hides_searches = true;
+    if (!run->rocfft.busy)
+        fft_census(&run->config, &run->rocfft.rows, &summary->rocfft);
 }
 
 /* What an outer `kdb run` serves to another library is neither this one's stores nor its cache. */
@@ -118,6 +124,12 @@ static bool find_library(struct run_config *config, const struct call *call, str
     return identity_find(config, call->operands, library, err) &&
            (identity_is_outers(config) || !environment_restore() ||
             identity_find(config, call->operands, library, err));
+}
+
+static const char *shared_option(const struct call *call)
+{
+    const char *shared = call_option(call, "shared");
+    return shared ? shared : call_option(call, "shared-read-only");
 }
 
 /* Whatever fails here is the call's fault, and no command runs. */
@@ -130,6 +142,7 @@ static bool accept_call(struct run *run, const struct call *call, int *status, s
     config->tag = call_option(call, "tag");
     config->given_library = call_option(call, "miopen");
     config->given_userdb = userdb || config->tag;
+    config->shared_read_only = call_option(call, "shared-read-only");
     struct error *unread = &config->model.unread;
     if (!find_library(config, call, err)) {
         if (config->given_library)
@@ -138,7 +151,7 @@ static bool accept_call(struct run *run, const struct call *call, int *status, s
     }
     if (userdb && !placement_check_given(userdb, err))
         return false;
-    if (!call_option(call, "shared") || config->identity || unread->code)
+    if (!shared_option(call) || config->identity || unread->code)
         return true;
     *status = EXIT_WRONG_CALL;
     return fail(err, EINVAL,
@@ -149,13 +162,14 @@ static bool accept_call(struct run *run, const struct call *call, int *status, s
 static bool prepare(struct run *run, const struct call *call, struct error *err)
 {
     struct run_config *config = &run->config;
-    const char *shared = call_option(call, "shared");
+    const char *shared = shared_option(call), *userdb = call_option(call, "userdb");
     if (config->model.unread.code) {
         *err = config->model.unread;
         return false;
     }
     return (!shared || publisher_open(&run->publisher, config, shared, err)) &&
-           placement_choose(config, call_option(call, "userdb"), err) && choose_stores(run, err) &&
+           placement_choose(config, userdb, err) && prepare_records(run, userdb, err) &&
+           choose_stores(run, err) &&
            serve_start(&run->service, config, &run->source, !call_option(call, "no-fuse"), err) &&
            environment_make(config, call->operands, &run->service, &run->loaded, &run->settings,
                             err);
@@ -227,10 +241,18 @@ static void finish(struct run *run)
     publisher_wind_down(&run->publisher);
     serve_stop(&run->service);
     loaded_report(&run->loaded);
-    if (!report_saved(run) &&
+    struct summary *summary = &run->summary;
+    summary->served = true;
+    summary->sight = loaded_sight(&run->loaded);
+    loaded_remark(&run->loaded, &summary->remark);
+    count_kernels(run);
+    if (!summary->kernels.new_keys.count && !summary->kernels.replaced &&
         (verdict == LOADED_OTHER || (verdict == LOADED_NONE && !run->config.given_library)))
         placement_disown(&run->config);
-    publisher_finish(&run->publisher);
+    publisher_finish(&run->publisher, &summary->taken, &summary->given);
+    summary->taken.kernels = run->service.shared_kernels;
+    count_records(run);
+    summary_log(summary);
 }
 
 enum outcome {
@@ -240,29 +262,68 @@ enum outcome {
 };
 
 /* `status` is the command's wait status once it has ended, and an exit status if it is refused. */
-static enum outcome run_served(const struct call *call, int *status, struct error *err)
+static enum outcome run_served(struct run *run, const struct call *call, int *status,
+                               struct error *err)
 {
-    AUTO(run_free) struct run run = {0};
-    if (!accept_call(&run, call, status, err))
+    if (!accept_call(run, call, status, err))
         return REFUSED;
-    if (prepare(&run, call, err)) {
-        announce(&run);
-        run.publisher.imports = !run.service.mounted;
-        run.publisher.is_sure = may_publish;
-        run.publisher.context = &run;
-        const struct child_plan plan = {call->operands, &run.settings, &run.service, work_meanwhile,
-                                        &run};
+    if (prepare(run, call, err)) {
+        announce(&run->config, &run->service);
+        run->publisher.imports = !run->service.mounted;
+        run->publisher.is_sure = may_publish;
+        run->publisher.context = run;
+        const struct child_plan plan = {call->operands, &run->settings, &run->service,
+                                        work_meanwhile, run};
         if (child_run(&plan, status, err)) {
-            finish(&run);
+            finish(run);
             return ENDED;
         }
     }
-    placement_disown(&run.config);
+    serve_stop(&run->service);
+    placement_disown(&run->config);
     struct error wrong;
-    if (!run.config.given_source || check_source(run.config.given_source, &wrong))
+    if (!run->config.given_source || check_source(run->config.given_source, &wrong))
         return UNSERVED;
     *err = wrong;
     return REFUSED;
+}
+
+static int64_t rest(void *context, bool got_sigterm)
+{
+    (void)context, (void)got_sigterm;
+    return 60 * SECOND;
+}
+
+/* kdb stays only if it has something to do afterwards. */
+static void run_bare(const struct run *run, const struct call *call, int *status)
+{
+    struct error ignored;
+    const struct child_plan plan = {call->operands, &(struct vector){.count = 0},
+                                    &(struct service){.mounted = false}, rest, NULL};
+    if (!(run->report || call_option(call, "expect-warm")) || !child_run(&plan, status, &ignored))
+        child_exec(call->operands);
+}
+
+/* The wait status to end with. A command that failed keeps its own. */
+static int conclude(struct run *run, const struct call *call, int status)
+{
+    struct error err;
+    run->summary.status = status;
+    if (run->report && !summary_write(&run->summary, run->report, &err))
+        log_warning("%s", error_message(&err).text);
+    if (status != 0 || !call_option(call, "expect-warm") || summary_is_warm(&run->summary, &err))
+        return status;
+    log_error(&err);
+    return W_EXITCODE(EXIT_FAILURE, 0);
+}
+
+static bool check_options(struct run *run, const struct call *call, struct error *err)
+{
+    const char *tag = call_option(call, "tag"), *report = call_option(call, "report");
+    if (call_option(call, "shared") && call_option(call, "shared-read-only"))
+        return fail(err, EINVAL, "give --shared or --shared-read-only, not both");
+    return (!tag || identity_check_tag(tag, err)) &&
+           (!report || (run->report = summary_check_report(report, err)));
 }
 
 /* Else a store or a socket would get that number, and our messages. The command finds it closed. */
@@ -273,27 +334,42 @@ static void fill_standard_descriptors(void)
             return;
 }
 
-int job_run(const struct call *call, struct error *err)
+/* False if the call is refused, with an exit status in `status`; else that is a wait status. */
+static bool run_job(const struct call *call, int *status, struct error *err)
 {
-    const char *tag = call_option(call, "tag");
-    if (tag && !identity_check_tag(tag, err))
-        return EXIT_WRONG_CALL;
+    AUTO(run_free) struct run run = {.summary.config = &run.config};
+    *status = EXIT_WRONG_CALL;
+    if (!check_options(&run, call, err))
+        return false;
     AUTO_FREE char *program = program_find(call->operands[0]);
-    if (!program)
-        return child_refusal(call->operands[0], errno, err);
+    if (!program) {
+        *status = child_refusal(call->operands[0], errno, err);
+        return false;
+    }
     fill_standard_descriptors();
     child_prepare();
-    log_hide(LOG_CLASS_LAYOUT);
-    int status = EXIT_FAILURE;
-    enum outcome outcome = run_served(call, &status, err);
+    *status = EXIT_FAILURE;
+    enum outcome outcome = run_served(&run, call, status, err);
     if (outcome != ENDED && !error_has_reason(err))
         error_set(err, err->code, NULL, "cannot serve the kernels: %s", strerror(err->code));
     if (outcome == REFUSED)
-        return status;
+        return false;
     if (outcome == UNSERVED) {
         log_warning("%s; the command runs without kdbfs", error_message(err).text);
-        child_exec(call->operands);
+        run_bare(&run, call, status);
     }
+    *status = conclude(&run, call, *status);
+    return true;
+}
+
+int job_run(const struct call *call, struct error *err)
+{
+    int status;
+    log_hide(LOG_CLASS_LAYOUT);
+    if (call_option(call, "quiet"))
+        log_hide_info();
+    if (!run_job(call, &status, err))
+        return status;
     /* Any status is now the command's, and nothing is left to say. */
     refuse(err, 0);
     return child_mirror(status);

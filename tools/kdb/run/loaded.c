@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "kdb/run/identity.h"
 #include "kdb/run/mapped.h"
 #include "object/library.h"
 #include "preload/audit.h"
@@ -100,7 +101,7 @@ static void add_changes(struct loaded *loaded, struct span variables)
     for (struct span rest = variables; rest.data;) {
         const char *variable = span_split(&rest, '\0').data;
         const char *given = audit_after(variable, AUDIT_GIVEN);
-        if (audit_after(variable, "MIOPEN_DISABLE_CACHE="))
+        if (audit_is_watched(variable))
             add(loaded, RECORD_CHANGED, variable);
         if (!given)
             continue;
@@ -197,6 +198,17 @@ static void report_library(const struct loaded *loaded, enum record_kind kind, c
         log_info("the command loaded %s; to start from its own cache too, %s", library, add_it);
 }
 
+/* Whether MIOPEN_USER_DB_PATH, with this value or none, leads where kdb looks. */
+static bool is_tuning_directory(const struct run_config *config, const char *value)
+{
+    if (!value || !value[0])
+        return !config->tuning_is_ours && !config->model.tuning_is_given;
+    AUTO_FREE char *home =
+        value[0] == '~' ? text_format("%s%s", config->model.home, value + 1) : NULL;
+    AUTO_FREE char *path = path_absolute(home ? home : value);
+    return path && strcmp(path, config->tuning) == 0;
+}
+
 /* `setting` is NAME=value, or NAME. NULL if that does no harm. */
 static const char *cost_of(const struct run_config *config, const char *setting)
 {
@@ -205,6 +217,15 @@ static const char *cost_of(const struct run_config *config, const char *setting)
         return model_means_on(value.data) && !config->model.cache_disabled
                    ? "its MIOpen loads and saves no kernel; unset it"
                    : NULL;
+    if (span_is(name, "MIOPEN_USER_DB_PATH"))
+        return is_tuning_directory(config, value.data)
+                   ? NULL
+                   : "kdb neither keeps, shares nor counts its find and tuning results; set it "
+                     "before kdb run instead";
+    if (model_forces_search(setting))
+        return config->model.forced_search ? NULL : FORCED_SEARCH;
+    if (audit_is_watched(setting) || span_is(name, "ROCFFT_RTC_CACHE_PATH"))
+        return NULL;
     bool is_for_preload = span_is(name, "LD_PRELOAD") || span_is(name, "KDBFS_MOUNT");
     if (is_for_preload != config->embedded)
         return NULL;
@@ -241,6 +262,28 @@ void loaded_report(struct loaded *loaded)
         else
             report_library(loaded, (enum record_kind)record[0], record + 1);
     }
+}
+
+struct sight loaded_sight(const struct loaded *loaded)
+{
+    const struct run_config *config = loaded->config;
+    struct sight sight = {.saw_miopen = find(loaded, RECORD_EXPECTED, NULL) != NULL};
+    bool escaped = loaded->withheld || (!sight.saw_miopen && find(loaded, RECORD_LAUNCHER, NULL));
+    for (size_t i = 0; i < loaded->records.count; i++) {
+        const char *record = loaded->records.items[i], *text = record + 1;
+        escaped |= strchr((const char[]){RECORD_OTHER, RECORD_MIXED, RECORD_UNREACHED,
+                                         RECORD_WITHHELD, '\0'},
+                          record[0]) != NULL;
+        if (record[0] != RECORD_CHANGED || !cost_of(config, text) ||
+            audit_after(text, "MIOPEN_SYSTEM_DB_PATH"))
+            continue;
+        bool of_searches = model_forces_search(text) || audit_after(text, "MIOPEN_USER_DB_PATH");
+        sight.hides_searches |= of_searches;
+        sight.hides_compiles |= !of_searches;
+    }
+    sight.hides_compiles |= escaped || !identity_keeps_kernels(config);
+    sight.hides_searches |= escaped || config->model.forced_search;
+    return sight;
 }
 
 void loaded_remark(const struct loaded *loaded, struct buffer *line)

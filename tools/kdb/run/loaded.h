@@ -23,6 +23,7 @@ struct loaded {
     const struct run_config *config;
     char *directory;       /* of the records */
     bool audited;          /* environment_make has set LD_AUDIT */
+    bool withheld;         /* it has not led MIOpen to the userdb */
     struct vector records; /* those read so far */
     size_t reported;       /* how many of them */
     int64_t due, interval; /* of loaded_poll */
@@ -46,6 +47,14 @@ int64_t loaded_poll(struct loaded *loaded);
 
 /* Warns once of each thing that kept kdb from helping, with its remedy. */
 void loaded_report(struct loaded *loaded);
+
+/* How far kdb's counts cover what the job did. */
+struct sight {
+    bool saw_miopen; /* the expected one */
+    bool hides_compiles, hides_searches;
+};
+
+struct sight loaded_sight(const struct loaded *loaded);
 
 /* For the run's last line: empty, or a clause from "; " on if no process was seen to load one. */
 void loaded_remark(const struct loaded *loaded, struct buffer *line);

@@ -1,22 +1,14 @@
 #include "kdb/run/publisher.h"
 
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/resolve.h"
-#include "base/text.h"
-#include "kdb/run/census.h"
-#include "kdb/run/import.h"
-#include "kdb/run/own_cache.h"
-#include "kdb/run/quarantine.h"
-#include "share/publish.h"
 #include "share/share_dir.h"
 #include "source/interval.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -29,8 +21,7 @@
 
 /* Memory that the child shares with kdb. */
 struct publish_job {
-    int64_t rest;             /* do nothing if this node had a round less than so long ago */
-    _Atomic size_t published; /* grows with each pack */
+    struct exchange exchange;
     bool succeeded, another_follows;
     struct error err;
     char real[PATH_MAX]; /* the probe's result */
@@ -44,81 +35,24 @@ static bool probe(const struct publisher *publisher, struct error *err)
     return share_probe(config->shared, config->identity, publisher->job->real, err);
 }
 
-static bool is_allowed(const void *context)
+static bool run_round(const struct publisher *publisher, struct error *err)
 {
-    const struct publisher *publisher = context;
-    return (!publisher->is_sure || publisher->is_sure(publisher->context)) &&
-           !quarantine_is_marked(publisher->config);
+    return exchange_round(publisher->config, &publisher->job->exchange, err);
 }
 
-/* The user databases may have come and gone since the command started. */
-static bool publish_kernels(const struct publisher *publisher, struct error *err)
+static size_t progress(const struct publisher *publisher)
 {
-    const struct run_config *config = publisher->config;
-    AUTO(vector_free_items) struct vector paths = {0};
-    AUTO_SOURCE_SPEC struct source_spec source = {0};
-    if (!userdb_list(config, &paths, err))
-        return false;
-    for (size_t i = 0; i < paths.count; i++)
-        if (userdb_is_loose(config, paths.items[i]) &&
-            (userdb_read(paths.items[i], FOR_WRITING, NULL, NULL, err) || err->code == EBUSY) &&
-            !source_spec_add(&source, SOURCE_PATH, paths.items[i], err))
-            return false;
-    /* A key in MIOpen's own cache may be an override, which no row shows. */
-    bool locked;
-    if (!own_cache_add(config, &source, &locked, err))
-        return false;
-    if (locked)
-        return fail(err, EBUSY, "another program keeps MIOpen's own cache locked");
-    const struct publication publication = {
-        config->packs, config->userdb, config->databases, &source, &publisher->job->published,
-        is_allowed,    publisher};
-    return run_config_add_stores(config, true, &source, err) && share_publish(&publication, err);
-}
-
-/* `record` is the census of the last round that succeeded on this node. */
-static bool has_work(const struct publisher *publisher, const char *record, struct census *census)
-{
-    struct stat status;
-    if (publisher->job->rest && lstat(record, &status) == 0 &&
-        llabs(clock_wall() - clock_from_timespec(status.st_mtim)) < publisher->job->rest)
-        return false;
-    AUTO(digest_set_free) struct digest_set published = {0};
-    digest_set_load(&published, record);
-    census_take(publisher->config, &published, census);
-    return census->added || census->busy ||
-           (publisher->thorough && !digest_set_is_empty(&census->rows));
-}
-
-/* Unless thorough, it touches the shared directory only if the user has new rows. */
-static bool publish_round(const struct publisher *publisher, struct error *err)
-{
-    const struct run_config *config = publisher->config;
-    if (publisher->imports)
-        import_files(config, true);
-    AUTO_FREE char *record = allocated(text_format("%s/published-%016" PRIx64, config->state,
-                                                   digest_of(span_of(config->packs), 0)),
-                                       err);
-    /* A lock of its own, so that a publisher that hangs keeps no job from starting or ending. */
-    AUTO_FREE char *turn = record ? allocated(text_format("%s.lock", record), err) : NULL;
-    AUTO_CLOSE int lock = -1;
-    AUTO(census_free) struct census census = {0};
-    if (!turn || !userdb_lock(config, turn, &lock, err))
-        return false;
-    if (!is_allowed(publisher) || !has_work(publisher, record, &census))
-        return true;
-    if (!publish_kernels(publisher, err))
-        return err->code == ECANCELED;
-    digest_set_save(&census.rows, record);
-    return true;
+    const struct exchange *exchange = &publisher->job->exchange;
+    return traffic_total(&exchange->given) + traffic_total(&exchange->taken);
 }
 
 static void warn_once(struct publisher *publisher, const struct error *err)
 {
     if (!publisher->warned)
-        log_warning("%s; the job runs on, and its new kernels stay on this node until a run can "
-                    "publish them",
-                    error_message(err).text);
+        log_warning("%s; the job runs on%s", error_message(err).text,
+                    publisher->config->shared_read_only
+                        ? ", without all that the shared cache has"
+                        : ", and its new kernels stay on this node until a run can publish them");
     publisher->warned = true;
 }
 
@@ -144,12 +78,11 @@ static void begin(struct publisher *publisher, job_function *function, int64_t t
     struct publish_job *job = publisher->job;
     job->succeeded = false;
     error_set(&job->err, EINTR, publisher->config->packs, "publishing was cut short");
-    publisher->seen = job->published;
+    publisher->seen = progress(publisher);
     publisher->deadline = clock_steady() + timeout;
     publisher->pid = fork();
     if (publisher->pid == 0)
         run_job(publisher, function);
-    publisher->thorough = false;
     if (publisher->pid < 0) {
         error_set_errno(&job->err, publisher->config->packs, "cannot start a process");
         warn_once(publisher, &job->err);
@@ -162,10 +95,10 @@ static bool is_busy(struct publisher *publisher)
     if (publisher->pid <= 0)
         return false;
     if (waitpid(publisher->pid, NULL, WNOHANG) == 0) {
-        size_t published = publisher->job->published;
-        if (published != publisher->seen)
+        size_t moved = progress(publisher);
+        if (moved != publisher->seen)
             publisher->deadline = clock_steady() + publisher->timeout;
-        publisher->seen = published;
+        publisher->seen = moved;
         if (clock_steady() < publisher->deadline)
             return true;
         /* Not waited for: it may be stuck where even this does not reach. */
@@ -202,6 +135,11 @@ static bool set_directory(struct run_config *config, char *shared, struct error 
     return allocated(config->packs, err);
 }
 
+static int64_t start_timeout(const struct publisher *publisher)
+{
+    return publisher->timeout < PROBE_TIMEOUT ? publisher->timeout : PROBE_TIMEOUT;
+}
+
 bool publisher_open(struct publisher *publisher, struct run_config *config, const char *given,
                     struct error *err)
 {
@@ -220,8 +158,7 @@ bool publisher_open(struct publisher *publisher, struct run_config *config, cons
         .interval = interval_from("KDBFS_PUBLISH_SECONDS", PUBLISH_INTERVAL),
         .timeout = interval_from("KDBFS_PUBLISH_TIMEOUT", PUBLISH_TIMEOUT),
     };
-    begin(publisher, probe,
-          publisher->timeout < PROBE_TIMEOUT ? publisher->timeout : PROBE_TIMEOUT);
+    begin(publisher, probe, start_timeout(publisher));
     await(publisher);
     publisher->due = clock_steady() + interval_jitter(publisher->interval);
     config->packs_unusable =
@@ -231,18 +168,53 @@ bool publisher_open(struct publisher *publisher, struct run_config *config, cons
     return publisher->timed_out || !real[0] || set_directory(config, strdup(real), err);
 }
 
+enum round {
+    ROUND_FIRST, /* before the command: only takes */
+    ROUND_REGULAR,
+    ROUND_HURRIED, /* only gives, as do the rest */
+    ROUND_LAST
+};
+
+static void begin_round(struct publisher *publisher, enum round round)
+{
+    struct exchange *exchange = &publisher->job->exchange;
+    exchange->takes = round == ROUND_FIRST || round == ROUND_REGULAR;
+    exchange->gives = round != ROUND_FIRST && !publisher->config->shared_read_only;
+    exchange->at_start = round == ROUND_FIRST;
+    exchange->thorough = publisher->thorough;
+    exchange->imports = publisher->imports;
+    exchange->is_sure = publisher->is_sure;
+    exchange->context = publisher->context;
+    /* Each rank has a timer, and a node is to have one round in each interval. */
+    exchange->rest = round == ROUND_REGULAR ? publisher->interval / 4 * 3 : 0;
+    publisher->job->another_follows = round == ROUND_REGULAR || round == ROUND_HURRIED;
+    publisher->thorough = false;
+    if (exchange->takes || exchange->gives)
+        begin(publisher, run_round,
+              exchange->at_start ? start_timeout(publisher) : publisher->timeout);
+}
+
+void publisher_seed(struct publisher *publisher, struct run_config *config)
+{
+    if (!publisher->job || config->packs_unusable)
+        return;
+    begin_round(publisher, ROUND_FIRST);
+    await(publisher);
+    config->packs_unusable = publisher->timed_out;
+    const char *skipped = publisher->job->exchange.skipped.text;
+    if (skipped[0])
+        log_warning("%s; the job runs without the records in it", skipped);
+}
+
 int64_t publisher_poll(struct publisher *publisher, bool at_once)
 {
     if (!publisher->job)
         return PUBLISH_INTERVAL;
     publisher->hurried |= at_once;
     if (!is_busy(publisher) && (publisher->hurried || clock_steady() >= publisher->due)) {
-        /* Each rank has a timer, and a node is to publish once in each interval. */
-        publisher->job->rest = publisher->hurried ? 0 : publisher->interval / 4 * 3;
-        publisher->hurried = false;
-        publisher->job->another_follows = true;
         publisher->due = clock_steady() + interval_jitter(publisher->interval);
-        begin(publisher, publish_round, publisher->timeout);
+        begin_round(publisher, publisher->hurried ? ROUND_HURRIED : ROUND_REGULAR);
+        publisher->hurried = false;
     }
     int64_t left = (publisher->pid > 0 ? publisher->deadline : publisher->due) - clock_steady();
     return left > 0 ? left : 0;
@@ -254,21 +226,25 @@ void publisher_wind_down(struct publisher *publisher)
     publisher_poll(publisher, true);
 }
 
-void publisher_finish(struct publisher *publisher)
+static void copy_traffic(struct traffic *to, const struct traffic *from)
+{
+    to->kernels = from->kernels;
+    to->records = from->records;
+    to->rocfft = from->rocfft;
+}
+
+void publisher_finish(struct publisher *publisher, struct traffic *taken, struct traffic *given)
 {
     if (!publisher->job)
         return;
     publisher->timed_out = false;
     await(publisher);
     if (!publisher->timed_out) {
-        publisher->job->rest = 0;
-        publisher->job->another_follows = false;
-        begin(publisher, publish_round, publisher->timeout);
+        begin_round(publisher, ROUND_LAST);
         await(publisher);
     }
-    size_t count = publisher->job->published;
-    if (count)
-        log_info("published %zu kernel%s in %s", count, plural(count), publisher->config->packs);
+    copy_traffic(taken, &publisher->job->exchange.taken);
+    copy_traffic(given, &publisher->job->exchange.given);
 }
 
 void publisher_close(struct publisher *publisher)

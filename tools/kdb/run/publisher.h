@@ -1,10 +1,11 @@
 /*
- * When to publish. kdb itself never touches the shared directory here: a short-lived child does,
- * and is given up if the filesystem does not answer. All trouble together gets one warning.
+ * When to publish, and to take what others have. kdb itself never touches the shared directory
+ * here: a short-lived child does, and is given up if the filesystem does not answer. All trouble
+ * together gets one warning.
  */
 #pragma once
 
-#include "kdb/run/config.h"
+#include "kdb/run/exchange.h"
 
 #include <stdint.h>
 #include <sys/types.h>
@@ -27,12 +28,15 @@ struct publisher {
 bool publisher_open(struct publisher *publisher, struct run_config *config, const char *given,
                     struct error *err);
 
+/* Once the directories are chosen: takes the records and rocFFT's kernels, and waits for that. */
+void publisher_seed(struct publisher *publisher, struct run_config *config);
+
 /* Never waits. Returns the time until it must be called again, unless a child ends sooner. */
 int64_t publisher_poll(struct publisher *publisher, bool at_once);
 
 /* Starts a round that also publishes again what the directory has lost. Never waits. */
 void publisher_wind_down(struct publisher *publisher);
 
-/* The last round, and a line about all of them. */
-void publisher_finish(struct publisher *publisher);
+/* The last round, and the counts of all of them. */
+void publisher_finish(struct publisher *publisher, struct traffic *taken, struct traffic *given);
 void publisher_close(struct publisher *publisher);

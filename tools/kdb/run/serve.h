@@ -6,8 +6,9 @@
 struct service {
     struct supervisor supervisor;
     bool mounted;
-    struct error why_not; /* it is not; its code is 0 if no mount was wanted */
-    char *top, *db;       /* for KDBFS_MOUNT and MIOPEN_SYSTEM_DB_PATH */
+    struct error why_not;  /* it is not; its code is 0 if no mount was wanted */
+    size_t shared_kernels; /* how many the shared packs supplied at the start */
+    char *top, *db;        /* for KDBFS_MOUNT and MIOPEN_SYSTEM_DB_PATH */
 };
 
 /* Fills the zeroed `service`, which is to be freed even after a failure. */

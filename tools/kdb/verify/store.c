@@ -56,7 +56,7 @@ static bool add(const struct inspection *inspection, const struct store_key *key
     *(why.context[0] ? why.context : why.path) = '\0';
     struct message cause = error_message(&why);
     report_add(inspection->report, (struct finding){effect, inspection->file->path, cause.text,
-                                                    path.data, key ? key->id : 0});
+                                                    path.data, .id = key ? key->id : 0});
     return true;
 }
 

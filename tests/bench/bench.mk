@@ -9,7 +9,8 @@ BENCH_NEEDS := all kernels $(BENCH_CLIENTS) check-fuse
 bench = $(RUN_ENV) PYTHONPATH=tests/support $(PYTHON) tests/bench/$(1).py $(BENCH_ARGS) \
 	$${KDBFS_BENCH_STORE:+-- "$$KDBFS_BENCH_STORE"}
 
-.PHONY: bench run-bench bench-scale bench-loads bench-release bench-docs
+.PHONY: bench run-bench bench-scale bench-loads bench-release bench-docs bench-merge \
+	bench-warm-up run-bench-warm-up
 
 $(BENCH_CLIENTS): %: %.o
 	$(LINK)
@@ -18,6 +19,19 @@ $(BENCH_CLIENTS): %: %.o
 bench:
 	@$(PACKAGES_SH) install build demo bench
 	@$(MAKE) run-bench
+	@$(if $(value KDB)$(filter --only% --shrink% --against% --kdbfs%,$(BENCH_ARGS)),:,$(MAKE) bench-warm-up)
+
+bench-warm-up:
+	@$(PACKAGES_SH) install build demo miopen
+	@$(MAKE) run-bench-warm-up
+
+run-bench-warm-up: all check-fuse real-miopen
+	@$(filter-out KDBFS_CHECK_LOCKS=%,$(RUN_ENV)) PYTHONPATH=tests/support KDBFS_MIOPEN=$(REAL)/prefix \
+		tests/miopen/isolate.sh $(REAL)/debian $(PYTHON) tests/bench/warm_up.py $(BENCH_ARGS)
+
+bench-merge: export KDBFS_BENCH_STORE :=
+bench-merge: all
+	@$(call bench,merging)
 
 run-bench bench-loads bench-docs: export KDBFS_BENCH_STORE := $(value KDB)
 
@@ -37,7 +51,7 @@ bench-loads: $(BENCH_NEEDS) $(BUILD)/standin/embedded-5.4-cxx11/lib/libMIOpen.so
 # One after another, so that none disturbs the next. KDB adds the figures for that store.
 bench-docs: TO_PAGE = --docs $(BENCH_PAGE) $(BENCH_ARGS)
 bench-docs:
-	@for goal in bench bench-scale bench-loads; do \
+	@for goal in bench bench-scale bench-loads bench-merge; do \
 		$(MAKE) $$goal KDB= BENCH_ARGS="$(TO_PAGE)" || exit; done
 	@[ -z "$$KDBFS_BENCH_STORE" ] || { $(MAKE) bench-loads BENCH_ARGS="$(TO_PAGE)" && \
 		$(MAKE) bench BENCH_ARGS="$(TO_PAGE) --only warm,order,random,stock,ls,copy"; }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Stands where MIOpen looks for its compiler. It counts each call in $STANDIN_EVENTS, and runs
 # unstable's clang in unstable's /usr. That takes seconds, so an output is kept,
-# and reused for the same sources and options.
+# and reused for the same sources and options, unless $STANDIN_ALWAYS_COMPILES is set.
 set -eu
 state=/run/kdbfs-miopen
 # shellcheck source=/dev/null
@@ -21,7 +21,7 @@ done
 
 key=$({ printf '%s\n' "${words[@]}" && find . -type f -exec md5sum {} + | sort; } | md5sum)
 kept=$state/debian/outputs/${key%% *}
-if [ -s "$kept" ]; then
+if [ -s "$kept" ] && [ -z "${STANDIN_ALWAYS_COMPILES:-}" ]; then
     exec cp "$kept" "$output"
 fi
 # shellcheck disable=SC2154 # facts.sh sets it

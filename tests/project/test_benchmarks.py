@@ -81,3 +81,8 @@ def test_bench_loads_measures_every_route(bench, page):
     bench("bench-loads", "--kernels 10")
     assert "of 10 kernels" in section(page, "loads")
     assert len(re.findall(r"\| \d+\.\d\d +\|.*\n", section(page, "loads"))) == 6
+
+
+def test_bench_merge_measures_both_sizes(bench, page):
+    bench("bench-merge", "--records 800")
+    assert re.findall(r"^\| (\d+) ", section(page, "merge"), re.M) == ["80", "800"]

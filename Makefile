@@ -3,7 +3,8 @@
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 MANDIR ?= $(PREFIX)/share/man
-CFLAGS ?= -O2 -g
+# With sanitizers, -O2 takes three times as long to compile.
+CFLAGS ?= $(if $(SANITIZE),-Og -g1,-O2 -g)
 # Debian's own interpreter: the one that sees the python3-* packages.
 PYTHON ?= /usr/bin/python3
 
@@ -119,6 +120,8 @@ make fuzz         libFuzzer on each parser, for FUZZ_SECONDS each
 make standins     compile the stand-ins for MIOpen that the tests use
 make kernels      compile the sample kernels into $(KERNELS)
 make bench        compare with ext4, squashfuse and MIOpen's own way; takes KDB and BENCH_ARGS
+make bench-warm-up the real library's warm-up on a fresh node; part of a whole `make bench`
+make bench-merge  time and memory of merging find and tuning records
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make bench-loads  MIOpen's loads through .miopen/db and the preloaded library
 make bench-release the same work beside the last release; takes BENCH_ARGS

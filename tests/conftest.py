@@ -17,6 +17,23 @@ from miopen import Kernel, make_store  # noqa: E402
 from sandbox import Sandbox  # noqa: E402
 
 
+# These are about bad input, where each case takes its own path through the product.
+BAD_INPUT = ("kdb/", "fs/test_damage.py", "fs/test_hostile_keys.py", "fs/test_wrong_input.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true",
+                     help="run only the first case of each test, except for those on bad input")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--first-cases"):
+        firsts = {item.nodeid.partition("[")[0]: item for item in reversed(items)}.values()
+        chosen = {*firsts, *(item for item in items if item.nodeid.startswith(BAD_INPUT))}
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = [item for item in items if item in chosen]
+
+
 def directory_from(variable):
     if not os.environ.get(variable):
         pytest.fail(f"{variable} is not set; run `make mount-test`", pytrace=False)

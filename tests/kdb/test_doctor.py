@@ -294,10 +294,8 @@ def cached(clinic, samples):
 
 def test_a_cache_on_nfs_moves_to_a_local_disk(clinic, cached):
     # Only the cache is on the server: the rest of the machine reports its own type.
-    source = STATFS.replace("return disguise(", 'return !strstr(path, "/.cache") ? '
-                            "(int)syscall(SYS_statfs, path, out) : disguise(")
-    run("cc", "-shared", "-fPIC", "-DMAGIC=0x6969", "-include", "string.h", "-xc", "-",
-        "-o", clinic.bin / "nfs.so", input=source)
+    run("cc", "-shared", "-fPIC", "-DMAGIC=0x6969", '-DONLY="/.cache"', "-xc", "-",
+        "-o", clinic.bin / "nfs.so", input=STATFS)
     clinic.env.update(LD_PRELOAD=clinic.bin / "nfs.so", MIOPEN_CUSTOM_CACHE_DIR=clinic.cache)
     allow_preloading(clinic)
     assert "NFS" in clinic.cures("cache-network")

@@ -91,7 +91,13 @@ def test_kdb_run_keeps_what_is_compiled(machine, route):
 def test_a_fresh_node_compiles_nothing_that_another_shared(machine, new_machine, tmp_path, route):
     shared = tmp_path / "shared"
     shared.mkdir()
-    machine.settle(lambda: machine.run("--shared", shared, *route))
+    warm = machine.settle(lambda: machine.run("--shared", shared, *route))[-1]
+    job = new_machine().run("--shared", shared, *route)
+    assert (job.compilations, job.modules) == (0, warm.modules)
+
+    # Without the find records a node searches again, and so loads the losing kernels too.
+    for records in list(shared.rglob("*.kdbt")):
+        records.unlink()
     fresh = new_machine()
     loads_only(machine.saved_kernels(), lambda: fresh.run("--shared", shared, *route))
 

@@ -90,10 +90,8 @@ def test_a_lock_on_it_stops_no_job(kdb, samples, route):
 
 def test_on_a_network_its_shared_memory_is_left_alone(kdb, samples):
     """On GPFS, which MIOpen takes for a local disk, another node may have the database open."""
-    source = STATFS.replace("return disguise(", 'return !strstr(path, "/.cache/miopen") ? '
-                            "(int)syscall(SYS_statfs, path, out) : disguise(")
-    run("cc", "-shared", "-fPIC", "-DMAGIC=0x47504653", "-xc", "-", "-o", kdb.top / "gpfs.so",
-        input=source)
+    run("cc", "-shared", "-fPIC", "-DMAGIC=0x47504653", '-DONLY="/.cache/miopen"', "-xc", "-",
+        "-o", kdb.top / "gpfs.so", input=STATFS)
     database, client = make_store(kdb.own_cache / NAME), kdb.install("stock") / "bin/client"
     kdb.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
     with connect(database) as db:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path(os.environ.get("KDBFS_BUILD", "build")).absolute()
+KERNELS = Path(os.environ.get("KDBFS_KERNELS", BUILD / "kernels")).absolute()
 DRIVER = BUILD / "kdbfs"
 EXIT_TIMEOUT = 30
 

@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import miopen
-from mounting import BUILD
+from mounting import BUILD, KERNELS
 
 ARCH = "gfx942"
 SOURCES = ["naive_conv.cpp", "batched_transpose.cpp", "MIOpenConvDirUni.cl", "conv1x1u.s",
@@ -48,7 +48,7 @@ def keys(shape: Shape) -> Iterator[tuple[str, str]]:
 def content(seed: int, size: int) -> Content:
     """A sample code object, lengthened to about `size` bytes with made-up instructions."""
     rng = random.Random(seed)
-    code = (BUILD / "kernels" / ARCH / "naive_conv.co").read_bytes()
+    code = (KERNELS / ARCH / "naive_conv.co").read_bytes()
     words = [rng.randbytes(4) for _ in range(VOCABULARY)]
     count = max(1, round((size - len(code)) * rng.uniform(0.5, 1.5) / 4))
     code += b"".join(rng.choices(words, k=count))

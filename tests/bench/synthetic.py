@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import miopen
-from mounting import BUILD
+from mounting import KERNELS
 from stores import ARCH
 
 # Part of the name of the inputs' directory. Raise it with any change to what is generated.
@@ -57,7 +57,7 @@ def source_name(rng: random.Random, family: str) -> str:
 def kernels(count: int) -> Iterator[miopen.Kernel]:
     """No two have the same name or the same bytes."""
     rng = random.Random(VERSION)
-    sample = (BUILD / "kernels" / ARCH / "naive_conv.co").read_bytes()
+    sample = (KERNELS / ARCH / "naive_conv.co").read_bytes()
     names: set[str] = set()
     while len(names) < count:
         family = f"{rng.choice(DIRECTIONS)}_gtcx3_nhwc_{rng.choice(PRECISIONS)}"

@@ -55,9 +55,11 @@ def measure(site: Site, rounds: int) -> dict[str, report.Timing]:
         site.job("", shared, first)
         site.job("", home=warm)
     contenders = {COLD: partial(site.job, COLD), WARM: partial(site.job, WARM, home=warm)}
-    for name, options in {"fresh node, `--shared`": [],
-                          "fresh node, `--shared --no-fuse`": ["--no-fuse"]}.items():
-        contenders[name] = partial(site.job, name, [*shared, *options])
+    routes: dict[str, list[str]] = {"fresh node, `--shared`": [],
+                                    "fresh node, `--shared --no-fuse`": ["--no-fuse"]}
+    for name, options in routes.items():
+        under: list[str | Path] = [*shared, *options]
+        contenders[name] = partial(site.job, name, under)
     return report.interleave(contenders, rounds, lambda: None)
 
 

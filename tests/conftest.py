@@ -5,6 +5,7 @@ objects. `make mount-test` sets both.
 """
 
 import os
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -19,6 +20,13 @@ from sandbox import Sandbox  # noqa: E402
 
 # These are about bad input, where each case takes its own path through the product.
 BAD_INPUT = ("kdb/", "fs/test_damage.py", "fs/test_hostile_keys.py", "fs/test_wrong_input.py")
+
+
+def pytest_configure():
+    """Programs inherit an ignored signal, as from nohup or a background job, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):

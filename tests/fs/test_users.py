@@ -10,7 +10,7 @@ import pytest
 import miopen
 from miopen import load, make_store
 from sandbox import ROOT, STRANGER, USER
-from statfs import STATFS
+from statfs import build_statfs
 from support import eventually, read_files, run, tree_of
 
 UKDB = "gfx942130.ukdb"
@@ -243,7 +243,7 @@ def test_a_user_may_link_their_own_cache_elsewhere(mount, store, tmp_path, ukdb,
 def test_a_userdb_on_a_network_filesystem_gets_a_warning_that_says_why(
         mount, store, tmp_path, ukdb, environment, samples, kind, magic):
     library = tmp_path / "statfs.so"
-    run("cc", "-shared", "-fPIC", f"-DMAGIC={magic}", "-xc", "-", "-o", library, input=STATFS)
+    build_statfs(library, magic)
     mnt = mount(store, userdb=ukdb.parent, cu=304, env={
         "LD_PRELOAD": library,
         "ASAN_OPTIONS": environment["ASAN_OPTIONS"] + ":verify_asan_link_order=0",

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from statfs import STATFS
-from support import run
+from statfs import GPFS, build_statfs
 
-OCFS2, GPFS = 0x7461636f, 0x47504653
+OCFS2 = 0x7461636f
 
 SETTINGS = {
     "default": {"XDG_CACHE_HOME": "{top}/xdg", "XDG_CONFIG_HOME": "{top}/xdg"},
@@ -25,10 +24,8 @@ def test_the_model_names_the_files_that_a_job_makes(machine, name):
     variables = {key: value.format(top=machine.top) if isinstance(value, str) else value
                  for key, value in SETTINGS[name].items()}
     if "magic" in variables:
-        variables["LD_PRELOAD"] = machine.top / "statfs.so"
+        variables["LD_PRELOAD"] = build_statfs(machine.top / "statfs.so", variables.pop("magic"))
         variables["ASAN_OPTIONS"] = machine.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
-        run("cc", "-shared", "-fPIC", f"-DMAGIC={variables.pop('magic')}", "-xc", "-",
-            "-o", variables["LD_PRELOAD"], input=STATFS)
     variables = {"MIOPEN_DEBUG_ENFORCE_DEVICE": "gfx942", "MIOPEN_DEVICE_CU": 304, **variables}
     report = json.loads(machine.call(machine.kdb, "doctor", "--json", "--miopen", machine.library,
                                      check=False, **variables).stdout)

@@ -13,7 +13,7 @@ from launcher import ROUTES, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, make_store
 from records import (FIND, PERF, UDB, find_key, find_line, lines, perf_key, perf_line,
                      read_database, write, write_database)
-from statfs import STATFS
+from statfs import GPFS, build_statfs
 from support import COMMAND_SECONDS, read_files, run
 
 DIRECTORY = "${MIOPEN_USER_DB_PATH:-$HOME/.config/miopen}"
@@ -61,8 +61,7 @@ def test_a_directory_that_will_not_do_gives_way_and_its_records_come_along(kdb, 
     elif trouble == "no home":
         env["HOME"] = "/proc/nobody"
     else:
-        run("cc", "-shared", "-fPIC", "-DMAGIC=0x47504653", '-DONLY=".config"', "-xc", "-", "-o",
-            kdb.top / "gpfs.so", input=STATFS)
+        build_statfs(kdb.top / "gpfs.so", GPFS, ".config")
         env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
         wrapper = [*wrapper, "--setenv", "LD_PRELOAD", kdb.top / "gpfs.so"]
     result = run(*wrapper, kdb.program, "run", "--no-fuse", "--tag=t", "sh", "-c",

@@ -6,8 +6,8 @@ import pytest
 
 from launcher import BUILDS, EMBEDDED, ROUTES, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, live_rows, load, make_store, save
-from statfs import STATFS
-from support import read_files, run
+from statfs import GPFS, build_statfs
+from support import read_files
 
 NAME = "gfx942130.ukdb"
 
@@ -90,8 +90,7 @@ def test_a_lock_on_it_stops_no_job(kdb, samples, route):
 
 def test_on_a_network_its_shared_memory_is_left_alone(kdb, samples):
     """On GPFS, which MIOpen takes for a local disk, another node may have the database open."""
-    run("cc", "-shared", "-fPIC", "-DMAGIC=0x47504653", '-DONLY="/.cache/miopen"', "-xc", "-",
-        "-o", kdb.top / "gpfs.so", input=STATFS)
+    build_statfs(kdb.top / "gpfs.so", GPFS, "/.cache/miopen")
     database, client = make_store(kdb.own_cache / NAME), kdb.install("stock") / "bin/client"
     kdb.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
     with connect(database) as db:

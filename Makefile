@@ -19,7 +19,7 @@ endif
 # For what is never sanitized, so that all runs share one copy.
 PLAIN_BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))
 
-MODULES := fuse3 sqlite3 libzstd zlib libmd jansson msgpack
+MODULES := fuse3 sqlite3 libzstd zlib liblzma libmd jansson msgpack
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wwrite-strings
 # -iquote keeps base/md5.h and its like from hiding a library's header.

@@ -110,3 +110,15 @@ struct message error_message(const struct error *err)
     join(message.text, sizeof message.text, "; ", err->remedy);
     return message;
 }
+
+static bool speaks_for_kdb;
+
+void error_speak_for_kdb(void)
+{
+    speaks_for_kdb = true;
+}
+
+const char *error_wording(const char *for_mount, const char *for_kdb)
+{
+    return speaks_for_kdb ? for_kdb : for_mount;
+}

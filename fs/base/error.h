@@ -20,8 +20,9 @@ enum cause {
     CAUSE_EMPTY,      /* no bytes or no tables, like a database that is still being made */
     CAUSE_LFS_POINTER,
     CAUSE_DVC_POINTER,
-    CAUSE_TUNING,     /* MIOpen's tuning database */
-    CAUSE_COMPRESSED, /* `detail` is "bzip2" or "zstd" */
+    CAUSE_TUNING,     /* MIOpen's find or tuning records */
+    CAUSE_COMPRESSED, /* `detail` is as from stream_compression */
+    CAUSE_ARCHIVE,    /* `detail` is as from archive_kind */
     CAUSE_NOT_SQLITE,
     CAUSE_TRUNCATED,
     CAUSE_NO_TABLE,
@@ -57,6 +58,12 @@ __attribute__((format(printf, 2, 3))) void error_prefix(struct error *err, const
 
 /* Adds to the remedy. */
 __attribute__((format(printf, 2, 3))) void error_remedy(struct error *err, const char *format, ...);
+
+/* Remedies name the mount's options until this is called, before any thread starts. */
+void error_speak_for_kdb(void);
+
+/* One of the two wordings. */
+const char *error_wording(const char *for_mount, const char *for_kdb);
 
 struct message {
     char text[4096];

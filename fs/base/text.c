@@ -60,13 +60,27 @@ size_t text_character(struct span text)
     return code < smallest[size] || code > 0x10ffff || surrogate ? 0 : size;
 }
 
+/* C1's controls, and those that make a terminal show text in another order. */
+static bool is_wide_control(struct span character)
+{
+    static const char *const ranges[][2] = {{"\xc2\x80", "\xc2\x9f"},
+                                            {"\xd8\x9c", "\xd8\x9c"},
+                                            {"\xe2\x80\x8e", "\xe2\x80\x8f"},
+                                            {"\xe2\x80\xa8", "\xe2\x80\xae"},
+                                            {"\xe2\x81\xa6", "\xe2\x81\xa9"}};
+    for (size_t i = 0; character.size > 1 && i < COUNT_OF(ranges); i++)
+        if (span_compare(character, span_of(ranges[i][0])) >= 0 &&
+            span_compare(character, span_of(ranges[i][1])) <= 0)
+            return true;
+    return false;
+}
+
 void text_printable(char *out, size_t room, struct span text)
 {
     while (text.size && room > 4) {
         size_t size = text_character(text);
-        bool c1 = size == 2 && text.data[0] == '\xc2' && (unsigned char)text.data[1] < 0xa0;
         size_t written = size;
-        if (size == 0 || c1 || text_is_control(text.data[0])) {
+        if (size == 0 || is_wide_control(span_head(text, size)) || text_is_control(text.data[0])) {
             written = (size_t)snprintf(out, room, "\\x%02x", (unsigned char)text.data[0]);
             size = 1;
         } else {

@@ -20,8 +20,9 @@ bool text_decode(struct buffer *out, struct span text);
 size_t text_character(struct span text);
 
 /*
- * Copies `text` for a terminal or a log, with control characters and invalid UTF-8 as \xNN.
- * Writes whole characters and a NUL within `room`; four bytes for each, and one, always suffice.
+ * Copies `text` for a terminal or a log, with control characters, bidirectional ones too, and
+ * invalid UTF-8 as \xNN. Writes whole characters and a NUL within `room`; four bytes for each, and
+ * one, always suffice.
  */
 void text_printable(char *out, size_t room, struct span text);
 

@@ -80,8 +80,9 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
     AUTO_FREE char *source = allocated(source_spec_print(config->spec), err);
     return source &&
            fail_at(err, ENOENT, source,
-                   "no kernel store there (.kdb, .ukdb, .kdbz, .kdb.bz2 or .kdb.zst)" REMEDY
-                   "name one, or start an empty cache with -o userdb=DIR");
+                   "no kernel store there (.kdb, .ukdb, .kdbz, or a compressed .kdb)" REMEDY
+                   "name one%s",
+                   error_wording(", or start an empty cache with -o userdb=DIR", ""));
 }
 
 struct catalog *catalog_open(const struct catalog_config *config, struct error *err)
@@ -93,6 +94,7 @@ struct catalog *catalog_open(const struct catalog_config *config, struct error *
         .read_only = config->read_only,
         .shared = config->shared,
         .salvage = config->salvage,
+        .frozen = config->frozen,
         .no_wait = config->no_wait || config->mountpoint,
         .cu = config->cu,
         .lock = LOCK_INITIALIZER(RANK_CATALOG),

@@ -22,7 +22,7 @@ struct watcher {
 };
 
 struct catalog {
-    bool read_only, shared, salvage, no_wait;
+    bool read_only, shared, salvage, frozen, no_wait;
     unsigned cu;
     struct vector sysdb;
     int64_t loading_mtime; /* while the catalog opens, that of the store being read; else 0 */

@@ -120,7 +120,9 @@ struct layer *layer_open(struct catalog *catalog, const struct source_file *file
     }
     if (catalog->shared && !audience_of_file(file->real, &file->stamp, &layer->audience))
         layer->audience = AUDIENCE_NOBODY;
-    layer->store = user ? open_user_store(catalog, layer, file, err) : source_open_store(file, err);
+    layer->store = catalog->frozen ? source_open_frozen(file, err)
+                   : user          ? open_user_store(catalog, layer, file, err)
+                                   : source_open_store(file, err);
     if (catalog->salvage)
         reopen_for_salvage(layer, err);
     layer->changeable |= layer->store && store_traits(layer->store)->edited_in_place;

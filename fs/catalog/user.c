@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+#define CU_OPTION error_wording("-o cu=N", "kdb put's --cu N, or MIOPEN_DEVICE_CU")
+
 struct choice {
     struct target target;
     enum cu_origin origin;
@@ -173,12 +175,12 @@ static void warn_of_name(const struct catalog *catalog, const struct choice *cho
                         choice->path);
     } else if (choice->origin == CU_GUESSED) {
         log_warning("writing %s: its count of %u CUs is a guess from the system store's name, and "
-                    "MIOpen reads the file only if the GPU has as many; set it with -o cu=N",
-                    choice->path, choice->target.cu);
+                    "MIOpen reads the file only if the GPU has as many; set it with %s",
+                    choice->path, choice->target.cu, CU_OPTION);
     } else if (choice->origin == CU_NONE) {
         log_layout_warning("writing %s, which MIOpen does not read, because the GPU's CU count is "
-                           "unknown; its rows move when MIOpen's own file appears, or with -o cu=N",
-                           choice->path);
+                           "unknown; its rows move when MIOpen's own file appears, or with %s",
+                           choice->path, CU_OPTION);
     }
 }
 

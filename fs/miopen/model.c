@@ -129,6 +129,8 @@ static bool examine_library(const struct model_query *query, struct model *model
     era->tests_filesystem = era->release == ROCM_5_6_OR_5_7
                                 ? library.marks[MARK_NETWORK]
                                 : !era->release || era->release > ROCM_5_6_OR_5_7;
+    if (era->release)
+        model->tries_bare_arch = era->tests_filesystem ? ANSWER_YES : ANSWER_NO;
     /* The change came within 3.5, with the class that MARK_CHECKER names. */
     if (era->release >= VERSIONED_CUSTOM_CACHE || library.marks[MARK_CHECKER])
         model->adds_version = ANSWER_YES;
@@ -201,6 +203,7 @@ static char *find_cache(struct model *model, const struct era *era)
     }
     char *path = text_format("%s/.cache/miopen%s%s", model->home, model->version ? "/" : "",
                              model->version ? model->version : "");
+    model->cache_is_diverted = path && era->tests_filesystem && is_networked(path);
     path = divert(model, era, path, "/gfx*.ukdb");
     model->cache_is_exact = model->version || (path && strcmp(path, model->temporary) == 0);
     return path;

@@ -43,8 +43,9 @@ struct model {
     bool exports_load, exports_save; /* miopen::LoadBinary and miopen::SaveBinary */
     bool can_attach;                 /* the preloaded library can stand in for its cache */
 
-    char *installed; /* its own db directory, or NULL with no installation */
-    char *system;    /* MIOPEN_SYSTEM_DB_PATH, else `installed` */
+    char *installed;                   /* its own db directory, or NULL with no installation */
+    char *system;                      /* MIOPEN_SYSTEM_DB_PATH, else `installed` */
+    enum model_answer tries_bare_arch; /* "gfx908.kdb" after "gfx90878.kdb", from ROCm 5.7 */
 
     /*
      * The directory of its .ukdb files. Unless `cache_is_exact`, they may lie in a version
@@ -52,6 +53,7 @@ struct model {
      */
     char *cache;
     bool cache_is_exact;
+    bool cache_is_diverted;         /* as `tuning_is_diverted` */
     bool cache_disabled;            /* by MIOPEN_DISABLE_CACHE */
     enum model_answer adds_version; /* under MIOPEN_CUSTOM_CACHE_DIR */
     char *tuning;                   /* the user's find and tuning results */

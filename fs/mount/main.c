@@ -84,6 +84,8 @@ static bool run_driver(const struct options *options, struct error *err)
         return false;
     if (options->quiet)
         log_hide(LOG_CLASS_LAYOUT);
+    if (options->supervised)
+        error_speak_for_kdb();
     /* Any thread may free what another made, and each malloc arena would keep its own peak. */
     mallopt(M_ARENA_MAX, 2);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);

@@ -17,7 +17,8 @@ bool folder_is_user_database(const char *name)
 
 bool folder_is_store(const char *name)
 {
-    static const char *const extensions[] = {".kdb", ".ukdb", ".kdbz", ".kdb.bz2", ".kdb.zst"};
+    static const char *const extensions[] = {".kdb",     ".ukdb",   ".kdbz",  ".kdb.bz2",
+                                             ".kdb.zst", ".kdb.gz", ".kdb.xz"};
     static const char rocfft[] = "rocfft_kernel_cache";
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (path_has_extension(name, extensions[i]))

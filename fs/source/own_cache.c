@@ -106,20 +106,21 @@ static void tell_writer(const char *path, const struct model *model, const struc
 {
     if (!cache->exact && model->version)
         log_layout_warning("%s: MIOpen may look there or in %s below; writes go to the second once "
-                           "it exists, or with userdb=%s/%s",
-                           path, model->version, path, model->version);
+                           "it exists, or with %s%s/%s",
+                           path, model->version, error_wording("userdb=", "the userdb "), path,
+                           model->version);
     else if (!cache->exact)
         log_layout_warning("%s: found no MIOpen library that tells its version, so writes may go "
                            "where it does not look; set ROCM_PATH, or give the directory of its "
-                           "own .ukdb files, as in userdb=%s/VERSION",
-                           path, path);
+                           "own .ukdb files, as in %s%s/VERSION",
+                           path, error_wording("userdb=", ""), path);
     else if (strcmp(path, cache->directory) != 0)
         log_layout_info("%s: using %s, the version of %s", path, model->version,
                         model->library ? model->library : "the installed MIOpen");
     if (cache->unused)
         log_layout_warning("%s: in this environment MIOpen does not look there, but in %s; give "
-                           "that as userdb=",
-                           path, model->cache);
+                           "that as %s",
+                           path, model->cache, error_wording("userdb=", "the userdb"));
 }
 
 bool own_cache_find(const char *path, const struct model *model, bool writer,

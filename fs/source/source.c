@@ -11,6 +11,7 @@
 #include "source/listing.h"
 #include "source/suggest.h"
 #include "source/unpack.h"
+#include "tuning/read.h"
 
 #include <fcntl.h>
 
@@ -95,7 +96,7 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
 static bool is_compressed(const char *real)
 {
     struct error err;
-    AUTO(cleanup_store) struct store *store = store_open(real, STORE_SHARED, &err);
+    AUTO(cleanup_store) struct store *store = store_open(real, STORE_FROZEN, &err);
     return !store && err.cause == CAUSE_COMPRESSED;
 }
 
@@ -348,18 +349,33 @@ const struct model *source_model(const struct source *source)
     return source->model.cache ? &source->model : NULL;
 }
 
+static struct store *open_store(const struct source_file *file, enum store_access access,
+                                struct error *err)
+{
+    struct store *store = store_open(file->real, access, err);
+    if (!store && err->cause == CAUSE_COMPRESSED)
+        store = unpack_open(file->real, err);
+    if (store)
+        return store;
+    if (err->cause == CAUSE_NOT_SQLITE && tuning_probe(file->real))
+        (void)fail_because(err, CAUSE_TUNING, EINVAL,
+                           "MIOpen's find or tuning records, which hold no kernels" REMEDY
+                           "'kdb tuning' lists them");
+    /* Name the file as the user knows it, and not its target or its unpacked copy. */
+    err->path[0] = '\0';
+    error_at(err, file->path);
+    return NULL;
+}
+
 struct store *source_open_store(const struct source_file *file, struct error *err)
 {
     /* Its shared memory must not be mapped from two machines. */
     bool shared = (folder_is_user_database(file->path) || folder_is_user_database(file->real)) &&
                   !filesystem_network_kind(file->real);
-    struct store *store = store_open(file->real, shared ? STORE_SHARED : STORE_FROZEN, err);
-    if (!store && err->cause == CAUSE_COMPRESSED)
-        store = unpack_open(file->real, err);
-    if (store)
-        return store;
-    /* Name the file as the user knows it, and not its target or its unpacked copy. */
-    err->path[0] = '\0';
-    error_at(err, file->path);
-    return NULL;
+    return open_store(file, shared ? STORE_SHARED : STORE_FROZEN, err);
+}
+
+struct store *source_open_frozen(const struct source_file *file, struct error *err)
+{
+    return open_store(file, STORE_FROZEN, err);
 }

@@ -58,3 +58,6 @@ const struct model *source_model(const struct source *source);
 
 /* Opens a file for reading, unpacking it first if it is compressed. Errors name `file->path`. */
 struct store *source_open_store(const struct source_file *file, struct error *err);
+
+/* The same as a snapshot, also of a database that is in use. */
+struct store *source_open_frozen(const struct source_file *file, struct error *err);

@@ -36,3 +36,17 @@ bool suggest_path(const char *path, struct error *err)
     nearest.name = meant && access(meant, F_OK) == 0 ? meant : NULL;
     return nearest_suggest(&nearest, "", err);
 }
+
+bool suggest_source(struct source_spec *spec, const char *text, struct error *err)
+{
+    if (!source_spec_parse(spec, text, err))
+        return false;
+    bool is_list = true;
+    for (size_t i = 0; spec->count > 1 && i < spec->count; i++)
+        is_list &= spec->parts[i].kind != SOURCE_PATH || access(spec->parts[i].path, F_OK) == 0;
+    if (is_list || access(text, F_OK) != 0)
+        return true;
+    source_spec_free(spec);
+    *spec = (struct source_spec){0};
+    return source_spec_add(spec, SOURCE_PATH, text, err);
+}

@@ -2,6 +2,7 @@
 
 #include "base/directory.h"
 #include "base/path.h"
+#include "base/stream.h"
 #include "base/text.h"
 #include "base/tmpfile.h"
 #include "miopen/private_cache.h"
@@ -24,8 +25,8 @@ static struct md5_text digest_status(const struct stat *status)
 static char *copy_path(const char *directory, const char *path, const struct stat *status)
 {
     const char *name = path_base(path);
-    bool suffixed = path_has_extension(name, ".bz2") || path_has_extension(name, ".zst");
-    struct span stem = {name, strlen(name) - (suffixed ? strlen(".bz2") : 0)};
+    struct span stem = {name, stream_compression_of_name(name) ? (size_t)(strrchr(name, '.') - name)
+                                                               : strlen(name)};
     return text_format("%s/%.*s-%.*s-%.*s", directory, DIGEST_DIGITS,
                        md5_format(md5_of(span_of(path))).text, DIGEST_DIGITS,
                        digest_status(status).text, SPAN_BRIEF(stem));
@@ -87,8 +88,7 @@ struct store *unpack_open(const char *path, struct error *err)
         error_set_errno(err, NULL, "cannot read it");
         return NULL;
     }
-    enum codec codec = codec_detect((struct span){magic, (size_t)size});
-    if (codec == CODEC_RAW)
+    if (!stream_compression((struct span){magic, (size_t)size}))
         return NULL;
     AUTO_FREE char *cache = private_cache_directory(false, err);
     AUTO_FREE char *directory = cache ? realpath(cache, NULL) : NULL;
@@ -102,10 +102,9 @@ struct store *unpack_open(const char *path, struct error *err)
     struct store *store = access(copy, F_OK) == 0 ? open_copy(copy, err) : NULL;
     if (store)
         return store;
-    struct inflate_job job = {.codec = codec,
-                              .input = input,
+    struct inflate_job job = {.input = input,
                               .input_size = (uint64_t)status.st_size,
-                              .name = path_base(path),
+                              .path = path,
                               .directory = directory};
     return make_copy(&job, &status, copy, err) ? open_copy(copy, err) : NULL;
 }

@@ -28,8 +28,8 @@ static bool check_file(const char *path, const char *real, mode_t mode, struct e
 {
     if (mode != 0 && !S_ISREG(mode))
         return fail_at(err, EINVAL, path,
-                       "is not a regular file" REMEDY "give userdb= a directory or a " EXTENSION
-                       " file");
+                       "is not a regular file" REMEDY "give %s a directory or a " EXTENSION " file",
+                       error_wording("userdb=", "as the userdb"));
     return resolve_check_sidecars(real, err);
 }
 
@@ -45,7 +45,8 @@ static bool start(struct userdb *userdb, const char *path, const char *version, 
                   (userdb->parent = allocated(path_directory(path), err))))
         return false;
     if (!file && status.st_mode == 0 && !read_only && !directory_make(real, err)) {
-        error_remedy(err, "give userdb= a directory that you can write");
+        error_remedy(err, "give %s a directory that you can write",
+                     error_wording("userdb=", "as the userdb"));
         return false;
     }
     const char *network = filesystem_network_kind(real);

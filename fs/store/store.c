@@ -1,6 +1,8 @@
 #include "store/store.h"
 
 #include "base/lock.h"
+#include "base/stream.h"
+#include "store/archive.h"
 #include "store/descriptor.h"
 #include "store/format.h"
 
@@ -29,7 +31,7 @@ static bool read_head(struct store *store, struct file_head *head, struct error 
 }
 
 /* Tells a store from what users mistake for one. */
-static bool fail_unknown_format(struct span head, struct error *err)
+static bool fail_unknown_format(const char *path, struct span head, struct error *err)
 {
     if (span_starts(head, "\xef\xbb\xbf"))
         head = span_skip(head, 3);
@@ -41,14 +43,16 @@ static bool fail_unknown_format(struct span head, struct error *err)
         return fail_because(err, CAUSE_DVC_POINTER, EINVAL,
                             "a DVC pointer, not the store itself" REMEDY
                             "run `dvc pull` in its repository");
-    enum codec codec = codec_detect(head);
-    if (codec == CODEC_RAW)
+    if (archive_kind(head))
+        return archive_refuse(archive_kind(head), path, err);
+    const char *compression = stream_compression(head);
+    if (!compression)
         return fail_because(err, CAUSE_NOT_SQLITE, EINVAL,
                             "not an SQLite database" REMEDY
                             "give a kernel store, such as a .kdb or .ukdb file");
-    error_set(err, EINVAL, NULL, "compressed with %s" REMEDY "unpack it first", codec_name(codec));
+    error_set(err, EINVAL, NULL, "compressed with %s" REMEDY "unpack it first", compression);
     err->cause = CAUSE_COMPRESSED;
-    err->detail = codec_name(codec);
+    err->detail = compression;
     return false;
 }
 
@@ -94,7 +98,7 @@ static bool recognise(struct store *store, const struct format *const *formats, 
         err->code = EINVAL;
         probed = true;
     }
-    return !probed && (fail_unknown_format(head, err) ||
+    return !probed && (fail_unknown_format(store->path, head, err) ||
                        (store->salvage && carver && err->cause == CAUSE_NOT_SQLITE &&
                         open_format(store, carver, head, err)));
 }

@@ -76,6 +76,7 @@ int main(int argc, char **argv)
 {
     struct error err = {0};
     const struct command *command = NULL;
+    error_speak_for_kdb();
     int status = dispatch(argc - 1, argv + 1, &command, &err);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&err, NULL, "standard output");

@@ -5,8 +5,6 @@
 
 #include <bzlib.h>
 
-#define READ_VERSION_OFFSET 19 /* in SQLite's header: 1 with a journal, 2 with a WAL */
-
 /* MIOpen converts each column to the type it expects, and takes the size as an upper bound. */
 static bool judge_row(sqlite3_stmt *statement, enum verdict *verdict, struct error *err)
 {
@@ -56,4 +54,12 @@ bool store_is_plain(const struct store *store)
 {
     return !is_shared(store) && store->format->traits.loadable &&
            database_of(store)->current_schema && !journal_is_wal(store->path);
+}
+
+bool journal_is_missing(const char *path)
+{
+    struct stat status;
+    AUTO_FREE char *real = realpath(path, NULL);
+    return real && stat(real, &status) == 0 && S_ISREG(status.st_mode) && journal_is_wal(real) &&
+           access(sidecar_of(real, "-wal").path, F_OK) != 0;
 }

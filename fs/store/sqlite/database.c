@@ -8,6 +8,8 @@
 #include <fcntl.h>
 #include <strings.h>
 
+#define COPY_WITH_WAL "copy it again with its -wal file, or once no program has it open"
+
 bool database_probe(struct span head)
 {
     static const char magic[] = "SQLite format 3";
@@ -35,9 +37,10 @@ static bool check_size(const struct store *store, struct span head, struct error
     return (head.size >= 512 &&
             (file->wal_size || store->salvage || declared_size(head) <= (uint64_t)file->size)) ||
            fail_because(err, CAUSE_TRUNCATED, EINVAL,
-                        "truncated: the database ends early, after %lld bytes" REMEDY
-                        "copy or download it again",
-                        (long long)file->size);
+                        "truncated: the database ends early, after %lld bytes" REMEDY "%s",
+                        (long long)file->size,
+                        database_of(store)->lacks_wal ? COPY_WITH_WAL
+                                                      : "copy or download it again");
 }
 
 /* `before`, the name of the format's table, and `after`, as a statement that runs once. */
@@ -59,7 +62,8 @@ static bool check_writable(const struct store *store, struct error *err)
         return true;
     errno = directory < 0 ? err->code : errno;
     error_set_errno(err, NULL, "cannot write to it or to its directory");
-    error_remedy(err, "change their owner or mode, or choose another place with -o userdb=DIR");
+    error_remedy(err, "change their owner or mode, or choose %s",
+                 error_wording("another place with -o userdb=DIR", "another userdb"));
     err->cause = CAUSE_UNREADABLE;
     return false;
 }
@@ -76,6 +80,8 @@ struct connection *database_connect(struct store *store, struct span head,
     struct database *database = database_of(store);
     database->table = table;
     database->pool.store = store;
+    database->lacks_wal = head.size > READ_VERSION_OFFSET && head.data[READ_VERSION_OFFSET] == 2 &&
+                          !store->opened.wal_inode;
     if ((store->access == STORE_WRITABLE && !check_writable(store, err)) ||
         (head.size && !check_size(store, head, err)))
         return NULL;
@@ -102,10 +108,18 @@ static bool find_table(struct connection *connection, struct error *err)
     if (sqlite3_column_int(counts, 0))
         return true;
     if (sqlite3_column_int(counts, 1))
-        return fail_because(err, CAUSE_TUNING, ENOEXEC,
-                            "one of MIOpen's tuning databases, which hold no kernels" REMEDY
-                            "give the .kdb file of the same name, and rename this one back to .db");
+        return fail_because(
+            err, CAUSE_TUNING, ENOEXEC,
+            "one of MIOpen's tuning databases, which hold no kernels" REMEDY "%s",
+            path_has_extension(connection->store->path, ".kdb")
+                ? "give the .kdb file of the same name, and rename this one back to .db"
+                : "'kdb tuning' lists its records");
     bool any = sqlite3_column_int(counts, 2);
+    if (!any && database_of(connection->store)->lacks_wal)
+        return fail_because(
+            err, CAUSE_EMPTY, EINVAL,
+            "a database with no tables, whose rows were probably in a -wal file that "
+            "was not copied with it" REMEDY COPY_WITH_WAL);
     return fail_because(err, any ? CAUSE_NO_TABLE : CAUSE_EMPTY, any ? ENOEXEC : EINVAL,
                         "an SQLite database with no kern_db table" REMEDY
                         "give a kernel store, such as a .kdb or .ukdb file");

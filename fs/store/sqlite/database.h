@@ -5,6 +5,8 @@
 #include "store/sqlite/pool.h"
 #include "store/sqlite/scan.h"
 
+#define READ_VERSION_OFFSET 19 /* in SQLite's header: 1 with a journal, 2 with a WAL */
+
 /* A format's table of keys. `scan` and `read` are as in struct format, on a pooled connection. */
 struct key_table {
     const char *name;
@@ -18,6 +20,8 @@ struct database {
     const struct key_table *table;
     struct pool pool;
     bool current_schema; /* MIOpen's since mid-2020, with hashes: the one that we write */
+
+    bool lacks_wal; /* its header asks for a write-ahead log, and there is none */
 
     /* For shared stores. */
     struct lock_holder holder;

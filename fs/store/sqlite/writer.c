@@ -118,8 +118,8 @@ bool store_begin(struct store *store, bool durable, struct error *err)
         return fail_at(err, EBUSY, store->path, "it is being replaced");
     if (!database_of(store)->current_schema)
         return fail_at(err, EROFS, store->path,
-                       "not in the schema that MIOpen writes today" REMEDY
-                       "choose another place with -o userdb=DIR");
+                       "not in the schema that MIOpen writes today" REMEDY "choose %s",
+                       error_wording("another place with -o userdb=DIR", "another userdb"));
     return begin(store, durable, err) || name_store(store, err);
 }
 

@@ -4,6 +4,7 @@
 #include "base/nearest.h"
 #include "base/text.h"
 #include "kdb/cli/output.h"
+#include "source/suggest.h"
 
 static bool check_stores(struct export_input *input, struct error *err)
 {
@@ -67,7 +68,7 @@ bool export_input_open(struct export_input *input, const char *source, const str
 {
     bool salvage = call_option(call, "salvage") != NULL;
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
-    if (!source_spec_parse(&spec, source, err))
+    if (!suggest_source(&spec, source, err))
         return false;
     const struct catalog_config config = {.spec = &spec, .read_only = true, .salvage = salvage};
     input->exporter.policy = salvage ? EXPORT_SALVAGE : EXPORT_ALL;

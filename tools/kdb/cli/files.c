@@ -1,7 +1,11 @@
 #include "kdb/cli/files.h"
 
+#include "base/log.h"
 #include "base/nearest.h"
 #include "base/text.h"
+#include "kdb/cli/json.h"
+#include "source/suggest.h"
+#include "store/formats/miopen_check.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -41,11 +45,11 @@ static int by_path(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-bool files_open_spec(struct files *files, const struct source_spec *spec, const char *label,
-                     enum query_scope scope, struct error *err)
+static bool open_catalog(struct files *files, struct catalog_config config, enum query_scope scope,
+                         struct error *err)
 {
-    files->source = label;
-    files->catalog = catalog_open(&(struct catalog_config){.spec = spec, .read_only = true}, err);
+    config.read_only = true;
+    files->catalog = catalog_open(&config, err);
     if (!files->catalog || !query_kernels(files->catalog, scope, NULL, &files->kernels, err))
         return false;
     for (size_t i = 0; i < files->kernels.list.count; i++)
@@ -55,12 +59,30 @@ bool files_open_spec(struct files *files, const struct source_spec *spec, const 
     return true;
 }
 
+bool files_open_spec(struct files *files, const struct source_spec *spec, const char *label,
+                     enum query_scope scope, struct error *err)
+{
+    files->source = label;
+    return open_catalog(files, (struct catalog_config){.spec = spec}, scope, err);
+}
+
+bool files_open_frozen(struct files *files, const struct source_spec *spec, enum query_scope scope,
+                       struct error *err)
+{
+    files->source = "";
+    return open_catalog(files, (struct catalog_config){.spec = spec, .frozen = true}, scope, err);
+}
+
 static bool open_scope(struct files *files, const char *source, enum query_scope scope,
                        struct error *err)
 {
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
-    return source_spec_parse(&spec, source, err) &&
-           files_open_spec(files, &spec, source, scope, err);
+    if (!suggest_source(&spec, source, err) || !files_open_spec(files, &spec, source, scope, err))
+        return false;
+    for (size_t i = 0; !files->list.count && i < spec.count; i++)
+        if (spec.parts[i].kind == SOURCE_PATH && journal_is_missing(spec.parts[i].path))
+            log_warning("%s " WAL_MISSING, spec.parts[i].path);
+    return true;
 }
 
 bool files_open(struct files *files, const char *source, struct error *err)
@@ -132,22 +154,31 @@ static bool fail_missing(const struct files *files, const char *typed, struct er
     return false;
 }
 
-/* Listings write bytes that are unfit for a terminal as \xNN, and people paste that. */
+static bool is_printed_as(const struct tree_file *file, const char *typed)
+{
+    char printed[PATH_MAX];
+    text_printable(printed, sizeof printed, span_of(file->path));
+    json_t *in_json = json_text(span_of(file->path));
+    bool same =
+        strcmp(printed, typed) == 0 || (in_json && strcmp(json_string_value(in_json), typed) == 0);
+    json_decref(in_json);
+    return same;
+}
+
+/* People pass back what was printed: \xNN from a listing, and U+FFFD from JSON. */
 static const struct tree_file *find_path(const struct files *files, const char *typed)
 {
     const struct tree_file *as_printed = NULL;
-    bool escaped = strstr(typed, "\\x") != NULL;
-    char printed[PATH_MAX];
+    bool escaped = strstr(typed, "\\x") || strstr(typed, JSON_REPLACEMENT);
+    size_t count = 0;
     for (size_t i = 0; i < files->list.count; i++) {
         const struct tree_file *file = files->list.items[i];
         if (strcmp(file->path, typed) == 0)
             return file;
-        if (!escaped || as_printed)
-            continue;
-        text_printable(printed, sizeof printed, span_of(file->path));
-        as_printed = strcmp(printed, typed) == 0 ? file : NULL;
+        if (escaped && is_printed_as(file, typed) && count++ == 0)
+            as_printed = file;
     }
-    return as_printed;
+    return count == 1 ? as_printed : NULL;
 }
 
 const struct tree_file *files_find(const struct files *files, const char *typed, struct error *err)

@@ -24,6 +24,10 @@ struct files {
     struct arena arena;
 };
 
+#define WAL_MISSING                                                                                \
+    "has no kernel, and no -wal file beside it. If it was copied while a job had it open, the "    \
+    "kernels were in that file: copy the two together"
+
 #define AUTO_FILES AUTO(files_close)
 
 /* Fills the zeroed `files`, which the caller closes, after a failure too. */
@@ -35,6 +39,10 @@ bool files_open_loadable(struct files *files, const char *source, struct error *
 /* Either of those, for a parsed SOURCE that messages call `label`. */
 bool files_open_spec(struct files *files, const struct source_spec *spec, const char *label,
                      enum query_scope scope, struct error *err);
+
+/* The same from snapshots of the stores. */
+bool files_open_frozen(struct files *files, const struct source_spec *spec, enum query_scope scope,
+                       struct error *err);
 void files_close(struct files *files);
 
 /*

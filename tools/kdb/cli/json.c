@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "kdb/cli/output.h"
 
-#define REPLACEMENT "\xef\xbf\xbd"
-
 void json_put(json_t **object, const char *key, json_t *value)
 {
     if (json_object_set_new(*object, key, value) != 0)
@@ -27,7 +25,7 @@ json_t *json_text(struct span text)
         size_t size = text_character(span_skip(text, at));
         if (!size) {
             buffer_add(&valid, span_skip(span_head(text, at), copied));
-            buffer_add_text(&valid, REPLACEMENT);
+            buffer_add_text(&valid, JSON_REPLACEMENT);
             copied = at + 1;
         }
         at += size ? size : 1;

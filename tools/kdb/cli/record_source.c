@@ -8,6 +8,7 @@
 #include "miopen/model.h"
 #include "share/records.h"
 #include "source/folder.h"
+#include "source/suggest.h"
 #include "tuning/bundle.h"
 
 #include <fcntl.h>
@@ -178,7 +179,7 @@ bool record_source_open(struct record_source *source, const char *text, struct e
 {
     AUTO_SOURCE_SPEC struct source_spec spec = {0}, others = {0};
     AUTO(vector_free_items) struct vector found = {0};
-    if (!source_spec_parse(&spec, text, err))
+    if (!suggest_source(&spec, text, err))
         return false;
     for (const struct source_part *part = spec.parts; part < spec.parts + spec.count; part++) {
         bool is_done;

@@ -78,7 +78,8 @@ static bool read_object(struct put_request *request, struct error *err)
 
 static bool check_userdb(struct put_request *request, struct error *err)
 {
-    static const char *const system_stores[] = {".kdb", ".kdbz", ".kdb.bz2", ".kdb.zst"};
+    static const char *const system_stores[] = {".kdb",     ".kdbz",   ".kdb.bz2",
+                                                ".kdb.zst", ".kdb.gz", ".kdb.xz"};
     const char *path = request->userdb;
     struct stat status;
     bool exists = stat(path, &status) == 0;

@@ -129,7 +129,7 @@ static bool is_ruined(enum cause cause)
 {
     return cause == CAUSE_DAMAGED || cause == CAUSE_TRUNCATED || cause == CAUSE_NOT_SQLITE ||
            cause == CAUSE_NO_TABLE || cause == CAUSE_TUNING || cause == CAUSE_COMPRESSED ||
-           cause == CAUSE_LFS_POINTER || cause == CAUSE_DVC_POINTER;
+           cause == CAUSE_ARCHIVE || cause == CAUSE_LFS_POINTER || cause == CAUSE_DVC_POINTER;
 }
 
 /* `*usable` tells whether it can be served, now or once it is unlocked. */

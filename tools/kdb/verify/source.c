@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "kdb/verify/store.h"
 #include "source/folder.h"
+#include "source/suggest.h"
 
 static void cleanup_source(struct source **source)
 {
@@ -61,8 +62,7 @@ bool verify_source(const char *text, struct report *report, struct error *err)
 {
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
     AUTO(cleanup_source)
-    struct source *source =
-        source_spec_parse(&spec, text, err) ? source_open(&spec, NULL, err) : NULL;
+    struct source *source = suggest_source(&spec, text, err) ? source_open(&spec, NULL, err) : NULL;
     if (!source)
         return false;
     const struct vector *files = source_files(source);

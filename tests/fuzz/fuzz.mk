@@ -9,7 +9,8 @@ FUZZ := $(PLAIN_BUILD)/fuzz
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%)
-FUZZ_CORE := $(patsubst $(BUILD)/%,$(FUZZ)/%,$(CORE)) $(FUZZ)/fs/mount/options.o
+FUZZ_CORE := $(patsubst $(BUILD)/%,$(FUZZ)/%,$(CORE)) $(FUZZ)/fs/mount/options.o \
+	$(FUZZ)/tools/kdb/cli/log_text.o $(FUZZ)/tools/kdb/cli/log_keys.o
 FUZZ_OBJECTS := $(FUZZ_CORE) $(FUZZ_NAMES:%=$(FUZZ)/tests/fuzz/fuzz_%.o)
 FUZZ_LONG := $(FUZZ_NAMES:%=fuzz-%)
 FUZZ_QUICK := $(FUZZ_NAMES:%=fuzz-quick-%)

@@ -3,6 +3,10 @@
 A target that is not named here starts from the sample code objects.
 """
 
+import bz2
+import gzip
+import json
+import lzma
 import struct
 import sys
 import zlib
@@ -56,10 +60,18 @@ def records() -> list[bytes]:
             solid + b"=S:1e-3,8,miopenConvolutionBwdWeightsAlgoGEMM\r\n"]
 
 
+def logs() -> list[bytes]:
+    text = ('\x1b[1mMIOpen(HIP): Loading binary for: "a\\"b.o"; args:  -O\r\n-mcpu=gfx90a:xnack-\n'
+            "Saving binary for: c size=1 ;args: -D\njob: kdbfs: hit /.miopen/cache/gfx942/0/a.o\n")
+    plain = text.encode()
+    return [plain, text.encode("utf-16"), json.dumps({"log": text}).encode(), gzip.compress(plain),
+            bz2.compress(plain), lzma.compress(plain, preset=0)]
+
+
 def main(target: str, kernels: Path, directory: Path) -> None:
     objects = {path: path.read_bytes() for path in sorted(kernels.glob("*/*.co"))}
     special = {"names": names(objects), "private_key": notes(objects), "options": options(),
-               "bundle": bundles(objects), "pack": stores(), "tuning": records()}
+               "bundle": bundles(objects), "pack": stores(), "tuning": records(), "log": logs()}
     directory.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(special.get(target, list(objects.values()))):
         (directory / str(number)).write_bytes(seed)

@@ -112,9 +112,26 @@ def test_keys_in_no_store_are_reported_once(kdb, store, samples):
     log = "".join(map(loading, [absent, samples.spill, absent, samples.spill]))
     result = kdb("find", store, "--log", "-", input=log)
     assert result.stdout == f"{samples.spill.path}\n"
-    assert result.stderr == f"kdb: in no store: {absent.name}; args: {absent.args}\n"
+    assert result.stderr.splitlines() == [
+        f"kdb: in no store: {absent.name}; args: {absent.args}",
+        f"kdb:   the nearest is {samples.conv.path}; it has the same options, but not in this "
+        "order, number or spacing"]
     assert kdb.json("find", store, "--log", "-", input=loading(absent), status=1) == {
-        "found": [], "missing": [{"name": absent.name, "args": absent.args}]}
+        "found": [], "missing": [{"name": absent.name, "args": absent.args, "nearest": {
+            "path": samples.conv.path, "only_in_log": [], "only_in_store": []}}]}
+
+
+def test_a_key_that_missed_gets_the_nearest_and_the_options_that_differ(kdb, tmp_path, samples):
+    near, far, asked = (samples.conv.but(args=f" {args} -mcpu=gfx942") for args in (
+        "-DA=1 -D B=2 -DC=3", "-DA=0 -D B=0 -DC=0", "-DA=1 -D B=4 -DC=3 -mllvm -x=1"))
+    store = make_store(tmp_path / "gfx942.kdb", [far, near, asked.but(name="other.s.o")])
+    log = loading(asked) + loading(asked.but(name="unheard-of.s.o"))
+    first, second = kdb.json("find", store, "--log", "-", input=log, status=1)["missing"]
+    assert first["nearest"] == {"path": near.path, "only_in_log": ["-D B=4", "-mllvm -x=1"],
+                                "only_in_store": ["-D B=2"]}
+    assert "nearest" not in second
+    assert "only the job has -D B=4 -mllvm -x=1; only the store has -D B=2\n" in kdb(
+        "find", store, "--log", "-", input=log, status=1).stderr
 
 
 def test_odd_keys_survive_the_log_and_json(kdb, tmp_path, samples):

@@ -22,6 +22,7 @@
 
 /* A kernel's path, and the lengths of the two directories in it. */
 struct place {
+    struct buffer name; /* the key's */
     struct buffer path;
     int arch_size;
     int directory_size;
@@ -30,6 +31,7 @@ struct place {
 static void place_free(struct place *place)
 {
     buffer_free(&place->path);
+    buffer_free(&place->name);
 }
 
 static void restore_errno(const int *saved)
@@ -58,6 +60,22 @@ static void report(const char *event, const struct place *place, int code)
                  code ? strerror_r(code, scratch, sizeof scratch) : "");
 }
 
+/* MIOpen's own LoadBinary does not run after a hit, so its log would lack the key. */
+static void log_hit(const struct request *request, const struct place *place)
+{
+    const char *level = getenv("MIOPEN_LOG_LEVEL");
+    if (!level || level[0] < '6' || level[0] > '7' || level[1])
+        return;
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_add_text(&line, "kdbfs: Successfully loaded binary for: ");
+    buffer_add(&line, buffer_span(&place->name));
+    buffer_add_text(&line, "; args: ");
+    buffer_add(&line, request->args);
+    buffer_add_text(&line, "\n");
+    if (!line.failed)
+        fwrite(line.data, 1, line.size, stderr);
+}
+
 static bool is_one_name(struct span arch)
 {
     return arch.size > 0 && arch.size <= NAME_MAX && arch.data[0] != '.' &&
@@ -72,19 +90,19 @@ static bool find_place(const struct request *request, struct place *place)
     char arch[NAME_MAX + 1];
     *(char *)mempcpy(arch, request->arch.data, request->arch.size) = '\0';
 
-    AUTO_BUFFER struct buffer name = {0};
+    struct buffer *name = &place->name;
     if (request->is_text)
-        buffer_add_text(&name, md5_format(md5_of(request->source)).text);
+        buffer_add_text(name, md5_format(md5_of(request->source)).text);
     else
-        buffer_add(&name, request->source);
-    buffer_add_text(&name, ".o");
+        buffer_add(name, request->source);
+    buffer_add_text(name, ".o");
 
     buffer_printf(&place->path, "%s/.miopen/cache/%s", mount, arch);
     place->arch_size = (int)place->path.size;
     buffer_printf(&place->path, "/%s", md5_format(md5_of_args(arch, request->args)).text);
     place->directory_size = (int)place->path.size;
-    buffer_printf(&place->path, "/%s", stem_to_cache_name(stem_of(buffer_span(&name)).text).text);
-    return !name.failed && !place->path.failed;
+    buffer_printf(&place->path, "/%s", stem_to_cache_name(stem_of(buffer_span(name)).text).text);
+    return !name->failed && !place->path.failed;
 }
 
 /* Asks for one byte too many, so that a file which has grown meanwhile is not taken for whole. */
@@ -141,6 +159,8 @@ bool cache_load(const struct request *request, const struct host *host, size_t h
         return false;
     bool hit = read_kernel(place.path.data, host, header, loaded);
     report(hit ? "hit" : "miss", &place, hit || errno == ENOENT ? 0 : errno);
+    if (hit)
+        log_hit(request, &place);
     return hit;
 }
 

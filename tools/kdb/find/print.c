@@ -7,6 +7,7 @@
 #include "kdb/cli/files.h"
 #include "kdb/cli/grid.h"
 #include "kdb/cli/json.h"
+#include "kdb/cli/options.h"
 
 /* The files that were built from one source for one arch. */
 struct group {
@@ -20,36 +21,11 @@ static void group_free(struct group *group)
     digest_set_free(&group->shared);
 }
 
-static struct span next_word(struct span *rest)
-{
-    struct span word = {NULL, 0};
-    while (rest->data && word.size == 0)
-        word = span_split(rest, ' ');
-    return word;
-}
-
-/* An option, with the words that are its value: "-D N=1", "-mllvm -amdgpu-early-inline-all". */
-static bool next_option(struct span *rest, struct span *option)
-{
-    *option = next_word(rest);
-    bool takes_option = span_is(*option, "-mllvm") || span_is(*option, "-Xclang");
-    while (option->size) {
-        struct span after = *rest;
-        struct span word = next_word(&after);
-        if (word.size == 0 || (word.data[0] == '-' && !takes_option))
-            break;
-        option->size = (size_t)(word.data - option->data) + word.size;
-        *rest = after;
-        takes_option = false;
-    }
-    return option->size > 0;
-}
-
 /* Keeps in `shared` only the options that `args` has too. The `first` args fill it. */
 static bool intersect(struct digest_set *shared, struct span args, bool first, struct error *err)
 {
     struct digest_set both = {0};
-    for (struct span option; next_option(&args, &option);) {
+    for (struct span option; options_next(&args, &option);) {
         uint64_t digest = digest_of(option, 0);
         if (first || digest_set_has(shared, digest))
             digest_set_add(&both, digest);
@@ -62,7 +38,7 @@ static bool intersect(struct digest_set *shared, struct span args, bool first, s
 /* Takes the next option that is not shared off `args`. False at the end. */
 static bool next_distinct(struct digest_set *shared, struct span *args, struct span *option)
 {
-    while (next_option(args, option))
+    while (options_next(args, option))
         if (!digest_set_has(shared, digest_of(*option, 0)))
             return true;
     return false;
@@ -114,7 +90,33 @@ static void describe(struct group *group, struct span args, struct buffer *text)
     buffer_add_text(text, text->size ? "" : "(only the shared options)");
 }
 
-bool found_print_text(struct vector *found, const struct logged_keys *log, struct error *err)
+/* Counts a miss, and gives the files among which to look for its nearest. */
+static const struct vector *candidates(const struct vector *stored, size_t *misses)
+{
+    static const struct vector none;
+    return ++*misses <= NEAREST_KEYS_MAX ? stored : &none;
+}
+
+static void print_missing(const struct logged_key *key, const struct vector *stored)
+{
+    int size = (int)span_head(key->args, KEY_MAX).size;
+    if (key->trouble) {
+        log_warning("the log does not tell which kernel it means, since %s: %.*s; args: %.*s",
+                    key->trouble, SPAN_BRIEF(key->name), size, key->args.data);
+        return;
+    }
+    log_info("in no store: %.*s; args: %.*s", SPAN_BRIEF(key->name), size, key->args.data);
+    AUTO(nearest_key_free)
+    struct nearest_key nearest = nearest_key_find(stored, key->name, key->args);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!nearest.file)
+        return;
+    nearest_key_describe(&nearest, &text);
+    log_info("  %s", buffer_span(&text).data);
+}
+
+bool found_print_text(struct vector *found, const struct logged_keys *log,
+                      const struct vector *stored, struct error *err)
 {
     static const struct column columns[2] = {{0}};
     AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
@@ -133,13 +135,35 @@ bool found_print_text(struct vector *found, const struct logged_keys *log, struc
     }
     if (!grid_print(&grid, err))
         return false;
-    for (size_t i = 0; i < log->keys.count; i++) {
-        const struct logged_key *key = log->keys.items[i];
-        if (!key->found)
-            log_info("in no store: %.*s; args: %.*s", SPAN_BRIEF(key->name),
-                     (int)span_head(key->args, KEY_MAX).size, key->args.data);
-    }
+    for (size_t i = 0, misses = 0; i < log->keys.count; i++)
+        if (!((const struct logged_key *)log->keys.items[i])->found)
+            print_missing(log->keys.items[i], candidates(stored, &misses));
+    for (size_t i = 0; i < log->hits.count; i++)
+        if (!((const struct logged_hit *)log->hits.items[i])->found)
+            log_info("a hit of the preloaded library, from a store that SOURCE lacks: %s",
+                     ((const struct logged_hit *)log->hits.items[i])->path);
     return true;
+}
+
+static json_t *options_to_json(const struct buffer *options)
+{
+    json_t *array = json_array();
+    for (struct span rest = buffer_span(options); rest.size;)
+        json_push(&array, json_text(span_split(&rest, '\0')));
+    return array;
+}
+
+static void put_nearest(json_t **object, const struct logged_key *key, const struct vector *stored)
+{
+    AUTO(nearest_key_free)
+    struct nearest_key nearest = nearest_key_find(stored, key->name, key->args);
+    if (!nearest.file)
+        return;
+    json_t *other = json_object();
+    json_put_string(&other, "path", nearest.file->path);
+    json_put(&other, "only_in_log", options_to_json(&nearest.only_asked));
+    json_put(&other, "only_in_store", options_to_json(&nearest.only_stored));
+    json_put(object, "nearest", other);
 }
 
 static json_t *file_to_json(struct group *group, const struct tree_file *file)
@@ -157,7 +181,8 @@ static json_t *file_to_json(struct group *group, const struct tree_file *file)
     return object;
 }
 
-bool found_print_json(struct vector *found, const struct logged_keys *log, struct error *err)
+bool found_print_json(struct vector *found, const struct logged_keys *log,
+                      const struct vector *stored, struct error *err)
 {
     json_t *files = json_array();
     AUTO(group_free) struct group group = {0};
@@ -169,17 +194,24 @@ bool found_print_json(struct vector *found, const struct logged_keys *log, struc
         }
         json_push(&files, file_to_json(&group, found->items[i]));
     }
-    json_t *missing = json_array(), *top = json_object();
-    for (size_t i = 0; i < log->keys.count; i++) {
+    json_t *missing = json_array(), *unclear = json_array(), *top = json_object();
+    for (size_t i = 0, misses = 0; i < log->keys.count; i++) {
         const struct logged_key *key = log->keys.items[i];
         if (key->found)
             continue;
         json_t *object = json_object();
         json_put_text(&object, "name", key->name);
         json_put_text(&object, "args", key->args);
-        json_push(&missing, object);
+        if (key->trouble)
+            json_put_string(&object, "cause", key->trouble);
+        else
+            put_nearest(&object, key, candidates(stored, &misses));
+        json_push(key->trouble ? &unclear : &missing, object);
     }
     json_put(&top, "found", files);
     json_put(&top, "missing", missing);
+    if (!unclear || json_array_size(unclear))
+        json_put(&top, "unclear", STEAL(unclear));
+    json_decref(unclear);
     return json_print(top, err);
 }

@@ -4,7 +4,8 @@
 #include "base/nearest.h"
 #include "base/parallel.h"
 #include "base/progress.h"
-#include "kdb/cli/files.h"
+#include "kdb/cli/log_match.h"
+#include "kdb/cli/options.h"
 #include "kdb/find/print.h"
 #include "kdb/find/symbol.h"
 #include "object/metadata.h"
@@ -39,16 +40,16 @@ static void search_free(struct kernel_search *search)
     files_close(&search->files);
 }
 
-static bool select_by_key(struct kernel_search *search, const char *part, struct error *err)
+static bool select_by_key(struct kernel_search *search, struct conditions conditions,
+                          struct error *err)
 {
-    for (size_t i = 0; i < search->files.list.count; i++) {
-        struct tree_file *file = search->files.list.items[i];
-        if (search->log.keys.count) {
-            struct logged_key *key = logged_keys_find(&search->log, file->name, file->args);
-            if (!key)
-                continue;
-            key->found = true;
-        }
+    const char *part = conditions.args;
+    AUTO(vector_free) struct vector logged = {0};
+    const struct vector *candidates = conditions.log ? &logged : &search->files.list;
+    if (conditions.log && !log_match(&search->log, &search->files, &logged, err))
+        return false;
+    for (size_t i = 0; i < candidates->count; i++) {
+        struct tree_file *file = candidates->items[i];
         bool wanted = !part || (file->args.size &&
                                 memmem(file->args.data, file->args.size, part, strlen(part)));
         if (wanted && !vector_add(&search->found, file, err))
@@ -132,9 +133,13 @@ bool search_kernels(const char *source, struct conditions conditions, bool as_js
     AUTO(search_free) struct kernel_search search = {0};
     if ((conditions.log && !logged_keys_read(&search.log, conditions.log, err)) ||
         !files_open_loadable(&search.files, source, err) ||
-        !select_by_key(&search, conditions.args, err) ||
-        (conditions.symbol && !narrow_by_symbol(&search, conditions.symbol, err)) ||
-        !(as_json ? found_print_json : found_print_text)(&search.found, &search.log, err))
+        !select_by_key(&search, conditions, err) ||
+        (conditions.symbol && !narrow_by_symbol(&search, conditions.symbol, err)))
+        return false;
+    if (conditions.log)
+        nearest_key_prepare(&search.files.list);
+    if (!(as_json ? found_print_json : found_print_text)(&search.found, &search.log,
+                                                         &search.files.list, err))
         return false;
     return search.found.count || fail_at(err, ENOENT, source, "no kernel matches") ||
            nearest_suggest(&search.nearest, "", err);

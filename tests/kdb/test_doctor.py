@@ -1,7 +1,9 @@
 """kdb doctor: each fault is named, its printed cure is run, and MIOpen then has its kernel."""
 
 import bz2
+import gzip
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -9,10 +11,11 @@ import subprocess
 import pytest
 import zstandard
 
-from clinic import Clinic
+from clinic import clinic_fixture, kinds, notes  # noqa: F401
+from damage import update
 from miopen import connect, make_store
 from sandbox import ROOT, STRANGER, USER
-from statfs import STATFS
+from statfs import GPFS, NFS, WEKAFS
 from support import noise, run
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"5e" * 32 + b"\nsize 2080768\n"
@@ -24,29 +27,14 @@ WHEEL = "embedded-5.4-oldabi"
 
 
 @pytest.fixture
-def clinic(sandbox, kdbfs, samples):
-    clinic = Clinic(sandbox, kdbfs.parent, samples)
-    clinic.gpu()
-    return clinic
-
-
-@pytest.fixture
 def good(clinic, samples):
     """A valid store that lies where no MIOpen looks."""
     return make_store(clinic.box.top / "good.kdb", samples.system)
 
 
-def notes(report):
-    return {note["kind"]: note for note in report["notes"]}
-
-
 def tuning(path):
     with connect(path, "rwc") as db:
         db.executescript("CREATE TABLE config(id); CREATE TABLE perf_db(id)")
-
-
-def allow_preloading(clinic):
-    clinic.env["ASAN_OPTIONS"] = f"verify_asan_link_order=0:log_path={clinic.box.top}/reports/r"
 
 
 def test_a_healthy_installation_has_no_finding(clinic, samples):
@@ -70,7 +58,7 @@ def test_an_embedded_build_comes_first_and_kdb_run_cures_it(clinic):
     shutil.copy(clinic.build / "standin/client", clinic.bin)
     clinic.script("jobs", f"client {library} gfx942 304 3\nkdb doctor >/dev/null")
     clinic.env["SHELL"] = clinic.bin / "jobs"
-    allow_preloading(clinic)
+    clinic.allow_preloading()
     finding = clinic.finding("embedded")
     assert finding["subject"] == str(library)
     assert [clinic.run("bash", "-c", finding["cure"]).stdout for _ in range(2)] == [
@@ -85,18 +73,19 @@ def test_an_embedded_build_must_not_have_the_system_path(clinic):
     clinic.finding("embedded")
 
 
-@pytest.mark.parametrize("variant, kinds, verdict", [
+@pytest.mark.parametrize("variant, problems, verdict", [
     (WHEEL, ["embedded"], "can-attach"),
     ("hidden", ["embedded-hidden"], "cannot-attach"),
     ("stock", [], "can-attach"),
     ("stock-2026", [], "cannot-attach"),
 ])
-def test_a_library_is_told_whether_preloading_can_attach(clinic, samples, variant, kinds, verdict):
+def test_a_library_is_told_whether_preloading_can_attach(clinic, samples, variant, problems,
+                                                         verdict):
     library = clinic.install(variant, clinic.home / "other")
     make_store(clinic.home / "other/share/miopen/db/gfx942130.kdb", samples.system)
     for arguments in ([library], ["--miopen", library]):
         report = clinic.doctor(*arguments)
-        assert [finding["kind"] for finding in report["findings"]] == kinds
+        assert kinds(report) == problems
         assert "miopen::LoadBinary" in notes(report)[verdict]["text"]
 
 
@@ -185,7 +174,8 @@ def test_a_store_under_another_name_is_linked(clinic, samples, kind, name, words
     assert words in clinic.cures(kind)
 
 
-@pytest.mark.parametrize("extension, pack", [("bz2", bz2.compress), ("zst", zstandard.compress)])
+@pytest.mark.parametrize("extension, pack", [("bz2", bz2.compress), ("zst", zstandard.compress),
+                                             ("gz", gzip.compress), ("xz", lzma.compress)])
 def test_a_store_that_is_only_there_compressed_is_unpacked(clinic, good, extension, pack):
     (clinic.db / f"gfx942.kdb.{extension}").write_bytes(pack(good.read_bytes()))
     clinic.cures("only-compressed")
@@ -202,6 +192,20 @@ def test_a_disabled_cache_is_switched_on(clinic, samples):
     clinic.env["MIOPEN_DISABLE_CACHE"] = "1"
     clinic.paste(clinic.finding("cache-disabled")["cure"])
     assert clinic.doctor()["findings"] == []
+
+
+def test_a_warm_cache_needs_no_store(clinic, samples):
+    clinic.finding("no-store")
+    assert clinic.job() == "compiles"
+    report = clinic.doctor()
+    assert report["findings"] == [] and "warm" in notes(report)["store-not-needed"]["text"]
+
+
+def test_a_wheel_is_offered_no_package(clinic):
+    clinic.wheel("stock")
+    clinic.finding("no-store", "--miopen", "/opt/rocm/lib/libMIOpen.so")
+    report = clinic.doctor()
+    assert report["findings"] == [] and "miopen-hip" not in json.dumps(report)
 
 
 # "no such table", "file is not a database", "unable to open database file"
@@ -267,6 +271,24 @@ def test_another_gpus_store_under_this_name_is_replaced(clinic, samples, good):
     assert "gfx90a" in clinic.cures("other-arch")
 
 
+def test_a_store_from_windows_is_replaced(clinic, samples, good):
+    make_store(clinic.db / "gfx942.kdb", [k.but(name=f"{k.name}bj") for k in samples.system])
+    package(clinic, good)
+    assert ".obj" in clinic.cures("windows-store")
+
+
+def test_a_store_whose_keys_this_miopen_no_longer_asks_for_is_replaced(clinic, samples, good):
+    old = samples.many(6)
+    make_store(clinic.db / "gfx942.kdb", old[:3])
+    # Other values of the same options are other shapes, which no store has.
+    cache = make_store(clinic.cache / "gfx942130.ukdb", old)
+    assert clinic.doctor()["findings"] == []
+    with connect(cache) as db:
+        db.execute("UPDATE kern_db SET kernel_args = ' -DNEW=1' || kernel_args")
+    package(clinic, good)
+    assert "-DNEW=1" in clinic.cures("stale-store")
+
+
 @pytest.mark.parametrize("name", [
     "it's a \"$(touch x)\" `y` \\ a:b *! é", "line\nbreak \x1b[31m' \udcff",
 ], ids=["punctuation", "control"])
@@ -294,11 +316,63 @@ def cached(clinic, samples):
 
 def test_a_cache_on_nfs_moves_to_a_local_disk(clinic, cached):
     # Only the cache is on the server: the rest of the machine reports its own type.
-    run("cc", "-shared", "-fPIC", "-DMAGIC=0x6969", '-DONLY="/.cache"', "-xc", "-",
-        "-o", clinic.bin / "nfs.so", input=STATFS)
-    clinic.env.update(LD_PRELOAD=clinic.bin / "nfs.so", MIOPEN_CUSTOM_CACHE_DIR=clinic.cache)
-    allow_preloading(clinic)
+    clinic.network(NFS, "/.cache")
+    clinic.env["MIOPEN_CUSTOM_CACHE_DIR"] = clinic.cache
     assert "NFS" in clinic.cures("cache-network")
+
+
+@pytest.mark.parametrize("magic", [GPFS, WEKAFS], ids=["gpfs", "wekafs"])
+def test_a_cache_that_miopen_leaves_on_a_network_home_is_moved(clinic, cached, magic):
+    clinic.network(magic, clinic.home)
+    assert "kdb run --shared" in clinic.cures("cache-network")
+    assert {"MIOPEN_CUSTOM_CACHE_DIR", "MIOPEN_USER_DB_PATH"} <= set(clinic.env)
+
+
+def test_a_cache_that_miopen_moves_to_everyones_tmp_gets_a_place_of_its_own(clinic, cached):
+    clinic.network(NFS, clinic.home)
+    assert clinic.doctor()["findings"] == []
+    clinic.temporary.chmod(0o1777)
+    assert clinic.mends("cache-shared")["subject"] == str(clinic.temporary)
+
+
+def test_a_cache_on_a_full_disk_moves_with_the_tuning_directory(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", [samples.conv])
+    clinic.settle()
+    clinic.root("mount", "-t", "tmpfs", "-o", f"size=1m,uid={USER},mode=755", "tmpfs", clinic.home)
+    clinic.run("mkdir", "-p", clinic.cache)
+    assert clinic.doctor()["findings"] == []
+    clinic.run("cp", "/dev/zero", clinic.home / "data", check=False)
+    clinic.cures("cache-full", symptom="throws")
+    assert "MIOPEN_USER_DB_PATH" in clinic.env
+
+
+def test_a_quota_that_is_used_up_counts_as_a_full_disk(clinic, cached):
+    clinic.env["LSAN_OPTIONS"] = "detect_leaks=0"  # It needs ptrace too.
+    result = clinic.run("strace", "-o", os.devnull, "-e", "inject=fallocate:error=EDQUOT",
+                        "kdb", "doctor", "--json", check=False)
+    assert kinds(json.loads(result.stdout)) == ["cache-full"]
+
+
+@pytest.mark.parametrize("change", ["kernel_hash = upper(kernel_hash)", "uncompressed_size = 9",
+                                    "kernel_blob = substr(kernel_blob, 1, 99)"])
+def test_a_row_on_which_miopen_throws_is_left_out(clinic, samples, cached, change):
+    update(make_store(cached, [samples.spill]), samples.spill, change)
+    assert "1 of its kernels" in clinic.cures("cache-bad-row", symptom="throws")
+
+
+def test_an_override_in_a_file_that_miopen_never_opens_is_moved(clinic, samples, cached):
+    make_store(clinic.cache / "gfx942.ukdb", [samples.novel])
+    clinic.cures("override-misplaced")
+    assert clinic.job(samples.novel) == "loads"
+
+
+def test_an_override_that_was_cut_off_is_named(kdbfs, environment, mnt, ukdb, samples):
+    (mnt / samples.conv).write_bytes(samples.conv.code[:999])
+    mnt.stop()
+    result = run(kdbfs.with_name("kdb"), "doctor", "--json", ukdb, env=environment, check=False)
+    (finding,) = json.loads(result.stdout)["findings"]
+    assert finding["kind"] == "override-draft"
+    assert samples.conv.path in finding["cause"] and "cut off" in finding["cause"]
 
 
 @pytest.mark.parametrize("name, kind", [("gfx942130.ukdb", "cache-damaged"),
@@ -349,6 +423,7 @@ def test_a_home_that_does_not_exist_is_done_without(clinic, samples):
     make_store(clinic.db / "gfx942130.kdb", samples.system)
     clinic.env["HOME"] = "/nonexistent"
     clinic.cures("no-home", symptom="Permission denied")
+    clinic.run("touch", f"{clinic.env['MIOPEN_USER_DB_PATH']}/record")
 
 
 # Hours of warm-up in every cluster job
@@ -359,7 +434,8 @@ def test_the_ranks_caches_are_merged_before_they_are_wiped(clinic, samples, has_
     if has_store:
         make_store(clinic.db / "gfx942.kdb", [samples.transpose])
     for rank, kernel in enumerate([samples.conv, samples.novel]):
-        make_store(clinic.temporary / f"job 7/rank:{rank}/gfx942130.ukdb", [kernel])
+        cache = clinic.temporary / f"job 7/rank:{rank}" / clinic.cache.name
+        make_store(cache / "gfx942130.ukdb", [kernel])
     assert "2 user databases" in clinic.cures("rank-caches")
     clinic.run("rm", "-r", clinic.temporary / "job 7")
     assert clinic.job(samples.novel) == "loads"
@@ -368,11 +444,21 @@ def test_the_ranks_caches_are_merged_before_they_are_wiped(clinic, samples, has_
 
 def test_other_peoples_files_in_tmp_are_never_merged(clinic, samples):
     make_store(clinic.db / "gfx942130.kdb", samples.system)
-    foreign = make_store(clinic.temporary / "rank0/gfx942130.ukdb", [samples.novel])
+    foreign = make_store(clinic.temporary / clinic.cache.name / "gfx942130.ukdb", [samples.novel])
     clinic.finding("rank-caches")
     clinic.box.give(STRANGER, foreign)
     assert clinic.doctor()["findings"] == []
     clinic.box.give(USER, foreign)
+
+
+def test_caches_of_unknown_versions_are_never_merged(clinic, samples):
+    make_store(clinic.db / "gfx942130.kdb", samples.system)
+    for place in ("rank0", "rank1/2.20.0."):
+        make_store(clinic.temporary / place / "gfx942130.ukdb", [samples.novel])
+    report = clinic.doctor()
+    assert report["findings"] == [] and "kdb merge" not in json.dumps(report)
+    assert "2 user databases" in notes(report)["rank-caches-unknown"]["text"]
+    assert "kdb run --shared" in notes(report)["rank-caches-unknown"]["text"]
 
 
 # What to expect, and SOURCE
@@ -391,21 +477,26 @@ def test_expect_decodes_a_name_a_path_or_the_whole_warning(clinic):
     ]:
         report = clinic.doctor("--expect", text)
         assert notes(report)["expected"]["text"] == "is for gfx908, 120 CUs"
-        assert [found["subject"] for found in report["findings"]] == [f"{directory}/{path.name}"]
+        # No package of AMD's fills another directory.
+        (missing,) = report["findings"] or [notes(report)["store-not-needed"]]
+        assert missing["subject"] == f"{directory}/{path.name}"
+        assert bool(missing["cure"]) == (directory != path.parent)
 
 
-def test_a_warning_shows_that_this_miopen_does_not_fall_back(clinic, samples):
+def test_the_version_shows_that_this_miopen_does_not_fall_back(clinic, samples):
     make_store(clinic.db / "gfx942.kdb", samples.system)
-    assert clinic.doctor("--expect", "gfx942130.kdb")["findings"] == []
-    arguments = ["--expect", WARNING.format("gfx942130.kdb")]
-    clinic.paste(clinic.finding("no-fallback", *arguments)["cure"])
-    assert clinic.doctor(*arguments)["findings"] == []
+    assert clinic.doctor()["findings"] == []
+    assert "other-library" in notes(clinic.doctor("--expect", WARNING.format("gfx942130.kdb")))
+    library = clinic.rocm / "lib/libMIOpen.so"
+    library.write_bytes(library.read_bytes().replace(b"3.3.0.standin", b"2.19.0.standi")
+                        .replace(b"3_3_0_standin", b"2_19_0_standi"))
+    clinic.mends("no-fallback")
     assert clinic.run("cmp", clinic.db / "gfx942130.kdb", clinic.db / "gfx942.kdb")
 
 
 def test_an_rdna_gpu_is_expected_by_its_workgroup_processors(clinic):
     clinic.gpu(110000, 192, 2)
-    assert clinic.finding("no-store")["subject"].endswith("/gfx1100_48.kdb")
+    assert notes(clinic.doctor())["store-not-needed"]["subject"].endswith("/gfx1100_48.kdb")
 
 
 def test_with_no_gpu_every_store_is_examined(clinic, samples, good):

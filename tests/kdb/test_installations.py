@@ -8,15 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from clinic import Clinic
+from clinic import clinic_fixture  # noqa: F401
 from launcher import kdb_fixture  # noqa: F401
 from miopen import make_store
-from statfs import STATFS
+from statfs import GPFS, NFS, build_statfs
 from support import run
 
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 WHOLE = ["MIOPEN_USER_DB_PATH", "MIOPEN_DISABLE_CACHE", "`kernel_blob` BLOB NOT NULL"]
-NFS, GPFS = 0x6969, 0x47504653
 
 
 def compile_c(output, source, *options):
@@ -187,7 +186,7 @@ def test_each_era_has_its_own_cache_directory(kdb, version, more, custom, networ
         return doctor(kdb, **variables)["user-cache"]
 
     def on(magic):
-        return compile_c(kdb.top / f"{magic}.so", STATFS, "-shared", "-fPIC", f"-DMAGIC={magic}")
+        return build_statfs(kdb.top / f"{magic}.so", magic)
 
     assert cache() == cache(LD_PRELOAD=on(GPFS)) == f"{home}/.cache/miopen/{version}"
     assert cache(LD_PRELOAD=on(NFS)) == network.format(home=home, tmp=kdb.scratch)
@@ -222,8 +221,7 @@ def test_auto_and_doctor_see_what_kdb_run_saved_for_that_library_alone(kdb, vari
     assert kdb("ls", "auto", env={"ROCM_PATH": str(other)}, check=False).stdout == ""
 
 
-def test_rocm_without_its_links_and_a_gpu_under_another_name(sandbox, kdbfs, samples):
-    clinic = Clinic(sandbox, kdbfs.parent, samples)
+def test_rocm_without_its_links_and_a_gpu_under_another_name(clinic, samples):
     for name in ("lib", "share"):
         shutil.rmtree(clinic.rocm / name)
     for name in ("core-7.9", "core-7.12"):
@@ -237,3 +235,42 @@ def test_rocm_without_its_links_and_a_gpu_under_another_name(sandbox, kdbfs, sam
     clinic.env["ROCR_VISIBLE_DEVICES"] = ""
     report = clinic.doctor()
     assert (report["expected"], subjects(report)["gpu-hidden"]) == ([], "1 GPU")
+
+
+# Where the library lies below the sandbox's top, and the variable that activates it.
+LAYOUTS = {
+    "classic": ("opt/rocm-7.2.0/lib", {"ROCM_PATH": "/opt/rocm-7.2.0"}),
+    "arch-linux": ("opt/rocm/lib", {}),
+    "therock": ("opt/rocm/core-7.12/lib", {}),
+    "torch": (f"user/venv/{SITE}/torch/lib", {"VIRTUAL_ENV": "{home}/venv"}),
+    "family-wheel": (f"user/venv/{SITE}/_rocm_sdk_libraries_gfx94X_dcgpu/lib",
+                     {"VIRTUAL_ENV": "{home}/venv"}),
+    "multi-arch-wheel": (f"user/venv/{SITE}/_rocm_sdk_libraries/lib",
+                         {"VIRTUAL_ENV": "{home}/venv"}),
+    "debian": ("user/usr/lib/x86_64-linux-gnu",
+               {"LD_LIBRARY_PATH": "{home}/usr/lib/x86_64-linux-gnu"}),
+    "fedora": ("user/usr/lib64", {"LD_LIBRARY_PATH": "{home}/usr/lib64"}),
+    "spack": ("user/miopen-hip-x7/lib", {"CMAKE_PREFIX_PATH": "{home}/miopen-hip-x7"}),
+    "conda": ("user/conda/lib", {"CONDA_PREFIX": "{home}/conda"}),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_healthy_instinct_or_radeon_has_no_problem(clinic, samples, layout):
+    directory, variables = LAYOUTS[layout]
+    lib = clinic.box.top / directory
+    own = (clinic.rocm / "lib/libMIOpen.so").read_bytes()
+    for name in ("lib", "share"):
+        shutil.rmtree(clinic.rocm / name)
+    venv(clinic.home / "venv")
+    lib.mkdir(parents=True)
+    (lib / "libMIOpen.so.1").write_bytes(own)
+    clinic.env.update({name: value.format(home=clinic.home) for name, value in variables.items()})
+    if layout != "debian":
+        make_store(lib.parent / "share/miopen/db/gfx942.kdb", samples.system)
+    for gpu in [(90402, 1216, 4), (90500, 1024, 4), (110000, 192, 2), (110501, 80, 2)]:
+        clinic.gpu(*gpu)
+        report = clinic.doctor()
+        assert report["findings"] == []
+        assert subjects(report)["library"].endswith(f"/{directory}/libMIOpen.so.1")
+        assert "sudo" not in json.dumps(report)

@@ -36,10 +36,11 @@ CHANGED = [re.compile(pattern, re.M) for pattern in (
     r"; the GPU's CU count is unknown.*",
     # Its last line counts in other terms.
     r"^kdb: (saved|published|compiled|warm:|nothing to count).*\n",
-    # Doctor reads the version from the library itself, and has more notes.
     r"/3\.3\.0\.standin",
-    r"^note: .*: (has stores that are not for|where MIOpen keeps your find) .*\n",
-    r',\n    {\n      "kind": "other-gpus",[^}]*}',
+    # Errors name kdb's own options, and more forms of a store and of a log are read.
+    r"(?<=no kernel store there) \(.*",
+    r"(?<=MIOpen's own file appears, or with) .*",
+    r", as plain text$",
 )]
 
 
@@ -50,6 +51,11 @@ def read_calls():
 
 
 CALLS = read_calls()
+# Doctor's words and cures change as it learns, so only what a script would test is compared.
+DOCTOR = "doctor"
+# The release missed drafts, would have unpacked a file that holds no store, and took an
+# installation that needs no store for a faulty one.
+CORRECTED = re.compile(r"override-draft |.*/bad/gfx1032\.kdb|no-store .*/stock/share/miopen/db$")
 
 
 class Programs:
@@ -237,7 +243,7 @@ def changed_files(top, world):
     return sorted(found)
 
 
-@pytest.mark.parametrize("section", CALLS)
+@pytest.mark.parametrize("section", [name for name in CALLS if name != DOCTOR])
 def test_calls_give_the_same_answers_and_files(old, new, top, world, samples, section):
     transcripts = []
     for programs in (old, new):
@@ -247,6 +253,29 @@ def test_calls_give_the_same_answers_and_files(old, new, top, world, samples, se
         shutil.copytree(world, top, symlinks=True)
     assert any(text.endswith("-- exit 1\n") for text in transcripts[0])
     assert_same(*transcripts)
+
+
+def remarks(report, group):
+    return {(remark["kind"], remark["subject"].replace("/3.3.0.standin", ""), *sorted(remark))
+            for remark in report[group]
+            if not CORRECTED.match(f"{remark['kind']} {remark['subject']}")}
+
+
+def test_doctor_finds_the_same_problems_and_keeps_its_notes(old, new, top, world):
+    calls = [call.replace(" --json", "") + " --json" for call in CALLS[DOCTOR]]
+    calls += [f"kdb doctor {path} --json" for name in ("bad", "compressed")
+              for path in (top / name).iterdir()]
+    for call in calls:
+        before, now = (programs(call, check=False) for programs in (old, new))
+        if not before.stdout:
+            assert (now.returncode, now.stderr) == (before.returncode, before.stderr)
+            continue
+        released, current = json.loads(before.stdout), json.loads(now.stdout)
+        assert now.returncode == bool(current["findings"]), call
+        assert current["expected"] == released["expected"], call
+        assert remarks(current, "findings") == remarks(released, "findings"), call
+        assert remarks(current, "notes") >= remarks(released, "notes"), call
+    assert changed_files(top, world) == []
 
 
 def test_help_keeps_its_lines_and_each_option_is_called_above(old, new):

@@ -7,8 +7,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 import miopen
 from sandbox import AS_ROOT, ROOT, USER
+from statfs import build_statfs
 from support import run
 
 # Finds the two databases as MIOpen does, and loads a kernel or else compiles and saves it.
@@ -45,6 +48,7 @@ class Clinic:
         self.rocm = box.top / "opt/rocm"
         self.db = self.rocm / "share/miopen/db"
         self.cache = self.home / ".cache/miopen/3.3.0.standin"
+        self.tuning = self.home / ".config/miopen"
         self.temporary = box.top / "tmp"
         self.bin = box.top / "bin"
         self.env = {"TMPDIR": self.temporary, "PYTHONPATH": None, "PYTHONDONTWRITEBYTECODE": "1"}
@@ -85,6 +89,14 @@ class Clinic:
         (node / "properties").write_text(
             f"simd_count {simds}\nsimd_per_cu {simds_per_cu}\ngfx_target_version {version}\n"
         )
+
+    def allow_preloading(self):
+        self.env["ASAN_OPTIONS"] = f"verify_asan_link_order=0:log_path={self.box.top}/reports/r"
+
+    def network(self, magic, only):
+        """Puts each path that holds `only` on a filesystem of that type."""
+        self.env["LD_PRELOAD"] = build_statfs(self.bin / "statfs.so", magic, only)
+        self.allow_preloading()
 
     def script(self, name, text):
         (self.bin / name).write_text(f"#!/bin/sh\nset -e\n{text}\n")
@@ -129,6 +141,13 @@ class Clinic:
         self.env = {name: value for name, value in self.env.items() if "MIOPEN_" not in name}
         self.env.update(item.split("=", 1) for item in settings if item.startswith("MIOPEN_"))
 
+    def mends(self, kind, *arguments):
+        """After the one finding's cure there is none. Gives the finding."""
+        finding = self.finding(kind, *arguments)
+        self.paste(finding["cure"])
+        assert self.doctor(*arguments)["findings"] == []
+        return finding
+
     def job(self, kernel=None):
         request = pickle.dumps((kernel or self.samples.conv, self.name, str(self.looks_in)))
         result = self.run(sys.executable, self.bin / "job.py", input=request, text=False)
@@ -143,3 +162,19 @@ class Clinic:
         assert self.doctor(*arguments)["findings"] == []
         assert self.job() == "loads"
         return finding["cause"]
+
+
+@pytest.fixture(name="clinic")
+def clinic_fixture(sandbox, kdbfs, samples):
+    """It has an MI300X."""
+    clinic = Clinic(sandbox, kdbfs.parent, samples)
+    clinic.gpu()
+    return clinic
+
+
+def notes(report):
+    return {note["kind"]: note for note in report["notes"]}
+
+
+def kinds(report):
+    return [finding["kind"] for finding in report["findings"]]

@@ -5,14 +5,17 @@
 #include "kdb/doctor/packs.h"
 #include "kdb/doctor/probe.h"
 #include "kdb/doctor/ranks.h"
+#include "kdb/doctor/records.h"
 #include "kdb/doctor/report.h"
 #include "kdb/doctor/supply.h"
 #include "kdb/doctor/system.h"
 #include "kdb/doctor/user.h"
+#include "kdb/doctor/variables.h"
 #include "object/library.h"
 #include "source/folder.h"
 #include "source/spec.h"
 #include "source/suggest.h"
+#include "tuning/read.h"
 
 #include <ctype.h>
 
@@ -21,14 +24,6 @@ struct machine {
     const char *system; /* NULL if no MIOpen was found */
     const char *cache;
 };
-
-static void check_switch(struct exam *exam, const struct machine *machine)
-{
-    (void)machine;
-    if (exam->model.cache_disabled)
-        report_finding(exam, "cache-disabled", "MIOPEN_DISABLE_CACHE", "unset MIOPEN_DISABLE_CACHE",
-                       "is set, so MIOpen neither loads nor saves any kernel");
-}
 
 static void check_system(struct exam *exam, const struct machine *machine)
 {
@@ -39,16 +34,34 @@ static void check_system(struct exam *exam, const struct machine *machine)
     if (machine->system)
         system_examine(exam, machine->system, &ranks);
     else
-        report_finding(exam, "no-miopen", "MIOpen", NULL,
-                       "was found neither in /opt/rocm nor in a PyTorch wheel. Activate the job's "
-                       "Python environment, set ROCM_PATH, or give --miopen or a SOURCE");
+        report_remark(exam, !exam->has_log, "no-miopen", "MIOpen", NULL,
+                      "was found neither in /opt/rocm nor in a PyTorch wheel. Activate the job's "
+                      "Python environment, set ROCM_PATH, or give --miopen or a SOURCE");
+    if (exam->warned && !exam->findings)
+        report_note(
+            exam, "other-library", "the warning", NULL,
+            "comes from an embedded build, or is about a file that has since changed: a stock "
+            "MIOpen is silent about a missing store. Give --miopen the library that the job "
+            "loads, or start the job under `kdb run`, which serves such a build");
 }
 
 static void check_cache(struct exam *exam, const struct machine *machine)
 {
     user_examine(exam, machine->cache, true);
-    report_note(exam, "tuning-directory", exam->model.tuning, NULL,
+    /* Before ROCm 5.7 the cache stays where it is, and with no version nothing rules that out. */
+    const char *at_home = exam_text(exam, "%s/.cache/miopen", exam->model.home);
+    if (exam->model.cache_is_diverted && !exam->model.version && is_present(at_home))
+        user_examine(exam, at_home, false);
+}
+
+static void check_records(struct exam *exam, const struct machine *machine)
+{
+    (void)machine;
+    const char *directory = exam->expected_tuning ? exam->expected_tuning : exam->model.tuning;
+    report_note(exam, "tuning-directory", directory, NULL,
                 "where MIOpen keeps your find and tuning results");
+    records_examine(exam, directory);
+    records_explain(exam);
 }
 
 static void check_saved(struct exam *exam, const struct machine *machine)
@@ -58,10 +71,10 @@ static void check_saved(struct exam *exam, const struct machine *machine)
 
 /* What `kdb doctor` with no SOURCE checks, in the order of the report. */
 static void (*const machine_checks[])(struct exam *exam, const struct machine *machine) = {
-    check_switch,
     check_system,
     check_cache,
     check_saved,
+    check_records,
 };
 
 static void examine_machine(struct exam *exam)
@@ -69,9 +82,12 @@ static void examine_machine(struct exam *exam)
     struct machine machine = {exam->model.system, exam->model.cache};
     if (exam->expected_place)
         *(exam->expected_in_cache ? &machine.cache : &machine.system) = exam->expected_place;
+    exam->examines_machine = true;
+    variables_examine(exam);
     /* Findings about stores would mislead. */
     if (model_needs_preload(&exam->model)) {
         check_saved(exam, &(struct machine){0});
+        check_records(exam, &machine);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(machine_checks); i++)
@@ -90,8 +106,12 @@ static void examine_directory(struct exam *exam, const char *path)
     AUTO(vector_free) struct vector caches = {0};
     list_directory(exam, path, supply_is_store_name, &stores);
     list_directory(exam, path, is_cache_name, &caches);
+    AUTO(vector_free) struct vector records = {0};
+    list_directory(exam, path, tuning_name_is_users, &records);
     bool is_cache = exam->expected_in_cache || caches.count;
-    if (stores.count || !is_cache)
+    if (records.count)
+        records_examine(exam, path);
+    if (stores.count || !(is_cache || records.count))
         system_examine(exam, path, NULL);
     if (is_cache)
         user_examine(exam, path, false);
@@ -120,6 +140,8 @@ static bool examine_part(struct exam *exam, const char *part, struct error *err)
             return false;
         if (exam->expects)
             examine_machine(exam);
+    } else if (!folder_is_store(path_base(path)) && S_ISREG(status.st_mode) && tuning_probe(path)) {
+        records_examine_file(exam, path);
     } else if (path_has_extension(path, ".ukdb")) {
         user_examine_file(exam, path);
     } else {

@@ -35,6 +35,15 @@ const char *cure_set_aside(struct exam *exam, const char *path)
     return cure;
 }
 
+const char *cure_mode(struct exam *exam, const char *path)
+{
+    const char *cure = exam_text(exam, "chmod u+rwX %s", quoted(exam, path));
+    for (size_t i = 0; i < COUNT_OF(sidecars); i++)
+        if (is_mine(exam_text(exam, "%s%s", path, sidecars[i])))
+            cure = exam_text(exam, "%s %s%s", cure, quoted(exam, path), sidecars[i]);
+    return cure;
+}
+
 struct maker maker_merge(struct exam *exam, const char *options, const struct source_spec *source)
 {
     const char *word = quoted(exam, exam_own(exam, source_spec_print(source)));

@@ -12,6 +12,9 @@ const char *quoted(struct exam *exam, const char *text);
 /* Renames a database, and the files beside it, to a name that is free. */
 const char *cure_set_aside(struct exam *exam, const char *path);
 
+/* Lets its owner write a file or directory, and the files that SQLite has made with its mode. */
+const char *cure_mode(struct exam *exam, const char *path);
+
 /* A command that makes a store once its output's path is appended. */
 struct maker {
     const char *command;

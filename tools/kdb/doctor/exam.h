@@ -1,5 +1,5 @@
 /*
- * The state of one `kdb doctor`. It has one thread and writes to no file.
+ * The state of one `kdb doctor`. It has one thread and changes no file.
  *
  * The exam owns every string and list item. When memory runs out a string is "", an item is left
  * out, and `out_of_memory` is set. Only report_show tests that, so checks need no error paths.
@@ -11,11 +11,15 @@
 #include "miopen/model.h"
 
 struct exam {
-    struct vector targets;      /* `struct target`: from --expect, else sysfs; may be empty */
-    bool expects;               /* --expect was given */
-    const char *expected_place; /* the directory in --expect, or NULL */
-    bool expected_in_cache;     /* --expect named a user database */
-    bool warned;                /* --expect is one of MIOpen's warnings */
+    struct vector targets;       /* `struct target`: from --expect, else sysfs; may be empty */
+    bool expects;                /* --expect was given */
+    const char *expected_place;  /* the directory in --expect, or NULL */
+    const char *expected_tuning; /* the same for a user's find or tuning file */
+    bool expected_in_cache;      /* --expect named a user database */
+    bool examines_machine;       /* and not just a SOURCE */
+    bool has_log;                /* --log was given */
+    bool moves_tuning;           /* the cure for the user cache moves the tuning directory too */
+    bool warned;                 /* --expect is one of MIOpen's warnings */
     struct model model;
     const char *home, *temporary; /* the user's own, for cures */
 

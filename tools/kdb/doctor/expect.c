@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "kdb/doctor/probe.h"
 #include "kdb/doctor/report.h"
+#include "tuning/name.h"
 
 /* Each of MIOpen's messages about a file puts its name between these. */
 #define BEFORE_NAME "database file:"
@@ -54,10 +55,37 @@ const char *target_in_words(struct exam *exam, const struct target *target)
     return exam_text(exam, "%s, %u CUs", target->arch, target->cu);
 }
 
+struct span expect_file_in(struct span line)
+{
+    static const char *const endings[] = {"kdb", ".txt", ".udb", ".db"};
+    for (const char *at; line.size && (at = memmem(line.data, line.size, "gfx", 3));) {
+        const char *start = at, *end = at, *last = line.data + line.size;
+        while (end < last && !strchr(" \t\"'>]#,;", *end))
+            end++;
+        bool is_quoted =
+            end < last && *end == '"' && memchr(line.data, '"', (size_t)(at - line.data));
+        while (start > line.data && !strchr(is_quoted ? "\"" : " \t\"'<[:", start[-1]))
+            start--;
+        struct span name = {start, (size_t)(end - start)};
+        while (span_ends(name, ".") || span_ends(name, ":"))
+            name.size--;
+        for (size_t i = 0; i < COUNT_OF(endings); i++)
+            if (span_ends(name, endings[i]))
+                return name;
+        line = span_skip(line, (size_t)(end - line.data));
+    }
+    return (struct span){0};
+}
+
 /* Newer versions print a path as std::quoted does. */
 static const char *name_in(struct exam *exam, const char *text)
 {
     const char *lead = strstr(text, BEFORE_NAME);
+    struct span inner = !lead && strstr(text, ": ") && !is_present(text)
+                            ? expect_file_in(span_of(text))
+                            : (struct span){0};
+    if (inner.size)
+        return exam_own(exam, strndup(inner.data, inner.size));
     const char *at = lead ? lead + strlen(BEFORE_NAME) : text;
     at += strspn(at, " \t\r\n");
     const char *end = strstr(at, AFTER_NAME);
@@ -75,34 +103,59 @@ static const char *name_in(struct exam *exam, const char *text)
     return exam_buffer(exam, &plain);
 }
 
+/* False if it names no GPU. */
+static bool add_target_of(struct exam *exam, const char *name, struct target *target)
+{
+    struct tuning_name ignored;
+    const char *base = path_base(name);
+    if (!parse_exactly(name, target) && !target_from_file_name(name, target))
+        return false;
+    if (target->cu == 0)
+        target->cu = gpus_cu_count(&exam->model.gpus, target->arch);
+    struct target paired = *target;
+    paired.cu /= 2;
+    if ((tuning_name_parse(base, &ignored) || path_has_extension(base, ".txt")) &&
+        strstr(base, exam_text(exam, "%s.", target_format_newest(&paired).text)))
+        *target = paired;
+    targets_add(exam, &exam->targets, target);
+    return true;
+}
+
+void expect_from_log(struct exam *exam, const char *name)
+{
+    struct target ignored;
+    if (!exam->expects && exam->model.gpus.count == 0)
+        add_target_of(exam, name, &ignored);
+}
+
 bool expect_parse(struct exam *exam, const char *text, struct error *err)
 {
     const char *name = name_in(exam, text);
     const char *base = path_base(name);
     struct target target;
-    if (!parse_exactly(name, &target) && !target_from_file_name(name, &target))
+    if (!add_target_of(exam, name, &target))
         return fail(err, EINVAL,
                     "--expect %.200s: names no GPU" REMEDY
                     "give a name such as gfx90878.kdb, or the whole line of MIOpen's warning",
                     text);
-    bool other_file = path_has_extension(base, ".db") || path_has_extension(base, ".txt");
-    if (target.cu == 0)
-        target.cu = gpus_cu_count(&exam->model.gpus, target.arch);
-    struct target paired = target;
-    paired.cu /= 2;
-    if (other_file && strstr(base, exam_text(exam, "%s.", target_format_newest(&paired).text)))
-        target = paired;
-    targets_add(exam, &exam->targets, &target);
+    struct tuning_name parts;
+    bool holds_records = tuning_name_parse(base, &parts) || path_has_extension(base, ".txt");
     report_note(exam, "expected", base, NULL, "is for %s", target_in_words(exam, &target));
     exam->expects = true;
     exam->expected_in_cache = path_has_extension(base, ".ukdb");
-    if (other_file)
-        report_note(exam, "not-kernels", base, NULL,
-                    "holds tuning or find results, not kernels; this report is about the same "
-                    "GPU's kernel stores");
+    if (holds_records)
+        report_note(
+            exam, "not-kernels", base, NULL,
+            "holds find or tuning records, not kernels. Without it MIOpen searches each new "
+            "shape once, and no kernel store changes that");
     exam->warned &= path_has_extension(base, ".kdb");
-    if (base != name && (name[0] == '/' || !strchr(name, ' ') || is_present(name)))
-        exam->expected_place = exam_parent(exam, exam_own(exam, path_absolute(name)));
+    if (base == name || !(name[0] == '/' || !strchr(name, ' ') || is_present(name)))
+        return true;
+    const char *directory = exam_parent(exam, exam_own(exam, path_absolute(name)));
+    if (!holds_records)
+        exam->expected_place = directory;
+    else if (parts.user)
+        exam->expected_tuning = directory;
     return true;
 }
 

@@ -1,5 +1,4 @@
-/* Which GPU's files MIOpen wants: by its own warning, by the model, or by the names that are there.
- */
+/* Which GPU's files MIOpen wants: by its own warning, by the model, or by the names on disk. */
 #pragma once
 
 #include "kdb/doctor/exam.h"
@@ -10,6 +9,12 @@ void targets_infer(struct exam *exam, struct vector *targets, const struct vecto
 
 /* "gfx908, 120 CUs". */
 const char *target_in_words(struct exam *exam, const struct target *target);
+
+/* The path of a store or a tuning file in a line of MIOpen's. It is empty if there is none. */
+struct span expect_file_in(struct span line);
+
+/* Takes the GPU from such a path, if nothing else tells it. */
+void expect_from_log(struct exam *exam, const char *name);
 
 bool expect_parse(struct exam *exam, const char *text, struct error *err);
 void expect_from_model(struct exam *exam);

@@ -87,9 +87,8 @@ bool library_examine(struct exam *exam, struct error *err)
         report_note(exam, "file-cache", model->library, NULL,
                     "a file-cache build: it keeps a file for each kernel, and opens no store");
     else
-        report_note(
-            exam, "library", model->library, NULL,
-            "not an embedded build: it reads its kernels from disk and needs no preloading");
+        report_note(exam, "library", model->library, NULL, "version %s, not an embedded build",
+                    model->version ? model->version : "unknown");
     report_attachment(exam, model);
     return true;
 }

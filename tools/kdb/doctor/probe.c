@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "base/resolve.h"
 #include "catalog/query.h"
+#include "source/inflate.h"
 #include "store/formats/miopen_check.h"
 
 #include <dirent.h>
@@ -27,6 +28,12 @@ bool is_mine(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && status.st_uid == geteuid();
+}
+
+bool is_sticky(const char *directory)
+{
+    struct stat status;
+    return stat(directory, &status) == 0 && (status.st_mode & S_ISVTX);
 }
 
 const char *nearest_present(struct exam *exam, const char *path)
@@ -59,11 +66,12 @@ static void take_error(struct exam *exam, struct probe *probe, const struct erro
         [CAUSE_UNREADABLE] = STATE_UNREAD,   [CAUSE_EMPTY] = STATE_EMPTY,
         [CAUSE_LFS_POINTER] = STATE_POINTER, [CAUSE_DVC_POINTER] = STATE_POINTER,
         [CAUSE_TUNING] = STATE_TUNING,       [CAUSE_COMPRESSED] = STATE_COMPRESSED,
-        [CAUSE_DAMAGED] = STATE_DAMAGED,
+        [CAUSE_DAMAGED] = STATE_DAMAGED,     [CAUSE_ARCHIVE] = STATE_ARCHIVE,
     };
     exam->out_of_memory |= err->code == ENOMEM;
     probe->cause = err->cause;
-    probe->tool = err->cause == CAUSE_COMPRESSED ? err->detail : NULL;
+    probe->tool =
+        err->cause == CAUSE_COMPRESSED || err->cause == CAUSE_ARCHIVE ? err->detail : NULL;
     if (err->code == EACCES)
         probe->state = STATE_FORBIDDEN;
     else if (err->code == ESTALE || err->code == EBUSY)
@@ -96,6 +104,11 @@ static struct store *open_store(struct exam *exam, struct probe *probe)
     probe->wal = S_ISREG(status.st_mode) && journal_is_wal(probe->real);
     struct store *store = store_open(probe->real, STORE_FROZEN, &err);
     if (!store) {
+        struct error inside;
+        /* Unpacking what holds no store cures nothing. */
+        if (err.cause == CAUSE_COMPRESSED && !inflate_probe(probe->real, &inside) &&
+            (inside.cause == CAUSE_ARCHIVE || inside.cause == CAUSE_NOT_SQLITE))
+            err = inside;
         /* MIOpen says "not a database" only of a file that it can read. */
         err.cause = S_ISREG(status.st_mode) ? err.cause : CAUSE_OTHER;
         take_error(exam, probe, &err, STATE_JUNK);
@@ -120,6 +133,7 @@ struct visit {
     struct store *store;
     const char *arch;
     struct digest_set *keys;
+    bool decodes;
     struct progress progress;
 };
 
@@ -145,32 +159,51 @@ static bool visit_row(void *context, const struct store_key *key, const struct o
     (void)known;
     struct visit *visit = context;
     progress_advance(&visit->progress, 1);
+    visit->probe->private_rows += key_is_private(key->args);
     if (key_is_private(key->args))
         return true;
+    visit->probe->from_windows += span_ends(key->name, ".obj");
     visit->probe->rows++;
     count_target(visit, key->args);
     if (visit->keys)
         digest_set_add(visit->keys, digest_of(key->args, digest_of(key->name, 0)));
     /* The keys come from the index. Measuring walks the pages that MIOpen will read. */
     struct object_info info;
-    if (!store_measure(visit->store, key, &info, err))
+    enum verdict verdict = VERDICT_LOADS;
+    bool measured = store_measure(visit->store, key, &info, err);
+    if (!measured && !(visit->decodes && err->code == EIO && err->cause == CAUSE_OTHER))
         return false;
-    visit->probe->unhashed |= !info.hashed;
+    visit->probe->unhashed |= measured && !info.hashed;
+    if (visit->decodes && !visit->probe->unhashed &&
+        !check_as_miopen(visit->store, key->id, &verdict, err))
+        return false;
+    visit->probe->throwing += verdict == VERDICT_THROWS;
     return true;
+}
+
+static struct probe scan(struct visit visit, const char *path)
+{
+    struct probe probe = {.path = path, .real = path};
+    AUTO(cleanup_store) struct store *store = open_store(visit.exam, &probe);
+    if (probe.state != STATE_VALID)
+        return probe;
+    struct error err;
+    visit.probe = &probe;
+    visit.store = store;
+    progress_begin(&visit.progress, path_base(path), store_estimate(store));
+    if (!store_scan(store, visit_row, &visit, &err))
+        take_error(visit.exam, &probe, &err, STATE_DAMAGED);
+    progress_end(&visit.progress);
+    return probe;
 }
 
 struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
                         struct digest_set *keys)
 {
-    struct probe probe = {.path = path, .real = path};
-    AUTO(cleanup_store) struct store *store = open_store(exam, &probe);
-    if (probe.state != STATE_VALID)
-        return probe;
-    struct error err;
-    struct visit visit = {exam, &probe, store, arch, .keys = keys};
-    progress_begin(&visit.progress, path_base(path), store_estimate(store));
-    if (!store_scan(store, visit_row, &visit, &err))
-        take_error(exam, &probe, &err, STATE_DAMAGED);
-    progress_end(&visit.progress);
-    return probe;
+    return scan((struct visit){.exam = exam, .arch = arch, .keys = keys}, path);
+}
+
+struct probe probe_user_rows(struct exam *exam, const char *path)
+{
+    return scan((struct visit){.exam = exam, .decodes = true}, path);
 }

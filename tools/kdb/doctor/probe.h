@@ -10,6 +10,7 @@
 bool is_present(const char *path);
 bool can_access(const char *path, int rights);
 bool is_mine(const char *path);
+bool is_sticky(const char *directory);
 
 /* `path`, or the nearest directory above it that exists. */
 const char *nearest_present(struct exam *exam, const char *path);
@@ -26,6 +27,7 @@ enum state {
     STATE_EMPTY,
     STATE_POINTER,
     STATE_COMPRESSED,
+    STATE_ARCHIVE,
     STATE_PACK, /* MIOpen's kernels, in a format that it does not open */
     STATE_TUNING,
     STATE_JUNK,
@@ -38,12 +40,13 @@ struct probe {
     enum state state;
     enum cause cause;    /* of the failure to read it, if any */
     const char *problem; /* in words, unless it is valid */
-    const char *tool;    /* what unpacks a compressed file */
+    const char *tool;    /* what unpacks a compressed file, or the kind of an archive */
     off_t size;
     bool wal;
 
     /* Only from probe_rows. */
-    size_t rows, with_target_id, for_other_gpu;
+    size_t rows, private_rows, with_target_id, for_other_gpu, from_windows;
+    size_t throwing;                   /* rows on which MIOpen would; only from probe_user_rows */
     const char *target_id, *other_gpu; /* the first of each */
     bool unhashed;                     /* the schema of early 2020 */
 };
@@ -53,3 +56,6 @@ struct probe probe_open(struct exam *exam, const char *path);
 /* Also visits every row, and adds its key's digest to `keys`. `arch` and `keys` may be NULL. */
 struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
                         struct digest_set *keys);
+
+/* As probe_rows, and decodes each row as MIOpen would. */
+struct probe probe_user_rows(struct exam *exam, const char *path);

@@ -31,7 +31,8 @@ static void search(struct exam *exam, const char *root, struct vector *paths)
         if (entry->fts_info == FTS_D && entry->fts_level > DEPTH_MAX)
             fts_set(walk, entry, FTS_SKIP);
         if (entry->fts_info == FTS_F && entry->fts_statp->st_uid == geteuid() &&
-            path_has_extension(entry->fts_path, ".ukdb") && ranks_root(exam, entry->fts_path))
+            path_has_extension(entry->fts_path, ".ukdb") && ranks_root(exam, entry->fts_path) &&
+            strcmp(exam_parent(exam, entry->fts_path), exam->model.cache) != 0)
             exam_add(exam, paths, entry->fts_path, strlen(entry->fts_path) + 1);
     }
     if (walk)
@@ -64,11 +65,20 @@ static bool has_new_key(const struct digest_set *own, struct digest_set *known)
     return false;
 }
 
+/* Only the directory's name tells. */
+static bool is_this_version(struct exam *exam, const char *path)
+{
+    return exam->model.version &&
+           strcmp(path_base(exam_parent(exam, path)), exam->model.version) == 0;
+}
+
 bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct target *target,
                    const char *place, struct digest_set *keys)
 {
     struct error ignored;
     AUTO_SOURCE_SPEC struct source_spec source = {0};
+    size_t unknown = 0;
+    const char *first_unknown = NULL;
     for (size_t i = 0; i < ranks->count; i++) {
         struct target named;
         const char *path = ranks->items[i];
@@ -77,8 +87,18 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
             (target->cu && named.cu != target->cu) ||
             probe_rows(exam, path, NULL, &own).state != STATE_VALID || !has_new_key(&own, keys))
             continue;
-        exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, path, &ignored);
+        if (is_this_version(exam, path))
+            exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, path, &ignored);
+        else if (unknown++ == 0)
+            first_unknown = path;
     }
+    if (unknown)
+        report_note(
+            exam, "rank-caches-unknown", first_unknown, NULL,
+            "%zu user database%s in a temporary directory will be lost when it is wiped, and "
+            "nothing shows that this MIOpen made %s. To keep what a job compiles, start it as "
+            "`kdb run --shared DIR -- COMMAND`",
+            unknown, plural(unknown), unknown == 1 ? "it" : "them");
     size_t count = source.count;
     if (count == 0)
         return false;
@@ -88,8 +108,7 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
                    cure_install(exam, maker_merge(exam, "", &source), place),
                    "%zu user database%s in a temporary directory hold%s kernels for %s "
                    "that the system store lacks. Once that is wiped, the next job "
-                   "compiles them all again; `kdb run --shared DIR` keeps them for every node. "
-                   "Merge only caches of one MIOpen version",
+                   "compiles them all again; `kdb run --shared DIR` keeps them for every node",
                    count, plural(count), count == 1 ? "s" : "", target->arch);
     return true;
 }

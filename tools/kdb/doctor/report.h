@@ -13,4 +13,10 @@ void report_remark(struct exam *exam, bool is_finding, const char *kind, const c
 #define report_note(exam, kind, subject, cure, ...)                                                \
     report_remark(exam, false, kind, subject, cure, exam_text(exam, __VA_ARGS__))
 
-bool report_show(struct exam *exam, bool as_json, struct error *err);
+enum report_style {
+    REPORT_BRIEF,
+    REPORT_VERBOSE, /* with the notes that ask for nothing */
+    REPORT_JSON
+};
+
+bool report_show(struct exam *exam, enum report_style style, struct error *err);

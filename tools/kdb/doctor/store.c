@@ -44,7 +44,9 @@ static void report_useless(struct exam *exam, const struct system_store *store, 
     }
     struct supply supply = supply_find(exam, store->target, store->place);
     report_finding(exam, kind, path,
-                   exam_text(exam, "%s%s", restore_tuning(exam, &store->probe), supply.cure),
+                   supply.cure
+                       ? exam_text(exam, "%s%s", restore_tuning(exam, &store->probe), supply.cure)
+                       : NULL,
                    "%s. %s", cause, supply.cause);
 }
 
@@ -53,15 +55,13 @@ static const char *with_symptom(struct exam *exam, const struct probe *probe)
 {
     if (probe->size < SMALLEST_READ)
         return exam_text(
-            exam,
-            "%s. It has %lld bytes, and MIOpen says \"Missing system database file\" of any "
-            "file under %d",
+            exam, "%s. It has %lld bytes, and MIOpen takes any file under %d for a missing one",
             probe->problem, (long long)probe->size, SMALLEST_READ);
     const char *message = "no such table: kern_db";
     if (probe->cause == CAUSE_TRUNCATED)
         message = "database disk image is malformed";
     else if (probe->cause == CAUSE_NOT_SQLITE || probe->state == STATE_POINTER ||
-             probe->state == STATE_COMPRESSED)
+             probe->state == STATE_COMPRESSED || probe->state == STATE_ARCHIVE)
         message = "file is not a database";
     return exam_text(exam, "%s, so MIOpen throws \"%s\"", probe->problem, message);
 }
@@ -96,10 +96,13 @@ static void report_unopened(struct exam *exam, const struct system_store *store)
     bool compressed = probe->state == STATE_COMPRESSED;
     if (probe->state == STATE_POINTER)
         report_pointer(exam, store);
-    else if (compressed || probe->state == STATE_PACK)
+    else if (compressed || probe->state == STATE_PACK || probe->state == STATE_ARCHIVE)
         report_finding(
-            exam, compressed ? "compressed" : "pack", probe->path,
-            supply_from(exam, probe, store->target, store->place), "%s",
+            exam,
+            compressed                   ? "compressed"
+            : probe->state == STATE_PACK ? "pack"
+                                         : "archive",
+            probe->path, supply_from(exam, probe, store->target, store->place), "%s",
             strcmp(probe->path, store->place) != 0
                 ? exam_text(exam, "%s; MIOpen reads only plain .kdb files", probe->problem)
                 : with_symptom(exam, probe));
@@ -136,6 +139,8 @@ static bool check_rows(struct exam *exam, const struct system_store *store)
                                  "its kernels are for %s, whatever its name says, so MIOpen asks "
                                  "for none of them",
                                  probe->other_gpu));
+    else if (probe->from_windows == probe->rows)
+        report_useless(exam, store, "windows-store", FROM_WINDOWS);
     else if (probe->with_target_id)
         report_finding(exam, "target-id", probe->path, rewrite(exam, store, "--bare-mcpu "),
                        "%zu of its %zu keys end in a target ID, as in %s. MIOpen asks for "
@@ -144,8 +149,8 @@ static bool check_rows(struct exam *exam, const struct system_store *store)
                        (int)strcspn(probe->target_id, ":"), probe->target_id);
     else if (probe->unhashed)
         report_finding(exam, "old-schema", probe->path, rewrite(exam, store, ""),
-                       "its table is that of early 2020, with no hashes or sizes, so MIOpen says "
-                       "\"Invalid fields in table\" and does not use it");
+                       "its table is that of early 2020, with no hashes or sizes, so MIOpen throws "
+                       "\"no such column: kernel_hash\"");
     else if (probe->wal && !wal_can_be_opened(exam, probe))
         report_finding(exam, "wal", probe->path, rewrite(exam, store, ""),
                        "it is in WAL mode, in a directory that you cannot write, so SQLite cannot "

@@ -4,6 +4,10 @@
 #include "kdb/doctor/probe.h"
 #include "miopen/target.h"
 
+#define FROM_WINDOWS                                                                               \
+    "its kernels' names end in .obj, as MIOpen for Windows makes them. On Linux it asks for .o, "  \
+    "and so finds none"
+
 /*
  * Reports what keeps MIOpen from using a system store, and returns whether nothing does. A cure
  * puts its result at `place`. `target` and `keys` may be NULL.

@@ -1,9 +1,12 @@
 #include "kdb/doctor/supply.h"
 
 #include "base/path.h"
+#include "base/stream.h"
 #include "kdb/doctor/cure.h"
 #include "kdb/doctor/expect.h"
+#include "miopen/places.h"
 #include "miopen/program.h"
+#include "store/archive.h"
 
 static const char *supply_pull(struct exam *exam, const struct probe *pointer)
 {
@@ -38,10 +41,25 @@ static const char *from_pointer(struct exam *exam, const struct probe *from, con
     const char *file = exam_own(exam, strndup(from->path, size));
     if (!pull || strcmp(file, place) == 0)
         return pull;
-    struct maker maker = path_has_extension(file, ".bz2")   ? unpacker(exam, "bzip2", file)
-                         : path_has_extension(file, ".zst") ? unpacker(exam, "zstd", file)
-                                                            : linker(exam, file);
+    const char *tool = stream_compression_of_name(file);
+    struct maker maker = tool ? unpacker(exam, tool, file) : linker(exam, file);
     return exam_text(exam, "%s && %s", pull, cure_install(exam, maker, place));
+}
+
+/* With no GPU to choose a store for, it lists what it has extracted. */
+static const char *from_archive(struct exam *exam, const struct probe *from,
+                                const struct target *target, const char *place)
+{
+    AUTO_BUFFER struct buffer extract = {0};
+    buffer_add_text(&extract, "d=$(mktemp -d) && ");
+    archive_command(from->tool, from->path, "\"$d\"", &extract);
+    if (!target)
+        return exam_text(exam, "%s && find \"$d\" -name '*.*kdb*'", exam_buffer(exam, &extract));
+    const char *command = exam_text(
+        exam,
+        "{ %s && cat \"$(find \"$d\" -name '%s*.kdb' | sort | head -n 1)\" && rm -r \"$d\"; } >",
+        exam_buffer(exam, &extract), target->arch);
+    return cure_install(exam, (struct maker){command, MAKES_IN_STEPS}, place);
 }
 
 const char *supply_from(struct exam *exam, const struct probe *from, const struct target *target,
@@ -49,6 +67,8 @@ const char *supply_from(struct exam *exam, const struct probe *from, const struc
 {
     if (from->state == STATE_POINTER)
         return from_pointer(exam, from, place);
+    if (from->state == STATE_ARCHIVE)
+        return from_archive(exam, from, target, place);
     if (from->state == STATE_COMPRESSED)
         return cure_install(exam, unpacker(exam, from->tool, from->path), place);
     if (from->state == STATE_PACK)
@@ -59,11 +79,22 @@ const char *supply_from(struct exam *exam, const struct probe *from, const struc
 
 bool supply_is_store_name(const char *name)
 {
-    static const char *const extensions[] = {".kdb", ".kdbz", ".bz2", ".zst", ".dvc"};
+    static const char *const extensions[] = {".kdb", ".kdbz", ".bz2", ".zst", ".gz", ".xz", ".dvc"};
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (path_has_extension(name, extensions[i]))
             return strcasestr(name, ".kdb") != NULL;
     return false;
+}
+
+/* Versions share keys, but not code. */
+static bool is_other_version(struct exam *exam, const char *directory)
+{
+    struct error ignored;
+    AUTO(model_free) struct model other = {0};
+    AUTO_FREE char *library = places_match(span_of(directory), "/../../../lib/libMIOpen.so*");
+    return exam->model.library && exam->model.version && library &&
+           model_ask(&(struct model_query){.library = library}, &other, &ignored) &&
+           other.version && strcmp(other.version, exam->model.version) != 0;
 }
 
 void supply_list_installed(struct exam *exam, struct vector *paths)
@@ -74,17 +105,21 @@ void supply_list_installed(struct exam *exam, struct vector *paths)
         list_directory(exam, exam->model.installed, supply_is_store_name, paths);
     exam->out_of_memory |= !locate_systems(&directories, &ignored);
     for (size_t i = 0; i < directories.count; i++)
-        list_directory(exam, directories.items[i], supply_is_store_name, paths);
+        if (!is_other_version(exam, directories.items[i]))
+            list_directory(exam, directories.items[i], supply_is_store_name, paths);
 }
 
 /* 0 for a file that is of no use. One that is ready comes before one that needs work. */
 static unsigned worth(struct exam *exam, const struct probe *probe)
 {
     if (probe->state == STATE_VALID)
-        return probe->rows > probe->for_other_gpu ? 3 : 0;
+        return probe->rows > probe->for_other_gpu && probe->rows > probe->from_windows ? 3 : 0;
     if (probe->state == STATE_POINTER)
         return supply_pull(exam, probe) != NULL;
-    return probe->state == STATE_COMPRESSED || probe->state == STATE_PACK ? 2 : 0;
+    return probe->state == STATE_COMPRESSED || probe->state == STATE_PACK ||
+                   probe->state == STATE_ARCHIVE
+               ? 2
+               : 0;
 }
 
 static bool is_other_for(const char *path, const struct target *target, const char *place)
@@ -138,7 +173,25 @@ static struct supply describe_neighbour(struct exam *exam, const struct probe *p
         .cause = exam_text(exam, "%s has this GPU's kernels, under another name", name)};
 }
 
-static struct supply from_package(struct exam *exam, const struct target *target, const char *place)
+bool supply_is_shipped(const char *arch)
+{
+    static const char *const shipped[] = {"gfx900", "gfx906", "gfx908",
+                                          "gfx90a", "gfx942", "gfx1030"};
+    for (size_t i = 0; i < COUNT_OF(shipped); i++)
+        if (strcmp(arch, shipped[i]) == 0)
+            return true;
+    return false;
+}
+
+/* AMD's classic packages fill /opt/rocm and no other tree. Those for core-X.Y have no store. */
+static bool takes_packages(struct exam *exam, const char *place)
+{
+    const char *real =
+        exam_own_optional(exam, realpath(nearest_present(exam, exam_parent(exam, place)), NULL));
+    return real && span_starts(span_of(real), "/opt/rocm") && !strstr(real, "/core-");
+}
+
+static const char *install_command(struct exam *exam, const struct target *target)
 {
     const char *installer = "apt-get install --reinstall";
     if (!exam_own_optional(exam, program_find("apt-get"))) {
@@ -147,27 +200,38 @@ static struct supply from_package(struct exam *exam, const struct target *target
         else if (exam_own_optional(exam, program_find("zypper")))
             installer = "zypper install";
     }
-    const char *cure = exam_text(exam, "sudo %s miopen-hip-%.*skdb", installer,
-                                 (int)strcspn(target->arch, "_"), target->arch);
-    if (is_present(place))
-        cure = exam_text(
-            exam, "%s && %s",
-            can_access(exam_parent(exam, place), W_OK)
-                ? cure_set_aside(exam, place)
-                : exam_text(exam, "sudo sh -c %s", quoted(exam, cure_set_aside(exam, place))),
-            cure);
-    return (struct supply){
-        "no-store",
-        exam_text(exam,
-                  "No store for %s was found to take its place. AMD packages one "
-                  "for some GPUs; for the others, run the job once and `kdb "
-                  "merge` the user cache to this name",
-                  target->arch),
-        cure, .from_package = true};
+    return exam_text(exam, "sudo %s miopen-hip-%skdb", installer, target->arch);
 }
 
-/* A pointer file has a store's name, so say why it cannot be used. */
-static struct supply mention_pointer(struct exam *exam, struct supply supply,
+struct supply supply_from_package(struct exam *exam, const struct target *target, const char *place)
+{
+    struct supply supply = {"no-store", .from_package = true};
+    if (!supply_is_shipped(target->arch)) {
+        supply.cause = exam_text(exam, "AMD makes no store for %s", target->arch);
+    } else if (!takes_packages(exam, place)) {
+        supply.cause = "No package of AMD's stores fits this installation";
+    } else if (exam->model.tries_bare_arch == ANSWER_NO) {
+        supply.cause =
+            exam_text(exam, "For so old a ROCm, AMD's package has %s and the CU count in its name",
+                      target->arch);
+    } else {
+        supply.cause = "AMD packages one";
+        supply.cure = install_command(exam, target);
+    }
+    if (!is_present(place))
+        return supply;
+    const char *aside =
+        can_access(exam_parent(exam, place), W_OK)
+            ? cure_set_aside(exam, place)
+            : exam_text(exam, "sudo sh -c %s", quoted(exam, cure_set_aside(exam, place)));
+    if (!supply.cure)
+        supply.cause = exam_text(exam, "%s, and MIOpen does without one", supply.cause);
+    supply.cure = supply.cure ? exam_text(exam, "%s && %s", aside, supply.cure) : aside;
+    return supply;
+}
+
+/* Says why a file that has a store's name cannot be used. */
+static struct supply mention_useless(struct exam *exam, struct supply supply,
                                      const struct vector *paths, const struct target *target,
                                      const char *place)
 {
@@ -180,6 +244,9 @@ static struct supply mention_pointer(struct exam *exam, struct supply supply,
             supply.cause =
                 exam_text(exam, "%s is %s, and lies in no repository to pull it from. %s",
                           path_base(path), probe.problem, supply.cause);
+        else if (probe.state == STATE_JUNK)
+            supply.cause = exam_text(exam, "%s is of no use: %s. %s", path_base(path),
+                                     probe.problem, supply.cause);
     }
     return supply;
 }
@@ -197,7 +264,8 @@ struct supply supply_find(struct exam *exam, const struct target *target, const 
         supply_list_installed(exam, &installed);
         best = best_of(exam, &installed, target, place);
         if (!best.path)
-            return mention_pointer(exam, from_package(exam, target, place), &beside, target, place);
+            return mention_useless(exam, supply_from_package(exam, target, place), &beside, target,
+                                   place);
         supply.kind = "elsewhere";
         supply.cause = exam_text(exam,
                                  "There is %s, but this MIOpen does not look there: a wheel reads "

@@ -4,8 +4,10 @@
 #include "kdb/doctor/expect.h"
 #include "kdb/doctor/ranks.h"
 #include "kdb/doctor/report.h"
+#include "kdb/doctor/stale.h"
 #include "kdb/doctor/store.h"
 #include "kdb/doctor/supply.h"
+#include "kdb/doctor/user.h"
 
 static const char *name_for(struct exam *exam, const char *directory, const struct target *target)
 {
@@ -13,15 +15,28 @@ static const char *name_for(struct exam *exam, const char *directory, const stru
                     path_join(directory, exam_text(exam, "%s.kdb", target_format(target).text)));
 }
 
-/* Since ROCm 5.7 MIOpen warns only of a file that exists, so such a warning dates the library. */
 static void report_fallback(struct exam *exam, const char *exact, const char *fallback,
                             const struct target *target)
 {
+    enum model_answer tries = exam->model.tries_bare_arch;
     struct probe probe = probe_open(exam, fallback);
-    report_remark(
-        exam, exam->warned, "no-fallback", exact, supply_from(exam, &probe, target, exact),
-        exam_text(exam, "is missing, and MIOpen takes %s in its place only from ROCm 5.7 on",
-                  path_base(fallback)));
+    report_remark(exam, tries == ANSWER_NO, "no-fallback", exact,
+                  tries == ANSWER_YES ? NULL : supply_from(exam, &probe, target, exact),
+                  exam_text(exam,
+                            "is missing, and MIOpen takes %s in its place only from ROCm 5.7 on",
+                            path_base(fallback)));
+}
+
+static void check_staleness(struct exam *exam, const char *store, const struct target *target)
+{
+    const char *cache = user_warm_database(exam, target);
+    const char *evidence = cache ? stale_compare(exam, store, cache) : NULL;
+    if (!evidence)
+        return;
+    struct supply supply = supply_from_package(exam, target, store);
+    report_finding(exam, "stale-store", store, supply.cure,
+                   "is of another ROCm release, so this MIOpen no longer asks for its keys: %s. %s",
+                   evidence, supply.cause);
 }
 
 static void mention_others(struct exam *exam, const char *directory, const struct target *target)
@@ -44,10 +59,23 @@ static void report_missing(struct exam *exam, const char *exact, const char *fal
 {
     struct supply supply = supply_find(exam, target, exact);
     mention_others(exam, exam_parent(exam, exact), target);
-    report_finding(exam, supply.kind, exact, supply.cure,
-                   "is missing%s, so MIOpen compiles each kernel for %s. %s",
-                   target->cu ? exam_text(exam, ", as is %s", path_base(fallback)) : "",
-                   target_in_words(exam, target), supply.cause);
+    const char *also = target->cu ? exam_text(exam, ", as is %s", path_base(fallback)) : "";
+    /* An installation may have none, but a directory that was named was meant to. */
+    bool is_asked_for = !exam->examines_machine && supply_is_shipped(target->arch);
+    if (user_warm_database(exam, target))
+        report_note(exam, "store-not-needed", exact, supply.from_package ? NULL : supply.cure,
+                    "is missing%s, which costs little, since your cache is warm. %s", also,
+                    supply.cause);
+    else if (!supply.cure && !is_asked_for)
+        report_note(
+            exam, "store-not-needed", exact, NULL,
+            "is missing%s. %s, so the first run compiles what it needs, and later ones find "
+            "that in your cache",
+            also, supply.cause);
+    else
+        report_finding(exam, supply.kind, exact, supply.cure,
+                       "is missing%s, so MIOpen compiles each kernel for %s. %s", also,
+                       target_in_words(exam, target), supply.cause);
 }
 
 static void examine_target(struct exam *exam, const char *directory, const struct target *target,
@@ -65,7 +93,9 @@ static void examine_target(struct exam *exam, const char *directory, const struc
     AUTO(digest_set_free) struct digest_set keys = {0};
     if (found && !store_examine(exam, found, found, target, &keys))
         return;
-    if (found == fallback)
+    if (found)
+        check_staleness(exam, found, target);
+    if (found == fallback && target->cu)
         report_fallback(exam, exact, fallback, target);
     /* With no store, the ranks' kernels make one, unless a ready one is to be had. */
     bool ranks_first =
@@ -101,9 +131,10 @@ void system_examine(struct exam *exam, const char *directory, const struct vecto
     if (targets->count)
         return;
     if (can_access(directory, R_OK | X_OK) || errno != EACCES)
-        report_finding(exam, "no-store", directory, NULL,
-                       "has no store that is named for a GPU. To learn how to get one, run this on "
-                       "the GPU's machine, or add --expect with the name in MIOpen's warning");
+        report_remark(
+            exam, !exam->examines_machine, "no-store", directory, NULL,
+            "has no store that is named for a GPU. To learn whether you need one, run this "
+            "on the GPU's machine, or add --expect with a name such as gfx942.kdb");
     else
         store_examine(exam, exam_text(exam, "%s/.", directory), directory, NULL, NULL);
 }

@@ -1,116 +1,118 @@
 #include "kdb/doctor/user.h"
 
-#include "base/filesystem.h"
 #include "base/path.h"
+#include "kdb/cli/files.h"
 #include "kdb/doctor/cure.h"
+#include "kdb/doctor/place.h"
 #include "kdb/doctor/ranks.h"
 #include "kdb/doctor/report.h"
 #include "kdb/doctor/store.h"
 #include "source/versions.h"
+#include "store/formats/miopen_check.h"
 
-#include <sys/statvfs.h>
-
-/* The first of these that is local and ours to write. The last has to do in any case. */
-static const char *new_place(struct exam *exam, const char *old)
+static void report_drafts(struct exam *exam, const char *path, const struct files *files, bool cut)
 {
-    const char *name = exam_text(exam, "miopen-cache-%u", geteuid());
-    const char *parents[] = {exam->home, "/var/tmp", exam->temporary, "/dev/shm"};
-    const char *place = NULL;
-    for (size_t i = 0; i < COUNT_OF(parents); i++) {
-        place = exam_own(exam, path_join(parents[i], name));
-        if (strcmp(parents[i], "/") != 0 && can_access(parents[i], W_OK | X_OK) &&
-            !filesystem_network_kind(place) && !path_is_under(old, place) &&
-            (!is_present(place) || is_mine(place)))
-            break;
+    const char *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < files->list.count; i++) {
+        const struct tree_file *file = files->list.items[i];
+        if (kernel_state(file->kernel) == ROW_DRAFT && kernel_is_cut(file->kernel) == cut &&
+            !count++)
+            first = file->path;
     }
-    return place;
+    if (count)
+        report_finding(exam, "override-draft", path, NULL,
+                       "has %zu draft%s that MIOpen does not load, such as %s, %s, or remove it "
+                       "through a mount",
+                       count, plural(count), first,
+                       cut ? "which is cut off. Write it again, whole"
+                           : "whose compiler options are unknown. Store it with `kdb put --args`");
 }
 
-/* Takes along each database that can be read, with its log, unless the new place has its own. */
-static const char *cure_move(struct exam *exam, const char *directory)
+static void check_drafts(struct exam *exam, const char *path)
 {
-    const char *place = new_place(exam, directory);
-    const char *word = quoted(exam, place);
-    const char *cure = exam_text(exam, "mkdir -p -m 700 %s", word);
-    AUTO(vector_free) struct vector paths = {0};
-    list_directory(exam, directory, folder_is_user_database, &paths);
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *path = paths.items[i], *log = exam_text(exam, "%s-wal", path);
-        if (can_access(path, R_OK) && !is_present(exam_text(exam, "%s/%s", place, path_base(path))))
-            cure = exam_text(exam, "%s && cp --no-preserve=mode %s%s %s", cure, quoted(exam, path),
-                             can_access(log, R_OK) ? exam_text(exam, " %s", quoted(exam, log)) : "",
-                             word);
-    }
-    return exam_text(exam, "%s && export MIOPEN_CUSTOM_CACHE_DIR=%s", cure, word);
+    struct error ignored;
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
+    AUTO_FILES struct files files = {0};
+    if (!source_spec_add(&source, SOURCE_PATH, path, &ignored) ||
+        !files_open_frozen(&files, &source, QUERY_FILES, &ignored))
+        return;
+    report_drafts(exam, path, &files, true);
+    /* Such a build saves nothing else, and loads them through the mount. */
+    if (exam->model.build != BUILD_FILE_CACHE)
+        report_drafts(exam, path, &files, false);
 }
 
-/* `path` is what MIOpen needs in order to save into `directory`. */
-static bool check_rights(struct exam *exam, const char *directory, const char *path, int rights)
+static void check_rows(struct exam *exam, const struct probe *probe)
 {
-    if (can_access(path, rights))
-        return true;
-    struct statvfs volume;
-    struct stat status = {0};
-    const char *effect = "so MIOpen cannot save a kernel, and throws";
-    if (statvfs(path, &volume) == 0 && (volume.f_flag & ST_RDONLY))
-        report_finding(exam, "cache-read-only", path, cure_move(exam, directory),
-                       "is on a read-only filesystem, as in a container, %s", effect);
-    else if (stat(path, &status) != 0 || (rights & X_OK && !S_ISDIR(status.st_mode)))
-        report_finding(exam, "cache-blocked", path, cure_move(exam, directory),
-                       "is in the way of the user cache, %s", effect);
-    else if (status.st_uid == geteuid())
-        report_finding(exam, "cache-mode", path,
-                       exam_text(exam, "chmod u+rwX %s", quoted(exam, path)),
-                       "its mode shuts you out, %s", effect);
-    else
-        report_finding(exam, "cache-owner", path, cure_move(exam, directory),
-                       "belongs to another user (uid %u), %s", status.st_uid, effect);
-    return false;
+    const char *path = probe->path;
+    report_note(exam, "user-database", path, NULL, "a user database with %zu kernel%s", probe->rows,
+                plural(probe->rows));
+    if (probe->throwing)
+        report_finding(exam, "cache-bad-row", path,
+                       probe->throwing < probe->rows ? cure_rewrite(exam, "--salvage ", path, path)
+                                                     : cure_set_aside(exam, path),
+                       "%zu of its kernels cannot be unpacked or fail their md5, so MIOpen throws "
+                       "when it asks for one. Stop the jobs before the cure",
+                       probe->throwing);
+    else if (probe->unhashed)
+        report_finding(
+            exam, "old-schema", path, cure_set_aside(exam, path),
+            "its table is that of early 2020, so MIOpen throws \"no such column: kernel_hash\"");
+    else if (probe->rows && probe->from_windows == probe->rows)
+        report_finding(exam, "windows-store", path, cure_set_aside(exam, path), FROM_WINDOWS);
+    if (probe->private_rows)
+        check_drafts(exam, path);
 }
 
-static bool check_directory(struct exam *exam, const char *directory)
-{
-    const char *nearest = nearest_present(exam, directory);
-    if (path_is_under(directory, exam->home) && !path_is_under(nearest, exam->home) &&
-        can_access(nearest, X_OK) && !can_access(nearest, W_OK)) {
-        report_finding(exam, "no-home", exam->home, cure_move(exam, directory),
-                       "is your home directory, but it does not exist and you cannot make it, so "
-                       "MIOpen throws when it makes its cache there");
-        return false;
-    }
-    if (!check_rights(exam, directory, nearest, W_OK | X_OK))
-        return false;
-    const char *network = filesystem_network_kind(directory);
-    if (network)
-        report_finding(exam, "cache-network", directory, cure_move(exam, directory),
-                       "is on %s. A user database is in WAL mode, which works on one "
-                       "machine only: a second one gets \"locking protocol\" or \"disk "
-                       "I/O error\", and leaves it \"malformed\". Stop the jobs, and run "
-                       "the cure on each machine",
-                       network);
-    return !network;
-}
-
-static void check_database(struct exam *exam, const char *directory, const char *path)
+/* `is_copy`: the user has named the file, which may have been copied from a running job's. */
+static void check_database(struct exam *exam, const char *directory, const char *path, bool is_copy)
 {
     static const char *const suffixes[] = {"", "-wal", "-shm"};
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        const char *file = exam_text(exam, "%s%s", path, suffixes[i]);
-        if (can_access(file, F_OK) && !check_rights(exam, directory, file, R_OK | W_OK))
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+        if (!place_examine_file(exam, ROLE_CACHE, directory,
+                                exam_text(exam, "%s%s", path, suffixes[i])))
             return;
-    }
-    struct probe probe = probe_rows(exam, path, NULL, NULL);
-    if (probe.state == STATE_VALID || probe.state == STATE_EMPTY)
-        report_note(exam, "user-database", path, NULL, "a user database with %zu kernel%s",
-                    probe.rows, plural(probe.rows));
+    struct probe probe = probe_user_rows(exam, path);
+    bool is_usable = probe.state == STATE_VALID || probe.state == STATE_EMPTY;
+    bool lacks_wal = journal_is_missing(path);
+    if (is_usable && is_copy && lacks_wal && !probe.rows && !probe.private_rows)
+        report_note(exam, "wal-missing", path, NULL, WAL_MISSING);
+    if (is_usable)
+        check_rows(exam, &probe);
     else if (!store_report_unread(exam, &probe))
         report_finding(exam, "cache-damaged", path,
                        probe.state == STATE_DAMAGED && probe_open(exam, path).state == STATE_VALID
                            ? cure_rewrite(exam, "--salvage ", path, path)
                            : cure_set_aside(exam, path),
-                       "%s, so MIOpen throws. Use from two machines at once does this. Stop the "
+                       "%s, so MIOpen throws. Use from two machines at once does this%s. Stop the "
                        "jobs before the cure",
-                       probe.problem);
+                       probe.problem,
+                       is_copy && lacks_wal ? ", and so does a copy without its -wal file" : "");
+}
+
+/* Only kdbfs makes a database with no CU count in its name, when it cannot learn the count. */
+static void check_name(struct exam *exam, const char *directory, const char *path)
+{
+    struct target target;
+    struct error ignored;
+    const char *name = path_base(path);
+    if (!target_parse((struct span){name, strcspn(name, ".")}, &target) || target.cu ||
+        !(target.cu = gpus_cu_count(&exam->model.gpus, target.arch)) ||
+        !probe_rows(exam, path, NULL, NULL).rows)
+        return;
+    const char *right = exam_text(exam, "%s/%s.ukdb", directory, target_format(&target).text);
+    AUTO_SOURCE_SPEC struct source_spec both = {0};
+    exam->out_of_memory |=
+        !source_spec_add(&both, SOURCE_PATH, path, &ignored) ||
+        (is_present(right) && !source_spec_add(&both, SOURCE_PATH, right, &ignored));
+    report_finding(
+        exam, "override-misplaced", path,
+        exam_text(exam, "%s && %s", cure_install(exam, maker_merge(exam, "", &both), right),
+                  cure_set_aside(exam, path)),
+        "has kernels that MIOpen never loads, since it opens only %s. Stop the jobs before "
+        "the cure",
+        path_base(right));
 }
 
 static bool is_wanted(const struct exam *exam, const char *path)
@@ -144,16 +146,44 @@ void user_examine(struct exam *exam, const char *directory, bool chosen)
         directory = version_directory(exam, directory);
     report_note(exam, "user-cache", directory, NULL, "the user cache%s",
                 is_present(directory) ? "" : ", not made yet");
-    if (!check_directory(exam, directory))
+    if (!place_examine(exam, ROLE_CACHE, directory))
         return;
     if (root)
-        report_note(exam, "cache-temporary", directory, cure_move(exam, directory),
+        report_note(exam, "cache-temporary", directory, place_move(exam, ROLE_CACHE, directory),
                     "is temporary: what MIOpen compiles is lost when it is wiped");
     AUTO(vector_free) struct vector paths = {0};
     list_directory(exam, directory, folder_is_user_database, &paths);
-    for (size_t i = 0; i < paths.count; i++)
-        if (is_wanted(exam, paths.items[i]))
-            check_database(exam, directory, paths.items[i]);
+    for (size_t i = 0; i < paths.count; i++) {
+        if (!is_wanted(exam, paths.items[i]))
+            continue;
+        check_database(exam, directory, paths.items[i], !chosen);
+        if (chosen)
+            check_name(exam, directory, paths.items[i]);
+    }
+}
+
+static const char *find_warm(struct exam *exam, const char *directory, const struct target *target)
+{
+    AUTO(vector_free) struct vector paths = {0};
+    list_directory(exam, version_directory(exam, directory), folder_is_user_database, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        struct target named;
+        if (!target_from_file_name(paths.items[i], &named) ||
+            strcmp(named.arch, target->arch) != 0 || (target->cu && named.cu != target->cu))
+            continue;
+        const struct probe probe = probe_rows(exam, paths.items[i], NULL, NULL);
+        if (probe.state == STATE_VALID && probe.rows > probe.from_windows)
+            return probe.path;
+    }
+    return NULL;
+}
+
+const char *user_warm_database(struct exam *exam, const struct target *target)
+{
+    if (!exam->examines_machine)
+        return NULL;
+    const char *own = find_warm(exam, exam->model.cache, target);
+    return own || !exam->model.run_userdb ? own : find_warm(exam, exam->model.run_userdb, target);
 }
 
 static void report_saved(struct exam *exam, const char *directory, const char *cache)
@@ -191,6 +221,6 @@ void user_examine_saved(struct exam *exam, const char *cache)
 void user_examine_file(struct exam *exam, const char *path)
 {
     const char *directory = exam_parent(exam, path);
-    if (check_directory(exam, directory))
-        check_database(exam, directory, path);
+    if (place_examine(exam, ROLE_CACHE, directory))
+        check_database(exam, directory, path, true);
 }

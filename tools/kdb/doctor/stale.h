@@ -1,0 +1,10 @@
+/*
+ * A system store of another ROCm release. MIOpen's keys gain and lose options from one to the next,
+ * so the user cache fills with kernels that the store has, but for those options.
+ */
+#pragma once
+
+#include "kdb/doctor/exam.h"
+
+/* In words how the keys differ, or NULL if the store does not look stale. */
+const char *stale_compare(struct exam *exam, const char *store, const char *user_database);

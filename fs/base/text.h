@@ -19,6 +19,9 @@ bool text_decode(struct buffer *out, struct span text);
 /* The length of the valid UTF-8 character that `text` starts with, or 0. */
 size_t text_character(struct span text);
 
+/* U+FFFD, which stands for each stray byte in JSON. */
+#define TEXT_REPLACEMENT "\xef\xbf\xbd"
+
 /*
  * Copies `text` for a terminal or a log, with control characters, bidirectional ones too, and
  * invalid UTF-8 as \xNN. Writes whole characters and a NUL within `room`; four bytes for each, and

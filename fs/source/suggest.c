@@ -1,9 +1,11 @@
 #include "source/suggest.h"
 
+#include "base/buffer.h"
 #include "base/nearest.h"
 #include "base/text.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -37,16 +39,41 @@ bool suggest_path(const char *path, struct error *err)
     return nearest_suggest(&nearest, "", err);
 }
 
+/* The one existing path that is printed as `text`, or NULL. */
+static char *find_printed(const char *text)
+{
+    if (access(text, F_OK) == 0)
+        return strdup(text);
+    if (!strstr(text, TEXT_REPLACEMENT))
+        return NULL;
+    AUTO_BUFFER struct buffer pattern = {0};
+    for (struct span rest = span_of(text); rest.size;) {
+        bool is_stray = span_starts(rest, TEXT_REPLACEMENT);
+        buffer_add_text(&pattern, is_stray                        ? "[\x80-\xff]"
+                                  : strchr("\\*?[", rest.data[0]) ? "\\"
+                                                                  : "");
+        buffer_add(&pattern, span_head(rest, !is_stray));
+        rest = span_skip(rest, is_stray ? strlen(TEXT_REPLACEMENT) : 1);
+    }
+    glob_t found = {0};
+    bool is_one =
+        !pattern.failed && glob(pattern.data, 0, NULL, &found) == 0 && found.gl_pathc == 1;
+    char *path = is_one ? strdup(found.gl_pathv[0]) : NULL;
+    globfree(&found);
+    return path;
+}
+
 bool suggest_source(struct source_spec *spec, const char *text, struct error *err)
 {
     if (!source_spec_parse(spec, text, err))
         return false;
     bool is_list = true;
-    for (size_t i = 0; spec->count > 1 && i < spec->count; i++)
+    for (size_t i = 0; i < spec->count; i++)
         is_list &= spec->parts[i].kind != SOURCE_PATH || access(spec->parts[i].path, F_OK) == 0;
-    if (is_list || access(text, F_OK) != 0)
+    AUTO_FREE char *path = is_list ? NULL : find_printed(text);
+    if (!path)
         return true;
     source_spec_free(spec);
     *spec = (struct source_spec){0};
-    return source_spec_add(spec, SOURCE_PATH, text, err);
+    return source_spec_add(spec, SOURCE_PATH, path, err);
 }

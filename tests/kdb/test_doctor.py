@@ -208,6 +208,15 @@ def test_a_wheel_is_offered_no_package(clinic):
     assert report["findings"] == [] and "miopen-hip" not in json.dumps(report)
 
 
+def test_a_package_is_offered_only_where_it_would_be_installed(clinic):
+    library = clinic.install("stock", clinic.box.top / "opt/rocm-venv/torch")
+    assert clinic.doctor("--miopen", f"/{library.relative_to(clinic.box.top)}")["findings"] == []
+    only_kdb = ["env", f"PATH={clinic.bin}", "kdb", "doctor"]
+    assert "No package" in clinic.run(*only_kdb).stdout
+    clinic.script("dnf", "")
+    assert "sudo dnf install miopen-hip-gfx942kdb" in clinic.run(*only_kdb, check=False).stdout
+
+
 # "no such table", "file is not a database", "unable to open database file"
 
 

@@ -134,6 +134,7 @@ def test_bidirectional_controls_are_escaped(kdb, tmp_path, samples):
 
 @pytest.mark.parametrize("name", ["a\udcff.o", "a\u202e\x1b*[.o"], ids=["not-utf-8", "controls"])
 def test_a_path_that_json_prints_can_be_passed_back(kdb, tmp_path, samples, name):
-    store = make_store(tmp_path / "job:7/gfx942.kdb", [samples.conv.but(name=name)])
+    store = make_store(tmp_path / f"job:{name}/gfx942.kdb", [samples.conv.but(name=name)])
     (file,) = kdb.json("ls", [store])
     assert kdb("cat", file["store"], file["path"], text=False).stdout == samples.conv.code
+    assert kdb.json("doctor", file["store"])["findings"] == []

@@ -169,7 +169,7 @@ static bool is_printed_as(const struct tree_file *file, const char *typed)
 static const struct tree_file *find_path(const struct files *files, const char *typed)
 {
     const struct tree_file *as_printed = NULL;
-    bool escaped = strstr(typed, "\\x") || strstr(typed, JSON_REPLACEMENT);
+    bool escaped = strstr(typed, "\\x") || strstr(typed, TEXT_REPLACEMENT);
     size_t count = 0;
     for (size_t i = 0; i < files->list.count; i++) {
         const struct tree_file *file = files->list.items[i];

@@ -25,7 +25,7 @@ json_t *json_text(struct span text)
         size_t size = text_character(span_skip(text, at));
         if (!size) {
             buffer_add(&valid, span_skip(span_head(text, at), copied));
-            buffer_add_text(&valid, JSON_REPLACEMENT);
+            buffer_add_text(&valid, TEXT_REPLACEMENT);
             copied = at + 1;
         }
         at += size ? size : 1;

@@ -15,8 +15,6 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#define JSON_REPLACEMENT "\xef\xbf\xbd"
-
 /* Both take `value`, and count NULL as a failed allocation. */
 void json_put(json_t **object, const char *key, json_t *value);
 void json_push(json_t **array, json_t *value);

@@ -160,7 +160,7 @@ static bool examine_source(struct exam *exam, const char *text, struct error *er
         return fail(err, EINVAL,
                     "SOURCE is empty" REMEDY "give a store or a directory, or leave it out");
     AUTO_SOURCE_SPEC struct source_spec source = {0};
-    if (!source_spec_parse(&source, text, err))
+    if (!suggest_source(&source, text, err))
         return false;
     for (const struct source_part *part = source.parts; part < source.parts + source.count;
          part++) {

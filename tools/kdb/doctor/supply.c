@@ -188,19 +188,25 @@ static bool takes_packages(struct exam *exam, const char *place)
 {
     const char *real =
         exam_own_optional(exam, realpath(nearest_present(exam, exam_parent(exam, place)), NULL));
-    return real && span_starts(span_of(real), "/opt/rocm") && !strstr(real, "/core-");
+    if (!real || !span_starts(span_of(real), "/opt/rocm"))
+        return false;
+    const char *below = real + strlen("/opt/rocm");
+    below += strspn(below, "-0123456789.");
+    return span_starts(span_of("/share/miopen/db"), below) ||
+           span_starts(span_of("/miopen/share/miopen/db"), below);
 }
 
-static const char *install_command(struct exam *exam, const struct target *target)
+/* NULL on a distribution for which AMD makes no packages. */
+static const char *find_installer(struct exam *exam)
 {
-    const char *installer = "apt-get install --reinstall";
-    if (!exam_own_optional(exam, program_find("apt-get"))) {
-        if (exam_own_optional(exam, program_find("dnf")))
-            installer = "dnf install";
-        else if (exam_own_optional(exam, program_find("zypper")))
-            installer = "zypper install";
-    }
-    return exam_text(exam, "sudo %s miopen-hip-%skdb", installer, target->arch);
+    static const char *const installers[][2] = {{"apt-get", "apt-get install --reinstall"},
+                                                {"dnf", "dnf install"},
+                                                {"yum", "yum install"},
+                                                {"zypper", "zypper install"}};
+    for (size_t i = 0; i < COUNT_OF(installers); i++)
+        if (exam_own_optional(exam, program_find(installers[i][0])))
+            return installers[i][1];
+    return NULL;
 }
 
 struct supply supply_from_package(struct exam *exam, const struct target *target, const char *place)
@@ -208,7 +214,7 @@ struct supply supply_from_package(struct exam *exam, const struct target *target
     struct supply supply = {"no-store", .from_package = true};
     if (!supply_is_shipped(target->arch)) {
         supply.cause = exam_text(exam, "AMD makes no store for %s", target->arch);
-    } else if (!takes_packages(exam, place)) {
+    } else if (!takes_packages(exam, place) || !find_installer(exam)) {
         supply.cause = "No package of AMD's stores fits this installation";
     } else if (exam->model.tries_bare_arch == ANSWER_NO) {
         supply.cause =
@@ -216,7 +222,8 @@ struct supply supply_from_package(struct exam *exam, const struct target *target
                       target->arch);
     } else {
         supply.cause = "AMD packages one";
-        supply.cure = install_command(exam, target);
+        supply.cure =
+            exam_text(exam, "sudo %s miopen-hip-%skdb", find_installer(exam), target->arch);
     }
     if (!is_present(place))
         return supply;

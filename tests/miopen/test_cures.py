@@ -16,9 +16,10 @@ from statfs import NFS, build_statfs
 from support import noise, run
 
 PROBLEM = "fp32:32"
-# A cure may choose /var/tmp. And root passes every check of rights, unless it gives that up.
-CONFINED = ('mount --bind "$0" /var/tmp && '
-            'exec setpriv --bounding-set=-all --inh-caps=-all "$@"')
+# A cure may choose /var/tmp. And root passes every check of a file's rights, unless it gives that
+# up. It keeps the other capabilities, which the compiler's sandbox needs.
+CONFINED = ('mount --bind "$0" /var/tmp && exec setpriv --inh-caps=-all '
+            '--bounding-set=-dac_override,-dac_read_search,-fowner,-setuid "$@"')
 
 
 class Patient:

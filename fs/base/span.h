@@ -50,6 +50,12 @@ static inline bool span_ends(struct span span, const char *suffix)
     return span.size >= size && span_is(span_skip(span, span.size - size), suffix);
 }
 
+/* Where `text` first stands in `span`, or NULL. */
+static inline const char *span_find(struct span span, const char *text)
+{
+    return span.size ? (const char *)memmem(span.data, span.size, text, strlen(text)) : NULL;
+}
+
 /* Orders as SQLite's BINARY collation does. */
 static inline int span_compare(struct span a, struct span b)
 {

@@ -239,8 +239,8 @@ static bool fill(struct stream *stream, struct output *out, struct error *err)
 bool stream_read(struct stream *stream, char *out, size_t room, size_t *size, struct error *err)
 {
     struct output output = {out, 0, room};
-    if (!stream->fault.code && fill(stream, &output, &stream->fault))
-        stream->fault.code = 0;
+    if (!stream->fault.code)
+        (void)fill(stream, &output, &stream->fault);
     *size = output.size;
     if (!output.size && stream->fault.code)
         *err = stream->fault;

@@ -40,6 +40,20 @@ void vector_sort(struct vector *vector, int (*compare)(const void *a, const void
                 &(struct order){compare});
 }
 
+size_t vector_lower_bound(const struct vector *vector, const void *key,
+                          int (*compare)(const void *item, const void *key))
+{
+    size_t low = 0;
+    for (size_t high = vector->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare(vector->items[middle], key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 void vector_free(struct vector *vector)
 {
     free(vector->items);

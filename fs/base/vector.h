@@ -18,6 +18,10 @@ bool vector_adopt(struct vector *vector, void *item, struct error *err);
 /* `compare` gets the items themselves. */
 void vector_sort(struct vector *vector, int (*compare)(const void *a, const void *b));
 
+/* In a sorted vector, the index of the first item that `compare` does not put before `key`. */
+size_t vector_lower_bound(const struct vector *vector, const void *key,
+                          int (*compare)(const void *item, const void *key));
+
 void vector_free(struct vector *vector);
 
 /* Also passes each item to free. */

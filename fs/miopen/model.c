@@ -201,10 +201,11 @@ static char *find_cache(struct model *model, const struct era *era)
         AUTO_FREE char *directory = expand(model, custom);
         return directory ? model_cache_under(model, directory, &model->cache_is_exact) : NULL;
     }
-    char *path = text_format("%s/.cache/miopen%s%s", model->home, model->version ? "/" : "",
-                             model->version ? model->version : "");
-    model->cache_is_diverted = path && era->tests_filesystem && is_networked(path);
-    path = divert(model, era, path, "/gfx*.ukdb");
+    AUTO_FREE char *usual =
+        text_format("%s/.cache/miopen%s%s", model->home, model->version ? "/" : "",
+                    model->version ? model->version : "");
+    char *path = usual ? divert(model, era, strdup(usual), "/gfx*.ukdb") : NULL;
+    model->cache_is_diverted = path && strcmp(path, usual) != 0;
     model->cache_is_exact = model->version || (path && strcmp(path, model->temporary) == 0);
     return path;
 }

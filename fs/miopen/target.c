@@ -129,11 +129,6 @@ bool target_from_file_name(const char *path, struct target *target)
     return false;
 }
 
-static bool span_has(struct span text, const char *part)
-{
-    return text.size && memmem(text.data, text.size, part, strlen(part));
-}
-
 /* Turns LLVM's "gfx90a:sramecc+:xnack+" into MIOpen's "gfx90a_xnack". */
 static bool target_from_llvm(struct span id, struct target *target)
 {
@@ -142,7 +137,7 @@ static bool target_from_llvm(struct span id, struct target *target)
         return false;
     *target = (struct target){0};
     snprintf(target->arch, sizeof target->arch, "%.*s%s", (int)size, id.data,
-             span_has(id, ":xnack+") ? "_xnack" : "");
+             span_find(id, ":xnack+") ? "_xnack" : "");
     return true;
 }
 

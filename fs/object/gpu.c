@@ -109,11 +109,6 @@ static const struct processor *find_processor(struct span name)
     return NULL;
 }
 
-static const char *find_text(struct span span, const char *text)
-{
-    return memmem(span.data, span.size, text, strlen(text));
-}
-
 struct gpu_name gpu_of_flags(uint32_t elf_flags)
 {
     for (size_t i = 0; i < COUNT_OF(processors); i++) {
@@ -125,7 +120,7 @@ struct gpu_name gpu_of_flags(uint32_t elf_flags)
 
 struct gpu_name gpu_of_id(struct span id)
 {
-    const char *dash = find_text(id, "-gfx");
+    const char *dash = span_find(id, "-gfx");
     if (!dash)
         return (struct gpu_name){0};
     struct gpu_name name = {0};
@@ -152,9 +147,9 @@ enum gpu_fit gpu_fit(struct gpu_name gpu, const char *arch)
 
 bool gpu_features_agree(struct span id, const char *arch)
 {
-    if (find_text(id, strstr(arch, "_xnack") ? ":xnack-" : ":xnack+"))
+    if (span_find(id, strstr(arch, "_xnack") ? ":xnack-" : ":xnack+"))
         return false;
     if (strstr(arch, "_nosramecc"))
-        return !find_text(id, ":sramecc+");
-    return !strstr(arch, "_sramecc") || !find_text(id, ":sramecc-");
+        return !span_find(id, ":sramecc+");
+    return !strstr(arch, "_sramecc") || !span_find(id, ":sramecc-");
 }

@@ -128,7 +128,7 @@ static bool read_kernel(struct note_reader *reader, struct metadata *metadata, s
 /* "amdgcn-amd-amdhsa--gfx90a:xnack-": the ID follows the triple. */
 static void take_target(struct span text, struct metadata *metadata)
 {
-    const char *id = text.size ? memmem(text.data, text.size, "gfx", strlen("gfx")) : NULL;
+    const char *id = span_find(text, "gfx");
     if (id)
         snprintf(metadata->target, sizeof metadata->target, "%.*s",
                  SPAN_BRIEF(span_skip(text, (size_t)(id - text.data))));

@@ -15,15 +15,21 @@ bool folder_is_user_database(const char *name)
     return path_has_extension(name, ".ukdb");
 }
 
-bool folder_is_store(const char *name)
+bool folder_is_system_store(const char *name)
 {
-    static const char *const extensions[] = {".kdb",     ".ukdb",   ".kdbz",  ".kdb.bz2",
+    static const char *const extensions[] = {".kdb",     ".kdbz",   ".kdb.bz2",
                                              ".kdb.zst", ".kdb.gz", ".kdb.xz"};
-    static const char rocfft[] = "rocfft_kernel_cache";
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (path_has_extension(name, extensions[i]))
             return true;
-    return strncasecmp(name, rocfft, sizeof rocfft - 1) == 0 && path_has_extension(name, ".db");
+    return false;
+}
+
+bool folder_is_store(const char *name)
+{
+    static const char rocfft[] = "rocfft_kernel_cache";
+    return folder_is_system_store(name) || folder_is_user_database(name) ||
+           (strncasecmp(name, rocfft, sizeof rocfft - 1) == 0 && path_has_extension(name, ".db"));
 }
 
 static bool is_version(const char *name)

@@ -34,6 +34,7 @@ char *folder_resolve(const struct folder *folder, const char *name, struct stat 
 /* Orders names by precedence: user databases first, then by name. */
 int folder_order(const void *a, const void *b);
 
-/* Both by the name alone. */
+/* Each by the name alone. A system store is MIOpen's, so not rocFFT's. */
 bool folder_is_store(const char *name);
+bool folder_is_system_store(const char *name);
 bool folder_is_user_database(const char *name);

@@ -93,13 +93,6 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
     return false;
 }
 
-static bool is_compressed(const char *real)
-{
-    struct error err;
-    AUTO(cleanup_store) struct store *store = store_open(real, STORE_FROZEN, &err);
-    return !store && err.cause == CAUSE_COMPRESSED;
-}
-
 /* Makes `path`, the latest part, the default `userdb` if it has the first user database. */
 static bool offer_userdb(struct source *source, const char *path, struct error *err)
 {
@@ -107,7 +100,7 @@ static bool offer_userdb(struct source *source, const char *path, struct error *
     const struct vector *files = listing_files(part->listing);
     const struct source_file *first = files->count ? files->items[0] : NULL;
     if (source->userdb || !first || !folder_is_user_database(first->path) ||
-        (first->named && is_compressed(first->real)))
+        (first->named && store_is_compressed(first->real)))
         return true;
     source->userdb = strdup(path);
     return allocated(source->userdb, err);

@@ -74,6 +74,5 @@ bool suggest_source(struct source_spec *spec, const char *text, struct error *er
     if (!path)
         return true;
     source_spec_free(spec);
-    *spec = (struct source_spec){0};
     return source_spec_add(spec, SOURCE_PATH, path, err);
 }

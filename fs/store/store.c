@@ -30,6 +30,16 @@ static bool read_head(struct store *store, struct file_head *head, struct error 
     return false;
 }
 
+bool store_is_compressed(const char *path)
+{
+    struct stamp file;
+    struct file_head head = {0};
+    struct error ignored;
+    return stamp_take(path, &file) && S_ISREG(file.mode) &&
+           descriptor_read_head(path, &file, &head, &ignored) &&
+           stream_compression((struct span){head.bytes, head.size});
+}
+
 /* Tells a store from what users mistake for one. */
 static bool fail_unknown_format(const char *path, struct span head, struct error *err)
 {

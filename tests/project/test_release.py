@@ -36,7 +36,6 @@ CHANGED = [re.compile(pattern, re.M) for pattern in (
     r"; the GPU's CU count is unknown.*",
     # Its last line counts in other terms.
     r"^kdb: (saved|published|compiled|warm:|nothing to count).*\n",
-    r"/3\.3\.0\.standin",
     # Errors name kdb's own options, and more forms of a store and of a log are read.
     r"(?<=no kernel store there) \(.*",
     r"(?<=MIOpen's own file appears, or with) .*",

@@ -39,7 +39,7 @@ static bool add_file(struct files *files, struct kernel *kernel, struct error *e
     return file->path && vector_add(&files->list, file, err);
 }
 
-static int by_path(const void *left, const void *right)
+int tree_file_order(const void *left, const void *right)
 {
     const struct tree_file *a = left, *b = right;
     return strcmp(a->path, b->path);
@@ -55,7 +55,7 @@ static bool open_catalog(struct files *files, struct catalog_config config, enum
     for (size_t i = 0; i < files->kernels.list.count; i++)
         if (!add_file(files, files->kernels.list.items[i], err))
             return false;
-    vector_sort(&files->list, by_path);
+    vector_sort(&files->list, tree_file_order);
     return true;
 }
 

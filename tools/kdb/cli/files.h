@@ -16,6 +16,9 @@ struct tree_file {
     struct span args; /* kernel_args; likewise */
 };
 
+/* By path, for vector_sort. */
+int tree_file_order(const void *left, const void *right);
+
 struct files {
     const char *source; /* as typed; borrowed */
     struct catalog *catalog;

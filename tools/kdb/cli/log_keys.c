@@ -106,7 +106,7 @@ static bool add_key(struct logged_keys *log, struct logged_key seen, struct erro
 /* Splits `text` around the first `mark`. */
 static bool cut(struct span text, const char *mark, struct span *before, struct span *after)
 {
-    const char *at = text.size ? memmem(text.data, text.size, mark, strlen(mark)) : NULL;
+    const char *at = span_find(text, mark);
     if (!at)
         return false;
     *before = span_head(text, (size_t)(at - text.data));
@@ -241,8 +241,8 @@ static bool read_key(struct logged_keys *log, struct span before, struct span te
     add_args(&key, size ? span_head(rest, size) : span_split(&rest, '\n'), &args);
     key.name = buffer_span(&name);
     key.args = buffer_span(&args);
-    log->keeps_spaces |= !key.is_altered && (span_starts(key.args, " ") ||
-                                             memmem(key.args.data, key.args.size, "  ", 2));
+    log->keeps_spaces |=
+        !key.is_altered && (span_starts(key.args, " ") || span_find(key.args, "  "));
     return buffer_ok(&name, err) && buffer_ok(&args, err) && add_key(log, key, err);
 }
 

@@ -28,8 +28,7 @@ static void add_bare(struct buffer *out, struct span text)
 
 static bool make_bare(struct buffer *out, struct span name, struct span args, struct error *err)
 {
-    if (out->size)
-        buffer_resize(out, 0);
+    buffer_resize(out, 0);
     add_bare(out, name);
     buffer_add(out, (struct span){"", 1});
     add_bare(out, args);
@@ -74,17 +73,10 @@ static void offer(struct bare_key *bare, const struct tree_file *file)
 static void offer_to_ended(const struct vector *ended, struct span text,
                            const struct tree_file *file)
 {
-    size_t low = 0;
-    for (size_t high = ended->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (span_compare(((struct bare_key *)ended->items[middle])->text, text) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < ended->count && span_equal(((struct bare_key *)ended->items[low])->text, text);
-         low++)
-        offer(ended->items[low], file);
+    const struct bare_key wanted = {.text = text};
+    for (size_t i = vector_lower_bound(ended, &wanted, by_text);
+         i < ended->count && by_text(ended->items[i], &wanted) == 0; i++)
+        offer(ended->items[i], file);
 }
 
 /* Such a line may have a suffix, or have lost its end. Options never follow in a suffix. */
@@ -149,11 +141,6 @@ static bool is_hit(struct logged_keys *log, const struct files *files, const str
     return hit;
 }
 
-static int by_path(const void *a, const void *b)
-{
-    return strcmp(((const struct tree_file *)a)->path, ((const struct tree_file *)b)->path);
-}
-
 bool log_match(struct logged_keys *log, const struct files *files, struct vector *matched,
                struct error *err)
 {
@@ -167,7 +154,7 @@ bool log_match(struct logged_keys *log, const struct files *files, struct vector
     }
     if (!match_loosely(log, files, matched, err))
         return false;
-    vector_sort(matched, by_path);
+    vector_sort(matched, tree_file_order);
     size_t kept = 0;
     for (size_t i = 0; i < matched->count; i++)
         if (!kept || matched->items[kept - 1] != matched->items[i])

@@ -89,17 +89,11 @@ bool log_take_back(struct span *text, const char *words)
     return true;
 }
 
-static const char *find(struct span text, const char *words)
-{
-    return text.size ? memmem(text.data, text.size, words, strlen(words)) : NULL;
-}
-
 static bool flush_piece(struct log_reader *reader, struct error *err)
 {
     bool visited = buffer_ok(&reader->piece, err) &&
                    reader->visit(reader->context, buffer_span(&reader->piece), err);
-    if (reader->piece.size)
-        buffer_resize(&reader->piece, 0);
+    buffer_resize(&reader->piece, 0);
     return visited;
 }
 
@@ -117,7 +111,7 @@ static struct span skip_escape(struct span text)
 static bool add_plain(struct log_reader *reader, struct span text, struct error *err)
 {
     size_t size = reader->piece.size;
-    if (size > CHUNK && (size > TEXT_MAX || find(text, LOG_MARK)) && !flush_piece(reader, err))
+    if (size > CHUNK && (size > TEXT_MAX || span_find(text, LOG_MARK)) && !flush_piece(reader, err))
         return false;
     while (text.size) {
         buffer_add(&reader->piece, span_split(&text, ESCAPE));
@@ -156,9 +150,9 @@ static struct span take_string(struct span *rest)
 
 static const char *find_message(struct span text)
 {
-    const char *mark = find(text, LOG_MARK);
-    mark = mark ? mark : find(text, "kdbfs: ");
-    return mark ? mark : find(text, "binary for:");
+    const char *mark = span_find(text, LOG_MARK);
+    mark = mark ? mark : span_find(text, "kdbfs: ");
+    return mark ? mark : span_find(text, "binary for:");
 }
 
 /* Docker and Kubernetes write an object on each line, and a notebook a string. */
@@ -166,7 +160,7 @@ static struct span json_part(struct span line)
 {
     const char *message = memchr(line.data, '"', line.size) ? find_message(line) : NULL;
     struct span before = span_head(line, message ? (size_t)(message - line.data) : 0);
-    const char *object = find(before, "{\"");
+    const char *object = span_find(before, "{\"");
     if (object)
         return span_skip(line, (size_t)(object - line.data));
     while (before.size && strchr(" \t[{", before.data[0]))
@@ -200,8 +194,8 @@ static bool add_line(struct log_reader *reader, struct span line, bool is_whole,
 static bool shorten_line(struct log_reader *reader, struct error *err)
 {
     struct span line = buffer_span(&reader->line), half = span_skip(line, line.size / 2);
-    const char *cut = find(half, "{\"");
-    cut = cut ? cut : find(half, LOG_MARK);
+    const char *cut = span_find(half, "{\"");
+    cut = cut ? cut : span_find(half, LOG_MARK);
     size_t size = cut ? (size_t)(cut - line.data) : line.size;
     if (!add_line(reader, span_head(line, size), false, err))
         return false;

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/digest_set.h"
+#include "base/table.h"
 
 #define OPTIONS_SHOWN 12
 
@@ -61,31 +62,38 @@ static size_t add_options(struct digest_set *set, struct span args)
     return count;
 }
 
-static void add_others(struct buffer *out, struct span args, struct span known)
+static unsigned long hash_option(const void *item, unsigned long seed)
 {
-    AUTO(digest_set_free) struct digest_set set = {0};
-    add_options(&set, known);
-    for (struct span option; options_next(&args, &option);) {
-        if (digest_set_has(&set, digest_of(option, 0)))
-            continue;
-        digest_set_add(&set, digest_of(option, 0));
-        buffer_add(out, option);
-        buffer_add(out, (struct span){"", 1});
-    }
+    return table_hash(*(const struct span *)item, seed);
 }
 
-static size_t first_of(const struct vector *files, struct span source)
+static bool same_option(const void *a, const void *b)
 {
-    size_t low = 0;
-    for (size_t high = files->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (span_compare(source_of(((const struct tree_file *)files->items[middle])->name),
-                         source) < 0)
-            low = middle + 1;
-        else
-            high = middle;
+    return span_equal(*(const struct span *)a, *(const struct span *)b);
+}
+
+/* Each once. Not with a digest_set, which sorts itself again after each addition. */
+static void add_others(struct buffer *out, struct span args, struct span known)
+{
+    struct error ignored;
+    AUTO(vector_free_items) struct vector owned = {0};
+    struct table seen = {0};
+    struct span lists[] = {known, args};
+    out->failed |= !table_init(&seen, hash_option, same_option, &ignored);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (struct span option; !out->failed && options_next(&lists[i], &option);) {
+            if (table_find(&seen, &option))
+                continue;
+            struct span *copy = malloc(sizeof *copy);
+            out->failed = !vector_adopt(&owned, copy, &ignored) ||
+                          !table_add(&seen, memcpy(copy, &option, sizeof option), &ignored);
+            if (i == 1) {
+                buffer_add(out, option);
+                buffer_add(out, (struct span){"", 1});
+            }
+        }
     }
-    return low;
+    table_free(&seen, NULL);
 }
 
 struct nearest_key nearest_key_find(const struct vector *files, struct span name, struct span args)
@@ -93,7 +101,8 @@ struct nearest_key nearest_key_find(const struct vector *files, struct span name
     struct nearest_key nearest = {0};
     AUTO(digest_set_free) struct digest_set asked = {0};
     size_t count = add_options(&asked, args), least = SIZE_MAX;
-    for (size_t i = first_of(files, source_of(name)); i < files->count; i++) {
+    const struct tree_file first = {.path = "", .name = name};
+    for (size_t i = vector_lower_bound(files, &first, by_source); i < files->count; i++) {
         const struct tree_file *file = files->items[i];
         if (!span_equal(source_of(file->name), source_of(name)))
             break;

@@ -8,6 +8,7 @@
 #include "kdb/cli/output.h"
 #include "miopen/target.h"
 #include "object/object.h"
+#include "source/folder.h"
 #include "source/own_cache.h"
 
 #include <fcntl.h>
@@ -78,22 +79,16 @@ static bool read_object(struct put_request *request, struct error *err)
 
 static bool check_userdb(struct put_request *request, struct error *err)
 {
-    static const char *const system_stores[] = {".kdb",     ".kdbz",   ".kdb.bz2",
-                                                ".kdb.zst", ".kdb.gz", ".kdb.xz"};
     const char *path = request->userdb;
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && S_ISDIR(status.st_mode))
         return true;
     request->only_file = exists || path_has_extension(path, ".ukdb");
-    for (size_t i = 0; i < COUNT_OF(system_stores); i++) {
-        if (path_has_extension(path, system_stores[i]))
-            return fail_at(
-                err, EROFS, path,
-                "a system store is never changed" REMEDY
-                "give a .ukdb file or MIOpen's cache directory, whose kernels take precedence");
-    }
-    return true;
+    return !folder_is_system_store(path) ||
+           fail_at(err, EROFS, path,
+                   "a system store is never changed" REMEDY
+                   "give a .ukdb file or MIOpen's cache directory, whose kernels take precedence");
 }
 
 static bool choose_arch(struct put_request *request, struct error *err)

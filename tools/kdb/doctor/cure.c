@@ -104,10 +104,15 @@ const char *cure_install(struct exam *exam, struct maker maker, const char *path
                : exam_text(exam, "mkdir -p %s && %s", quoted(exam, directory), cure);
 }
 
-const char *cure_rewrite(struct exam *exam, const char *options, const char *from, const char *path)
+struct maker maker_rewrite(struct exam *exam, const char *options, const char *from)
 {
     struct error ignored;
     AUTO_SOURCE_SPEC struct source_spec source = {0};
     exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, from, &ignored);
-    return cure_install(exam, maker_merge(exam, options, &source), path);
+    return maker_merge(exam, options, &source);
+}
+
+const char *cure_rewrite(struct exam *exam, const char *options, const char *from, const char *path)
+{
+    return cure_install(exam, maker_rewrite(exam, options, from), path);
 }

@@ -28,6 +28,9 @@ struct maker {
 /* `kdb merge` of several stores. Each of the `options` is followed by a space. */
 struct maker maker_merge(struct exam *exam, const char *options, const struct source_spec *source);
 
+/* The same of one file. */
+struct maker maker_rewrite(struct exam *exam, const char *options, const char *from);
+
 /*
  * Puts the maker's store at `path`, and keeps what was there. Where the user cannot write, it uses
  * a directory of links in their home instead, and points MIOpen to that.

@@ -19,10 +19,17 @@ static void targets_add(struct exam *exam, struct vector *targets, const struct 
     exam_add(exam, targets, target, sizeof *target);
 }
 
-static bool parse_exactly(const char *path, struct target *target)
+bool target_parse_exactly(const char *path, struct target *target)
 {
     const char *name = path_base(path);
     return target_parse((struct span){name, strcspn(name, ".")}, target);
+}
+
+bool is_database_for(const char *path, const struct target *target)
+{
+    struct target named;
+    return target_from_file_name(path, &named) && strcmp(named.arch, target->arch) == 0 &&
+           (!target->cu || named.cu == target->cu);
 }
 
 static bool has_arch(const struct vector *targets, const char *arch)
@@ -37,7 +44,7 @@ void targets_infer(struct exam *exam, struct vector *targets, const struct vecto
 {
     struct target target;
     for (size_t i = 0; i < paths->count; i++)
-        if (parse_exactly(paths->items[i], &target))
+        if (target_parse_exactly(paths->items[i], &target))
             targets_add(exam, targets, &target);
     /* A renamed copy matters only if it is all that its arch has. */
     for (size_t i = 0; i < paths->count; i++)
@@ -58,7 +65,7 @@ const char *target_in_words(struct exam *exam, const struct target *target)
 struct span expect_file_in(struct span line)
 {
     static const char *const endings[] = {"kdb", ".txt", ".udb", ".db"};
-    for (const char *at; line.size && (at = memmem(line.data, line.size, "gfx", 3));) {
+    for (const char *at; (at = span_find(line, "gfx"));) {
         const char *start = at, *end = at, *last = line.data + line.size;
         while (end < last && !strchr(" \t\"'>]#,;", *end))
             end++;
@@ -103,18 +110,23 @@ static const char *name_in(struct exam *exam, const char *text)
     return exam_buffer(exam, &plain);
 }
 
+static bool names_records(const char *base, struct tuning_name *parts)
+{
+    return tuning_name_parse(base, parts) || path_has_extension(base, ".txt");
+}
+
 /* False if it names no GPU. */
 static bool add_target_of(struct exam *exam, const char *name, struct target *target)
 {
     struct tuning_name ignored;
     const char *base = path_base(name);
-    if (!parse_exactly(name, target) && !target_from_file_name(name, target))
+    if (!target_parse_exactly(name, target) && !target_from_file_name(name, target))
         return false;
     if (target->cu == 0)
         target->cu = gpus_cu_count(&exam->model.gpus, target->arch);
     struct target paired = *target;
     paired.cu /= 2;
-    if ((tuning_name_parse(base, &ignored) || path_has_extension(base, ".txt")) &&
+    if (names_records(base, &ignored) &&
         strstr(base, exam_text(exam, "%s.", target_format_newest(&paired).text)))
         *target = paired;
     targets_add(exam, &exam->targets, target);
@@ -139,7 +151,7 @@ bool expect_parse(struct exam *exam, const char *text, struct error *err)
                     "give a name such as gfx90878.kdb, or the whole line of MIOpen's warning",
                     text);
     struct tuning_name parts;
-    bool holds_records = tuning_name_parse(base, &parts) || path_has_extension(base, ".txt");
+    bool holds_records = names_records(base, &parts);
     report_note(exam, "expected", base, NULL, "is for %s", target_in_words(exam, &target));
     exam->expects = true;
     exam->expected_in_cache = path_has_extension(base, ".ukdb");

@@ -4,6 +4,12 @@
 #include "kdb/doctor/exam.h"
 #include "miopen/target.h"
 
+/* Of a file with one of MIOpen's own names, and not of a renamed copy. */
+bool target_parse_exactly(const char *path, struct target *target);
+
+/* Whether the name has the target's arch, and its CU count if that is known. */
+bool is_database_for(const char *path, const struct target *target);
+
 /* Adds each `struct target` that the names of `paths` stand for, unless it is there. */
 void targets_infer(struct exam *exam, struct vector *targets, const struct vector *paths);
 

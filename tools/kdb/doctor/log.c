@@ -98,7 +98,7 @@ static void add_message(struct log_reading *reading, struct span text, bool is_e
 
 static struct span find_mark(struct span text)
 {
-    const char *at = text.size ? memmem(text.data, text.size, LOG_MARK, strlen(LOG_MARK)) : NULL;
+    const char *at = span_find(text, LOG_MARK);
     return at ? span_skip(text, (size_t)(at - text.data)) : (struct span){0};
 }
 
@@ -128,8 +128,7 @@ static struct span up_to_next_heading(struct span text)
 /* An exception that MIOpen does not catch has no heading. */
 static void read_aborts(struct log_reading *reading, struct span piece)
 {
-    static const char mark[] = "filesystem error: ";
-    for (const char *at; piece.size && (at = memmem(piece.data, piece.size, mark, strlen(mark)));) {
+    for (const char *at; (at = span_find(piece, "filesystem error: "));) {
         piece = span_skip(piece, (size_t)(at - piece.data));
         struct span line = span_head(span_split(&piece, '\n'), MESSAGE_MAX);
         if (contains(line, "miopen") || expect_file_in(line).size) {

@@ -4,7 +4,7 @@
 #include "kdb/cli/log_keys.h"
 #include "kdb/doctor/exam.h"
 
-/* Reports the messages, and fills `keys`. A file with nothing of MIOpen's is an error. */
+/* Reports the messages, and fills `keys`. It fails only if the file cannot be read. */
 bool log_examine(struct exam *exam, const char *path, struct logged_keys *keys, struct error *err);
 
 /* Compares them with SOURCE, or if that is NULL with the stores that MIOpen would use. */

@@ -79,12 +79,6 @@ static struct trouble diagnose_rights(const char *path, int rights)
     return (struct trouble){status.st_uid == geteuid() ? FAULT_MODE : FAULT_OWNER, path};
 }
 
-static bool is_open_to_all(const char *directory)
-{
-    struct stat status;
-    return stat(directory, &status) == 0 && (status.st_mode & S_IWOTH);
-}
-
 static struct trouble diagnose(struct exam *exam, enum role role, const char *directory)
 {
     const struct model *model = &exam->model;
@@ -101,7 +95,8 @@ static struct trouble diagnose(struct exam *exam, enum role role, const char *di
     if (filesystem_network_kind(directory))
         return (struct trouble){FAULT_NETWORK, directory};
     bool diverted = role == ROLE_CACHE ? model->cache_is_diverted : model->tuning_is_diverted;
-    if (diverted && path_is_under(directory, model->temporary) && is_open_to_all(model->temporary))
+    if (diverted && path_is_under(directory, model->temporary) &&
+        has_mode_bit(model->temporary, S_IWOTH))
         return (struct trouble){FAULT_SHARED, directory};
     return (struct trouble){is_full(nearest) ? FAULT_FULL : FAULT_NONE, nearest};
 }
@@ -132,7 +127,7 @@ static const char *copy_files(struct exam *exam, enum role role, const char *fro
         const char *path = paths.items[i], *log = exam_text(exam, "%s-wal", path);
         /* Anyone can leave code for the GPU in /tmp. */
         if (can_access(path, R_OK) && !is_present(exam_text(exam, "%s/%s", to, path_base(path))) &&
-            (is_mine(path) || !is_sticky(from)))
+            (is_mine(path) || !has_mode_bit(from, S_ISVTX)))
             cure = exam_text(exam, "%s && cp --no-preserve=mode %s%s %s", cure, quoted(exam, path),
                              can_access(log, R_OK) ? exam_text(exam, " %s", quoted(exam, log)) : "",
                              quoted(exam, to));

@@ -30,10 +30,10 @@ bool is_mine(const char *path)
     return stat(path, &status) == 0 && status.st_uid == geteuid();
 }
 
-bool is_sticky(const char *directory)
+bool has_mode_bit(const char *path, mode_t bit)
 {
     struct stat status;
-    return stat(directory, &status) == 0 && (status.st_mode & S_ISVTX);
+    return stat(path, &status) == 0 && (status.st_mode & bit);
 }
 
 const char *nearest_present(struct exam *exam, const char *path)
@@ -206,4 +206,12 @@ struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
 struct probe probe_user_rows(struct exam *exam, const char *path)
 {
     return scan((struct visit){.exam = exam, .decodes = true}, path);
+}
+
+bool probe_files(struct files *files, const char *path, enum query_scope scope)
+{
+    struct error ignored;
+    AUTO_SOURCE_SPEC struct source_spec source = {0};
+    return source_spec_add(&source, SOURCE_PATH, path, &ignored) &&
+           files_open_frozen(files, &source, scope, &ignored);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/digest_set.h"
+#include "kdb/cli/files.h"
 #include "kdb/doctor/exam.h"
 
 #include <unistd.h>
@@ -10,7 +11,7 @@
 bool is_present(const char *path);
 bool can_access(const char *path, int rights);
 bool is_mine(const char *path);
-bool is_sticky(const char *directory);
+bool has_mode_bit(const char *path, mode_t bit);
 
 /* `path`, or the nearest directory above it that exists. */
 const char *nearest_present(struct exam *exam, const char *path);
@@ -59,3 +60,6 @@ struct probe probe_rows(struct exam *exam, const char *path, const char *arch,
 
 /* As probe_rows, and decodes each row as MIOpen would. */
 struct probe probe_user_rows(struct exam *exam, const char *path);
+
+/* As files_open_frozen, for one store. */
+bool probe_files(struct files *files, const char *path, enum query_scope scope);

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "kdb/doctor/cure.h"
+#include "kdb/doctor/expect.h"
 #include "kdb/doctor/report.h"
 
 #include <fts.h>
@@ -80,11 +81,9 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
     size_t unknown = 0;
     const char *first_unknown = NULL;
     for (size_t i = 0; i < ranks->count; i++) {
-        struct target named;
         const char *path = ranks->items[i];
         AUTO(digest_set_free) struct digest_set own = {0};
-        if (!target_from_file_name(path, &named) || strcmp(named.arch, target->arch) != 0 ||
-            (target->cu && named.cu != target->cu) ||
+        if (!is_database_for(path, target) ||
             probe_rows(exam, path, NULL, &own).state != STATE_VALID || !has_new_key(&own, keys))
             continue;
         if (is_this_version(exam, path))

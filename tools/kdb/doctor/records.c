@@ -6,7 +6,6 @@
 #include "kdb/doctor/place.h"
 #include "kdb/doctor/probe.h"
 #include "kdb/doctor/report.h"
-#include "source/spec.h"
 #include "tuning/read.h"
 
 struct census_of_lines {
@@ -33,10 +32,7 @@ static void count_fault(void *context, const struct tuning_fault *fault)
 /* kdb merge writes the good records back, and moves the others to NAME.set-aside. */
 static const char *cure_lines(struct exam *exam, const char *path)
 {
-    struct error ignored;
-    AUTO_SOURCE_SPEC struct source_spec source = {0};
-    exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, path, &ignored);
-    return exam_text(exam, "%s %s/", maker_merge(exam, "", &source).command,
+    return exam_text(exam, "%s %s/", maker_rewrite(exam, "", path).command,
                      quoted(exam, exam_parent(exam, path)));
 }
 

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/digest_set.h"
 #include "kdb/cli/options.h"
+#include "kdb/doctor/probe.h"
 
 #define EVIDENCE_MIN 3 /* keys */
 
@@ -15,14 +16,6 @@ static void side_free(struct side *side)
 {
     files_close(&side->files);
     digest_set_free(&side->sources);
-}
-
-static bool side_open(struct side *side, const char *path)
-{
-    struct error ignored;
-    AUTO_SOURCE_SPEC struct source_spec spec = {0};
-    return source_spec_add(&spec, SOURCE_PATH, path, &ignored) &&
-           files_open_frozen(&side->files, &spec, QUERY_MIOPEN, &ignored);
 }
 
 static uint64_t digest_of_name(const struct tree_file *file, struct span option)
@@ -67,8 +60,8 @@ const char *stale_compare(struct exam *exam, const char *store, const char *user
 {
     AUTO(side_free) struct side user = {0}, system = {0};
     AUTO(digest_set_free) struct digest_set stored = {0}, outdated = {0};
-    if (!side_open(&user, user_database) || user.files.list.count < EVIDENCE_MIN ||
-        !side_open(&system, store))
+    if (!probe_files(&user.files, user_database, QUERY_MIOPEN) ||
+        user.files.list.count < EVIDENCE_MIN || !probe_files(&system.files, store, QUERY_MIOPEN))
         return NULL;
     learn_options(&user, NULL);
     learn_options(&system, &user);

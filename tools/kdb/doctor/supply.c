@@ -6,6 +6,7 @@
 #include "kdb/doctor/expect.h"
 #include "miopen/places.h"
 #include "miopen/program.h"
+#include "source/folder.h"
 #include "store/archive.h"
 
 static const char *supply_pull(struct exam *exam, const struct probe *pointer)
@@ -79,11 +80,9 @@ const char *supply_from(struct exam *exam, const struct probe *from, const struc
 
 bool supply_is_store_name(const char *name)
 {
-    static const char *const extensions[] = {".kdb", ".kdbz", ".bz2", ".zst", ".gz", ".xz", ".dvc"};
-    for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        if (path_has_extension(name, extensions[i]))
-            return strcasestr(name, ".kdb") != NULL;
-    return false;
+    return strcasestr(name, ".kdb") &&
+           (folder_is_system_store(name) || stream_compression_of_name(name) ||
+            path_has_extension(name, ".dvc"));
 }
 
 /* Versions share keys, but not code. */
@@ -212,9 +211,10 @@ static const char *find_installer(struct exam *exam)
 struct supply supply_from_package(struct exam *exam, const struct target *target, const char *place)
 {
     struct supply supply = {"no-store", .from_package = true};
+    const char *installer = takes_packages(exam, place) ? find_installer(exam) : NULL;
     if (!supply_is_shipped(target->arch)) {
         supply.cause = exam_text(exam, "AMD makes no store for %s", target->arch);
-    } else if (!takes_packages(exam, place) || !find_installer(exam)) {
+    } else if (!installer) {
         supply.cause = "No package of AMD's stores fits this installation";
     } else if (exam->model.tries_bare_arch == ANSWER_NO) {
         supply.cause =
@@ -222,8 +222,7 @@ struct supply supply_from_package(struct exam *exam, const struct target *target
                       target->arch);
     } else {
         supply.cause = "AMD packages one";
-        supply.cure =
-            exam_text(exam, "sudo %s miopen-hip-%skdb", find_installer(exam), target->arch);
+        supply.cure = exam_text(exam, "sudo %s miopen-hip-%skdb", installer, target->arch);
     }
     if (!is_present(place))
         return supply;

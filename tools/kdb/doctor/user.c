@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "kdb/cli/files.h"
 #include "kdb/doctor/cure.h"
+#include "kdb/doctor/expect.h"
 #include "kdb/doctor/place.h"
 #include "kdb/doctor/ranks.h"
 #include "kdb/doctor/report.h"
@@ -31,11 +32,8 @@ static void report_drafts(struct exam *exam, const char *path, const struct file
 
 static void check_drafts(struct exam *exam, const char *path)
 {
-    struct error ignored;
-    AUTO_SOURCE_SPEC struct source_spec source = {0};
     AUTO_FILES struct files files = {0};
-    if (!source_spec_add(&source, SOURCE_PATH, path, &ignored) ||
-        !files_open_frozen(&files, &source, QUERY_FILES, &ignored))
+    if (!probe_files(&files, path, QUERY_FILES))
         return;
     report_drafts(exam, path, &files, true);
     /* Such a build saves nothing else, and loads them through the mount. */
@@ -75,8 +73,8 @@ static void check_database(struct exam *exam, const char *directory, const char 
             return;
     struct probe probe = probe_user_rows(exam, path);
     bool is_usable = probe.state == STATE_VALID || probe.state == STATE_EMPTY;
-    bool lacks_wal = journal_is_missing(path);
-    if (is_usable && is_copy && lacks_wal && !probe.rows && !probe.private_rows)
+    bool lacks_wal = is_copy && journal_is_missing(path);
+    if (is_usable && lacks_wal && !probe.rows && !probe.private_rows)
         report_note(exam, "wal-missing", path, NULL, WAL_MISSING);
     if (is_usable)
         check_rows(exam, &probe);
@@ -88,7 +86,7 @@ static void check_database(struct exam *exam, const char *directory, const char 
                        "%s, so MIOpen throws. Use from two machines at once does this%s. Stop the "
                        "jobs before the cure",
                        probe.problem,
-                       is_copy && lacks_wal ? ", and so does a copy without its -wal file" : "");
+                       lacks_wal ? ", and so does a copy without its -wal file" : "");
 }
 
 /* Only kdbfs makes a database with no CU count in its name, when it cannot learn the count. */
@@ -96,8 +94,7 @@ static void check_name(struct exam *exam, const char *directory, const char *pat
 {
     struct target target;
     struct error ignored;
-    const char *name = path_base(path);
-    if (!target_parse((struct span){name, strcspn(name, ".")}, &target) || target.cu ||
+    if (!target_parse_exactly(path, &target) || target.cu ||
         !(target.cu = gpus_cu_count(&exam->model.gpus, target.arch)) ||
         !probe_rows(exam, path, NULL, NULL).rows)
         return;
@@ -167,9 +164,7 @@ static const char *find_warm(struct exam *exam, const char *directory, const str
     AUTO(vector_free) struct vector paths = {0};
     list_directory(exam, version_directory(exam, directory), folder_is_user_database, &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        struct target named;
-        if (!target_from_file_name(paths.items[i], &named) ||
-            strcmp(named.arch, target->arch) != 0 || (target->cu && named.cu != target->cu))
+        if (!is_database_for(paths.items[i], target))
             continue;
         const struct probe probe = probe_rows(exam, paths.items[i], NULL, NULL);
         if (probe.state == STATE_VALID && probe.rows > probe.from_windows)

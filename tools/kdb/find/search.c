@@ -50,8 +50,7 @@ static bool select_by_key(struct kernel_search *search, struct conditions condit
         return false;
     for (size_t i = 0; i < candidates->count; i++) {
         struct tree_file *file = candidates->items[i];
-        bool wanted = !part || (file->args.size &&
-                                memmem(file->args.data, file->args.size, part, strlen(part)));
+        bool wanted = !part || span_find(file->args, part);
         if (wanted && !vector_add(&search->found, file, err))
             return false;
     }

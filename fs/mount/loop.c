@@ -163,7 +163,9 @@ static void *work(void *context)
     struct loop_worker *worker = context;
     struct loop *loop = worker->loop;
     do {
-        epoll_wait(loop->events, &(struct epoll_event){0}, 1, -1);
+        /* SIGCONT or a debugger interrupts the wait, and is no reason to start another thread. */
+        while (epoll_wait(loop->events, &(struct epoll_event){0}, 1, -1) < 0 && errno == EINTR)
+            continue;
         leave_idle(loop);
         if (!atomic_exchange(&loop->has_reader, true))
             read_and_run(worker);

@@ -1,6 +1,7 @@
 """Linux knows no mode for the root of a new mount until it has asked the driver for one."""
 
 import os
+import platform
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -12,22 +13,31 @@ import pytest
 from miopen import make_store
 from support import eventually, run
 
+EPOLL_WAIT = {"x86_64": "232", "aarch64": "22"}[platform.machine()]
+
 
 def threads(mount, name):
     return [task for task in Path(f"/proc/{mount.pid}/task").iterdir()
             if (task / "comm").read_text() == f"{name}\n"]
 
 
+def idle_servers(mount):
+    """The threads that serve requests, once they all wait for one. Until then they may grow."""
+    servers = threads(mount, "serve")
+    idle = all((task / "syscall").read_text().split()[0] == EPOLL_WAIT for task in servers)
+    return idle and servers == threads(mount, "serve") and servers
+
+
 @contextmanager
 def replies_held(mount, trace):
     """Until the block ends. Invalidations come from another thread, and are not held."""
-    servers = threads(mount, "serve")
-    with subprocess.Popen(["strace", "-qq", "-o", trace, "--trace=writev",
+    servers = eventually(lambda: idle_servers(mount))
+    with subprocess.Popen(["strace", "-qq", "-o", trace, "--trace=writev,/^epoll_p?wait$",
                            "--inject=writev:delay_enter=60s",
                            *(f"--attach={task.name}" for task in servers)]) as tracer:
         try:
-            eventually(lambda: all(f"TracerPid:\t{tracer.pid}\n" in (task / "status").read_text()
-                                   for task in servers))
+            # A thread's calls are traced only once it has stopped, and has begun to wait again.
+            eventually(lambda: trace.read_text().count("wait(") == len(servers))
             yield
         finally:
             tracer.kill()

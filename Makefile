@@ -19,11 +19,12 @@ endif
 # For what is never sanitized, so that all runs share one copy.
 PLAIN_BUILD := $(patsubst %/$(SANITIZE_DIR),%,$(BUILD))
 
-MODULES := fuse3 sqlite3 libzstd zlib liblzma libmd jansson msgpack
+LIBRARIES_SH := tools/scripts/libraries.sh
+MODULES := $(shell $(LIBRARIES_SH) modules)
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wwrite-strings
 # -iquote keeps base/md5.h and its like from hiding a library's header.
-KDBFS_CFLAGS := -std=c17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 -pthread \
+KDBFS_CFLAGS := -std=c17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=35 -pthread \
 	-iquote fs $(WARNINGS) $(SANITIZE_FLAGS) \
 	$(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(MODULES) 2>/dev/null)))
 LIBS := -Wl,--as-needed $(shell pkg-config --libs $(MODULES) 2>/dev/null) -lbz2 -pthread
@@ -39,7 +40,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LINK = $(call step,LINK,$@)$(CC) $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 # $(call sources,DIRECTORY) gives the C files in it and in its subfolders.
-sources = $(wildcard $(1)/*.c $(1)/*/*.c)
+sources = $(sort $(wildcard $(1)/*.c $(1)/*/*.c))
 
 CORE := $(call objects,$(filter-out fs/mount/%,$(call sources,fs/*)))
 MOUNT := $(call objects,$(call sources,fs/mount))
@@ -58,17 +59,13 @@ $(BUILD)/%.o: %.c | check-libraries
 	$(call step,CC,$@)$(CC) $(KDBFS_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libcore.a: $(CORE)
-	$(call step,AR,$@)$(RM) $@ && $(AR) qcs $@ $^
+	$(call step,AR,$@)$(RM) $@ && $(AR) qcsD $@ $^
 
 $(BUILD)/kdbfs: $(MOUNT) $(BUILD)/libcore.a
 	$(LINK)
 
 check-libraries:
-	@{ pkg-config --exists $(MODULES) && \
-		$(CC) $(CPPFLAGS) -E -include bzlib.h -include xxhash.h -x c /dev/null; } >/dev/null 2>&1 || \
-	{ echo "kdbfs needs a compiler or libraries that are not installed."; \
-		missing=$$($(PACKAGES_SH) missing build); \
-		[ -z "$$missing" ] || echo "Run 'make deps' to install them: $$missing"; exit 1; } >&2
+	@CC='$(CC)' CXX='$(CXX)' $(LIBRARIES_SH) check $(CPPFLAGS)
 
 check-fuse:
 	@test -c /dev/fuse || { echo "There is no /dev/fuse. Run 'modprobe fuse', or start the" \

@@ -28,7 +28,8 @@ enum cause {
     CAUSE_NO_TABLE,
     CAUSE_NEWER_FORMAT,
     CAUSE_DAMAGED,
-    CAUSE_OUTPUT, /* a new file could not be written */
+    CAUSE_OUTPUT,  /* a new file could not be written */
+    CAUSE_NO_FUSE, /* this machine, or this user, cannot mount */
 };
 
 struct error {

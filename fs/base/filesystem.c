@@ -10,6 +10,10 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#ifndef FUSE_SUPER_MAGIC /* in the headers from Linux 5.17 */
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 /* The magic number, or 0. `nearest` gets `path`, or its nearest ancestor that answers. */
 static uint32_t filesystem_of(const char *path, char nearest[static PATH_MAX])
 {

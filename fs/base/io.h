@@ -1,4 +1,4 @@
-/* Whole writes to a descriptor. False, with errno set, on failure. Callable from any thread. */
+/* Descriptors. A write is whole, or false with errno set. Callable from any thread. */
 #pragma once
 
 #include "base/span.h"
@@ -9,3 +9,6 @@ bool io_write_at(int fd, uint64_t offset, struct span bytes);
 
 /* At the descriptor's own position, so also for pipes and O_APPEND. */
 bool io_write(int fd, struct span bytes);
+
+/* Closes `first` and all above it, as closefrom(3) does from glibc 2.34. */
+void io_close_from(int first);

@@ -1,16 +1,15 @@
 #include "base/owner.h"
 
+#include "base/account.h"
+
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/capability.h>
-#include <pwd.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 /* Also what a user namespace shows for an id that it does not map. */
 #define NOBODY 65534
-#define GROUPS_MAX 256
 
 bool owner_is_root(void)
 {
@@ -43,41 +42,17 @@ struct owner owner_of_link(const struct stat *directory, const struct stat *file
     return owner.uid != 0 && owner_is_root() && !is_unmapped(owner.uid) ? owner : (struct owner){0};
 }
 
-struct account {
-    uid_t uid;
-    int group_count; /* 0 if the user database does not know the uid */
-    gid_t primary, groups[GROUPS_MAX];
-};
-
-/* Cached, since the user database may be on a network. */
-static const struct account *account_of(uid_t uid)
-{
-    static _Thread_local struct account account;
-    if (account.uid == uid)
-        return &account;
-    account = (struct account){.uid = uid, .primary = NOBODY};
-    char strings[16384];
-    struct passwd entry, *found = NULL;
-    if (getpwuid_r(uid, &entry, strings, sizeof strings, &found) == 0 && found) {
-        int count = GROUPS_MAX;
-        getgrouplist(found->pw_name, found->pw_gid, account.groups, &count);
-        account.group_count = count < GROUPS_MAX ? count : GROUPS_MAX;
-        account.primary = found->pw_gid;
-    }
-    return &account;
-}
-
 /* A file's group need not be one of its owner's: `chown user dir` leaves root's. */
-static gid_t choose_group(const struct account *account, gid_t wanted)
+static gid_t choose_group(const struct account_groups *groups, gid_t wanted)
 {
-    bool member = account->group_count == 0 && wanted != 0;
-    for (int i = 0; i < account->group_count; i++)
-        member |= account->groups[i] == wanted;
-    return member ? wanted : account->primary;
+    bool member = groups->count == 0 && wanted != 0;
+    for (int i = 0; i < groups->count; i++)
+        member |= groups->ids[i] == wanted;
+    return member ? wanted : groups->count ? groups->ids[0] : NOBODY;
 }
 
 /* By system call, since libc's setgroups changes every thread. */
-static bool swap_groups(struct acting *acting, const struct account *account)
+static bool swap_groups(struct acting *acting, const struct account_groups *groups)
 {
     int count = getgroups(0, NULL);
     AUTO_FREE gid_t *own = count < 0 ? NULL : calloc((size_t)count + 1, sizeof *own);
@@ -87,7 +62,7 @@ static bool swap_groups(struct acting *acting, const struct account *account)
     for (int i = 0; i < count; i++)
         if (is_unmapped(own[i]))
             return true;
-    if (syscall(SYS_setgroups, account->group_count, account->groups) != 0)
+    if (syscall(SYS_setgroups, groups->count, groups->ids) != 0)
         return count == 0;
     acting->group_count = count;
     acting->groups = STEAL(own);
@@ -98,12 +73,12 @@ bool act_as(struct acting *acting, struct owner owner)
 {
     if (owner.uid == 0 || !owner_is_root() || setfsuid((uid_t)-1) != 0 || is_unmapped(owner.uid))
         return true;
-    const struct account *account = account_of(owner.uid);
-    gid_t gid = choose_group(account, owner.gid);
+    struct account_groups groups = account_groups_of(owner.uid);
+    gid_t gid = choose_group(&groups, owner.gid);
     /* The kernel clears this signal at each change of ids. */
     prctl(PR_GET_PDEATHSIG, &acting->death_signal);
     acting->active = true;
-    bool swapped = swap_groups(acting, account);
+    bool swapped = swap_groups(acting, &groups);
     setfsgid(gid);
     setfsuid(owner.uid);
     if (swapped && (gid_t)setfsgid((gid_t)-1) == gid && (uid_t)setfsuid((uid_t)-1) == owner.uid)

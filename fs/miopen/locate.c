@@ -188,6 +188,18 @@ static char *find_for_command(char *const *words, const struct gpus *gpus, bool 
     return found;
 }
 
+static char *find_in_environments(const struct gpus *gpus)
+{
+    AUTO_FREE char *active = venv_active(), *own = venv_own();
+    char *found = active ? find_for_python(active, gpus) : NULL;
+    if (!found && own)
+        found = find_for_python(own, gpus);
+    if (found || active)
+        return found;
+    AUTO_FREE char *on_path = venv_on_path();
+    return find_for_python(on_path, gpus);
+}
+
 static char *find_preloaded(void)
 {
     const char *list = places_variable("LD_PRELOAD");
@@ -206,8 +218,7 @@ char *locate_library(char *const *words, const struct gpus *gpus, enum origin *o
         found = find_for_command(words, gpus, &settled);
     *origin = ORIGIN_COMMAND;
     if (!found && !settled) {
-        AUTO_FREE char *python = venv_active();
-        found = find_for_python(python, gpus);
+        found = find_in_environments(gpus);
         *origin = ORIGIN_ENVIRONMENT;
     }
     if (found)

@@ -1,10 +1,10 @@
 #include "miopen/places.h"
 
+#include "base/account.h"
 #include "base/path.h"
 #include "base/text.h"
 
 #include <glob.h>
-#include <pwd.h>
 
 const char *places_variable(const char *name)
 {
@@ -15,12 +15,8 @@ const char *places_variable(const char *name)
 char *places_home(void)
 {
     const char *home = places_variable("HOME");
-    if (home)
-        return path_absolute(home);
-    char strings[16384];
-    struct passwd entry, *found = NULL;
-    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
-    return found && found->pw_dir[0] == '/' ? path_absolute(found->pw_dir) : NULL;
+    home = home ? home : account_own_home();
+    return home ? path_absolute(home) : NULL;
 }
 
 /* One part of the path at a time, or each choice in later braces would read these again. */

@@ -1,10 +1,10 @@
 #include "miopen/program.h"
 
+#include "base/executable.h"
 #include "base/path.h"
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #define HEAD_MAX 1024
 #define LINE_WORDS_MAX 16
@@ -12,39 +12,6 @@
 
 /* What pip writes when the interpreter's path is too long for a "#!" line, or has a space. */
 #define PIP_PREFIX "#!/bin/sh\n'''exec' "
-
-static bool can_run(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    errno = EACCES;
-    return S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
-char *program_find_in(const char *directories, const char *name)
-{
-    int failure = ENOENT;
-    for (struct span rest = span_of(directories); rest.data && *name;) {
-        struct span directory = span_split(&rest, ':');
-        AUTO_FREE char *path = text_format("%.*s%s%s", (int)directory.size, directory.data,
-                                           directory.size ? "/" : "", name);
-        if (!path || can_run(path))
-            return path ? path_absolute(path) : NULL;
-        if (errno == EACCES && access(path, F_OK) == 0)
-            failure = EACCES;
-    }
-    errno = failure;
-    return NULL;
-}
-
-char *program_find(const char *name)
-{
-    if (strchr(name, '/'))
-        return can_run(name) ? path_absolute(name) : NULL;
-    const char *directories = getenv("PATH");
-    return program_find_in(directories ? directories : "/bin:/usr/bin", name);
-}
 
 bool program_is_python(const char *path)
 {
@@ -132,7 +99,7 @@ char *program_interpreter(char *const *words)
     char *line[LINE_WORDS_MAX + 1];
     for (int depth = 0; depth < NESTING_MAX; depth++, words = line) {
         const char *name = *skip_env(words);
-        AUTO_FREE char *path = name ? program_find(name) : NULL;
+        AUTO_FREE char *path = name ? executable_find(name) : NULL;
         if (!path || !read_script_line(path, head, line))
             return STEAL(path);
     }

@@ -3,12 +3,6 @@
 
 #include "base/vector.h"
 
-/* As execvp finds it: absolute, with its links kept. NULL, with errno set, if it cannot be run. */
-char *program_find(const char *name);
-
-/* The same, in a list of directories with colons between them. */
-char *program_find_in(const char *directories, const char *name);
-
 /* What runs in the end, past `env` and "#!" lines. `words` end with NULL. NULL if it is unknown. */
 char *program_interpreter(char *const *words);
 

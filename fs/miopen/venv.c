@@ -1,5 +1,6 @@
 #include "miopen/venv.h"
 
+#include "base/executable.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "miopen/places.h"
@@ -71,7 +72,7 @@ static char *of_conda(char *const *words)
     name = name ? name : option(words, "--name", NULL);
     if (prefix || !name)
         return prefix ? places_match(span_of(prefix), PYTHON) : NULL;
-    AUTO_FREE char *program = program_find(words[0]);
+    AUTO_FREE char *program = executable_find(words[0]);
     AUTO_FREE char *bin = program ? path_directory(program) : NULL;
     AUTO_FREE char *root = bin ? path_directory(bin) : NULL;
     AUTO_FREE char *home = places_home();
@@ -99,9 +100,19 @@ char *venv_of_launcher(char *const *words)
 char *venv_active(void)
 {
     char *python = places_match_in("VIRTUAL_ENV", PYTHON);
-    if (!python)
-        python = places_match_in("CONDA_PREFIX", PYTHON);
-    if (!python)
-        python = program_find("python3");
-    return python ? python : program_find("python");
+    return python ? python : places_match_in("CONDA_PREFIX", PYTHON);
+}
+
+char *venv_own(void)
+{
+    AUTO_FREE char *bin = executable_own_directory();
+    AUTO_FREE char *top = bin ? path_directory(bin) : NULL;
+    AUTO_FREE char *mark = top ? places_match(span_of(top), "/{pyvenv.cfg,conda-meta}") : NULL;
+    return mark ? places_match(span_of(top), PYTHON) : NULL;
+}
+
+char *venv_on_path(void)
+{
+    char *python = executable_find("python3");
+    return python ? python : executable_find("python");
 }

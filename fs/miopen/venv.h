@@ -1,8 +1,15 @@
-/* Which Python environment a command runs in. Each result is its interpreter, or NULL. */
+/*
+ * Which Python environment a command runs in. Each result is its interpreter, which the caller
+ * frees, or NULL.
+ */
 #pragma once
 
-/* For `words` that start with `uv run` or `conda run`, and end with NULL. The caller frees it. */
+/* For `words` that start with `uv run` or `conda run`, and end with NULL. */
 char *venv_of_launcher(char *const *words);
 
-/* That of the active environment, else the one on PATH. The caller frees it. */
 char *venv_active(void);
+
+/* The one that pip installed this program into, which need not be active. */
+char *venv_own(void);
+
+char *venv_on_path(void);

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -23,6 +24,8 @@ static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 /* The caller's --ready-fd, or in a forked child the pipe to its parent. -1 once it was told. */
 static int ready = -1;
+
+static bool supervised;
 
 /* /dev/null, in a forked child. */
 static int null = -1;
@@ -84,6 +87,7 @@ bool daemon_prepare(const struct options *options, struct error *err)
                           (fcntl(ready_fd, F_GETFL) & O_ACCMODE) == O_RDONLY))
         return fail(err, EBADF, "--ready-fd %d: that descriptor is not open for writing", ready_fd);
     ready = ready_fd;
+    supervised = options->supervised;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -120,6 +124,12 @@ void daemon_report_failure(const struct error *err)
     char line[PIPE_BUF];
     text_printable(line, sizeof line, span_of(error_message(&cause).text));
     size_t size = strlen(line);
+    /* kdb run meets any other trouble itself, and then knows the remedy. */
+    if (supervised && err->cause == CAUSE_NO_FUSE && size + 2 < sizeof line) {
+        line[size++] = REMEDY[0];
+        text_printable(line + size, sizeof line - size, span_of(err->remedy));
+        size = strlen(line);
+    }
     line[size] = '\n';
     report((struct span){line, size + 1});
 }
@@ -176,7 +186,7 @@ bool daemon_fork(struct error *err)
     /* An inherited pipe or lock would stay open for as long as the mount lasts. */
     if (ready >= 0)
         ready = dup2(ready, STDERR_FILENO + 1);
-    closefrom(STDERR_FILENO + (ready >= 0 ? 2 : 1));
+    io_close_from(STDERR_FILENO + (ready >= 0 ? 2 : 1));
     null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0)
         return fail_errno(err, "/dev/null");

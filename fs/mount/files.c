@@ -8,7 +8,9 @@ static void describe_open(struct fuse_file_info *info)
 {
     info->fh = (uint64_t)info->flags; /* fcntl(2) can change the flags that later requests carry. */
     info->keep_cache = 1;
+#if FUSE_MINOR_VERSION >= 11 /* Before that, a reader's close costs one more request. */
     info->noflush = !tree_is_writer(info->flags);
+#endif
 }
 
 static void close_file(struct tree *tree, struct node *node, const struct fuse_file_info *info)

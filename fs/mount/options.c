@@ -1,5 +1,6 @@
 #include "mount/options.h"
 
+#include "base/account.h"
 #include "base/nearest.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -7,8 +8,6 @@
 #include "mount/option_table.h"
 
 #include <getopt.h>
-#include <grp.h>
-#include <pwd.h>
 
 #define ID_MAX (UINT32_MAX - 1) /* all ones means "nobody" to chown(2) */
 
@@ -39,19 +38,14 @@ static bool set_text(char **field, char *text, struct error *err)
 static bool set_owner(struct options *options, bool is_user, const char *value, struct error *err)
 {
     uint64_t id;
-    if (!text_number(span_of(value), 10, ID_MAX, &id)) {
-        const struct passwd *user = is_user ? getpwnam(value) : NULL;
-        const struct group *group = is_user ? NULL : getgrnam(value);
-        if (!user && !group)
-            return fail(err, EINVAL, "%s=%s: not a %s's number or name", is_user ? "uid" : "gid",
-                        value, is_user ? "user" : "group");
-        id = user ? user->pw_uid : group->gr_gid;
+    if (text_number(span_of(value), 10, ID_MAX, &id)) {
+        *(is_user ? &options->uid : &options->gid) = (unsigned)id;
+        return true;
     }
-    if (is_user)
-        options->uid = (uid_t)id;
-    else
-        options->gid = (gid_t)id;
-    return true;
+    return (is_user ? account_find_user(value, &options->uid)
+                    : account_find_group(value, &options->gid)) ||
+           fail(err, EINVAL, "%s=%s: not a %s's number or name", is_user ? "uid" : "gid", value,
+                is_user ? "user" : "group");
 }
 
 static bool apply_value(struct options *options, const struct option_rule *rule, const char *value,

@@ -1,13 +1,14 @@
 #include "mount/rights.h"
 
 #include "base/cleanup.h"
+#include "base/fusermount.h"
 #include "base/span.h"
-#include "miopen/program.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #define DEVICE "/dev/fuse"
@@ -22,15 +23,13 @@ static bool check_device(struct error *err)
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
         return fail(err, ENODEV,
                     DEVICE ": there is no FUSE device" REMEDY
-                           "run 'modprobe fuse'; " CONTAINER_NEEDS);
+                           "ask an administrator to run 'modprobe fuse'; " CONTAINER_NEEDS);
     error_set_errno(err, NULL, DEVICE ": cannot open the FUSE device");
     if (err->code == EACCES || err->code == EPERM)
-        error_remedy(err,
-                     "mount as root, or have root run 'chmod 666 " DEVICE "'; " CONTAINER_NEEDS);
+        error_remedy(err, "ask an administrator to run 'chmod 666 " DEVICE "'; " CONTAINER_NEEDS);
     return false;
 }
 
-/* Without this right, libfuse goes through the set-uid fusermount3. */
 static bool can_call_mount(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -39,12 +38,9 @@ static bool can_call_mount(void)
            sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
-/* libfuse tries the place it was built for, then PATH, which mount(8) drops. */
-static bool has_fusermount(void)
+bool rights_need_helper(const struct options *options)
 {
-    AUTO_FREE char *usual = program_find_in("/usr/bin:/bin:/usr/local/bin", "fusermount3");
-    AUTO_FREE char *on_path = program_find("fusermount3");
-    return usual || on_path;
+    return !can_call_mount() || options->auto_unmount;
 }
 
 static bool users_may_allow_others(void)
@@ -63,22 +59,24 @@ static bool users_may_allow_others(void)
     return found;
 }
 
-bool rights_check(const struct options *options, const char *mountpoint, struct error *err)
+static bool check_all(const struct options *options, const char *mountpoint, struct error *err)
 {
     if (!check_device(err))
         return false;
-    if (can_call_mount() && !options->auto_unmount)
+    if (!rights_need_helper(options))
         return true;
-    if (!has_fusermount())
-        return fail(
-            err, ENOENT, "fusermount3 is not installed, and %s" REMEDY "install the fuse3 package",
-            options->auto_unmount ? "auto_unmount needs it" : "an unprivileged mount needs it");
+    AUTO_FREE char *helper = fusermount_find();
+    if (!helper)
+        return fail(err, ENOENT,
+                    "fusermount3 is not installed, nor is fusermount, and %s needs one" REMEDY
+                    "ask an administrator to install the fuse3 package",
+                    options->auto_unmount ? "auto_unmount" : "an unprivileged mount");
     if (getuid() == 0)
         return true;
     if ((options->allow_other || options->allow_root) && !users_may_allow_others())
         return fail(err, EPERM,
                     "%s is not permitted to users here" REMEDY
-                    "have root add the line 'user_allow_other' to " CONFIGURATION
+                    "ask an administrator to add the line 'user_allow_other' to " CONFIGURATION
                     ", or mount as root",
                     options->allow_other ? "allow_other" : "allow_root");
     if (access(mountpoint, W_OK) != 0 && errno == EACCES)
@@ -88,9 +86,26 @@ bool rights_check(const struct options *options, const char *mountpoint, struct 
     return true;
 }
 
-const char *rights_remedy(void)
+bool rights_check(const struct options *options, const char *mountpoint, struct error *err)
 {
-    if (!can_call_mount() && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
-        return "fusermount3 cannot gain its rights under no_new_privs; " CONTAINER_NEEDS;
-    return CONTAINER_NEEDS ", and under AppArmor --security-opt apparmor=unconfined";
+    bool may = check_all(options, mountpoint, err);
+    if (!may)
+        err->cause = CAUSE_NO_FUSE;
+    return may;
+}
+
+void rights_explain(struct error *err)
+{
+    err->cause = CAUSE_NO_FUSE;
+    AUTO_FREE char *helper = can_call_mount() ? NULL : fusermount_find();
+    struct stat status;
+    if (helper && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+        error_remedy(err, "%s cannot gain its rights under no_new_privs; " CONTAINER_NEEDS, helper);
+    else if (helper && getuid() != 0 && stat(helper, &status) == 0 && !(status.st_mode & S_ISUID))
+        error_remedy(err,
+                     "ask an administrator for a fusermount3 that is set-uid root, which %s is not",
+                     helper);
+    else
+        error_remedy(err,
+                     CONTAINER_NEEDS ", and under AppArmor --security-opt apparmor=unconfined");
 }

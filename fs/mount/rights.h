@@ -6,5 +6,8 @@
 /* `mountpoint` is resolved. */
 bool rights_check(const struct options *options, const char *mountpoint, struct error *err);
 
-/* What to try when mounting fails although the check passed. */
-const char *rights_remedy(void);
+/* Whether the mount has to go through fusermount. */
+bool rights_need_helper(const struct options *options);
+
+/* Adds what to try to the error of a mount that failed although the check passed. */
+void rights_explain(struct error *err);

@@ -1,18 +1,13 @@
 #include "mount/serve.h"
 
 #include "base/log.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "mount/daemon.h"
 #include "mount/loop.h"
 #include "mount/request.h"
-#include "mount/rights.h"
+#include "mount/session.h"
 
 #include <stdio.h>
-#include <sys/mount.h>
-
-/* mount(2) refuses a source as long as PATH_MAX, and SOURCE may list any number of stores. */
-#define FSNAME_MAX 1024
 
 __attribute__((format(printf, 2, 0))) static void log_libfuse(enum fuse_log_level level,
                                                               const char *format, va_list values)
@@ -27,38 +22,6 @@ __attribute__((format(printf, 2, 0))) static void log_libfuse(enum fuse_log_leve
         log_warning("%s", message.reason);
     else
         log_info("%s", message.reason);
-}
-
-/* Only what every libfuse from 3.14 takes. Its other atime flags would change nothing here. */
-static bool list_fuse_options(const struct options *options, unsigned long flags, char **list)
-{
-    AUTO_FREE char *fsname =
-        text_format("fsname=%.*s", FSNAME_MAX, options->fsname ? options->fsname : options->source);
-    const char *const items[] = {
-        fsname,
-        "subtype=kdbfs",
-        "nosuid",
-        "nodev",
-        flags & MS_RDONLY ? "ro" : "rw",
-        flags & MS_NOEXEC ? "noexec" : NULL,
-        flags & MS_SYNCHRONOUS ? "sync" : NULL,
-        flags & MS_DIRSYNC ? "dirsync" : NULL,
-        flags & MS_NOATIME ? "noatime" : NULL,
-        options->allow_other ? "allow_other" : NULL,
-        options->allow_root ? "allow_root" : NULL,
-        /* The kernel checks modes, unless that would lock a user out of their own mount. */
-        options->default_permissions || getuid() == 0 || getuid() == options->uid
-            ? "default_permissions"
-            : NULL,
-        options->auto_unmount ? "auto_unmount" : NULL,
-        options->debug ? "debug" : NULL,
-    };
-    bool ok = fsname != NULL;
-    for (size_t i = 0; ok && i < COUNT_OF(items); i++)
-        ok = !items[i] || fuse_opt_add_opt_escaped(list, items[i]) == 0;
-    for (size_t i = 0; ok && i < options->labels.count; i++)
-        ok = fuse_opt_add_opt_escaped(list, options->labels.items[i]) == 0;
-    return ok;
 }
 
 static void on_init(void *data, struct fuse_conn_info *connection)
@@ -121,7 +84,6 @@ static bool run(struct server *server, int stop_fd, struct error *err)
     pthread_join(notifier, NULL);
     if (loop)
         loop_stop(loop);
-    fuse_session_unmount(server->session);
     return served;
 }
 
@@ -129,23 +91,16 @@ bool serve(struct tree *tree, const struct options *options, unsigned long flags
            const char *mountpoint, int stop_fd, struct error *err)
 {
     fuse_set_log_func(log_libfuse);
-    AUTO_FREE char *list = NULL;
-    AUTO(fuse_opt_free_args) struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
-    if (!list_fuse_options(options, flags, &list) || fuse_opt_add_arg(&args, "kdbfs") != 0 ||
-        fuse_opt_add_arg(&args, "-o") != 0 || fuse_opt_add_arg(&args, list) != 0)
-        return fail_memory(err);
     struct fuse_lowlevel_ops handlers = {.init = on_init};
     names_add_handlers(&handlers);
     files_add_handlers(&handlers);
     attributes_add_handlers(&handlers);
     struct server server = {.tree = tree};
-    server.session = fuse_session_new(&args, &handlers, sizeof handlers, &server);
+    server.session = session_new(options, flags, &handlers, &server, err);
     if (!server.session)
-        return fail(err, EINVAL, "cannot start a FUSE session");
-    bool ok = fuse_session_mount(server.session, mountpoint) == 0
-                  ? run(&server, stop_fd, err)
-                  : fail_at(err, EPERM, options->mountpoint,
-                            "the system refused the mount" REMEDY "%s", rights_remedy());
-    fuse_session_destroy(server.session);
-    return ok;
+        return false;
+    bool mounted = session_mount(server.session, options, flags, mountpoint, err);
+    bool served = mounted && run(&server, stop_fd, err);
+    session_end(server.session, options, mounted ? mountpoint : NULL);
+    return served;
 }

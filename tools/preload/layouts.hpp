@@ -74,7 +74,7 @@ class Vector
 {
     char *begin = nullptr;
     char *end = nullptr;
-    [[maybe_unused]] char *limit = nullptr;
+    char *limit __attribute__((unused)) = nullptr;
 
   public:
     static constexpr size_t header = 0;

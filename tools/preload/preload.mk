@@ -40,8 +40,12 @@ $(BUILD)/pic/libdl.so: tools/preload/preload.mk
 	$(call step,LINK,$@)printf 'void %s(void) {}\n' dladdr dlclose dlerror dlopen dlsym | \
 		$(CC) -shared -nostdlib -fPIC -Wl,-soname,libdl.so.2 -o $@ -x c -
 
+# Where libmd comes with no archive, the library needs libmd.so wherever it is loaded.
+PRELOAD_MD = $(or $(wildcard $(shell pkg-config --variable=libdir libmd)/libmd.a), \
+	$(shell pkg-config --libs libmd))
+
 $(PRELOAD): $(PRELOAD_OBJECTS) $(BUILD)/pic/libdl.so
-	$(call step,LINK,$@)$(CC) $(filter-out -fsanitize%,$(LDFLAGS)) -shared -o $@ $^ -l:libmd.a \
+	$(call step,LINK,$@)$(CC) $(filter-out -fsanitize%,$(LDFLAGS)) -shared -o $@ $^ $(PRELOAD_MD) \
 		-Wl,-z,defs,--gc-sections,--exclude-libs,ALL
 
 $(BUILD)/audit/%.o: %.c | check-libraries

@@ -14,6 +14,11 @@
 /* SQLite opens files only by name. No file has a name like this, followed by a descriptor. */
 #define BY_DESCRIPTOR "/dev/null/"
 
+#ifndef SQLITE_OPEN_NOFOLLOW /* Before SQLite 3.31, open_file notices a link once it is open. */
+#define SQLITE_OPEN_NOFOLLOW 0
+#define SQLITE_OK_SYMLINK SQLITE_OK
+#endif
+
 static void close_now(struct descriptor *descriptor)
 {
     struct connection *connection = (struct connection *)descriptor;
@@ -57,11 +62,11 @@ static void harden(const struct store *store, sqlite3 *db)
 {
     sqlite3_db_config(db, SQLITE_DBCONFIG_LOOKASIDE, NULL, 0, 0);
     sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, !store->salvage, NULL);
-    /* Only so does SQLite read a file that is shorter than its header says. It stays read-only. */
-    sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, (int)store->salvage, NULL);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+#if SQLITE_VERSION_NUMBER >= 3031000 /* A second guard: each format reads only plain tables. */
+    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+#endif
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, store->access != STORE_WRITABLE, NULL);
     sqlite3_limit(db, SQLITE_LIMIT_LENGTH, (int)(OBJECT_MAX + 8 * KEY_MAX));
 }
@@ -129,6 +134,8 @@ static bool open_file(struct connection *connection, struct error *err)
     int flags = SQLITE_OPEN_URI | (is_shared(store) ? SQLITE_OPEN_NOFOLLOW : 0);
     if (open_named(uri.data, &connection->db, flags, NULL) != SQLITE_OK)
         return sql_fail(connection, err);
+    if (is_shared(store) && strcmp(sqlite3_db_filename(connection->db, "main"), store->path) != 0)
+        return fail(err, ELOOP, "a link has taken its place");
     harden(store, connection->db);
     sqlite3_busy_handler(connection->db, wait_for_lock, connection);
     return true;
@@ -159,6 +166,9 @@ struct connection *connection_new(const struct store *store, struct error *err)
 
 bool connection_start(struct connection *connection, struct error *err)
 {
+    /* Only so does SQLite read a file that is shorter than its header says. It stays read-only. */
+    if (connection->store->salvage && !sql_run(connection, "PRAGMA writable_schema=ON", err))
+        return false;
     if (!is_shared(connection->store) && !sql_run(connection, "PRAGMA locking_mode=EXCLUSIVE", err))
         return false;
     /* Blobs pass through once, so the page cache need hold little more than a b-tree's spine. */

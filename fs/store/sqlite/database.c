@@ -152,12 +152,10 @@ bool database_find_columns(struct connection *connection, const char *const *nam
     }
     if (!columns || sqlite3_errcode(connection->db) != SQLITE_DONE)
         return false;
-    /* Only a WITHOUT ROWID table is an index too. */
-    AUTO(sql_finalize)
-    sqlite3_stmt *key = prepare_for_table(connection, "PRAGMA index_info(", ")", err);
-    if (key && sql_step_to_row(connection, key, err))
-        return fail_table(table, "no row ids", err);
-    return key && sqlite3_errcode(connection->db) == SQLITE_DONE;
+    int status = sqlite3_table_column_metadata(connection->db, NULL, table, "rowid", NULL, NULL,
+                                               NULL, NULL, NULL);
+    return status == SQLITE_ERROR ? fail_table(table, "no row ids", err)
+                                  : status == SQLITE_OK || sql_fail(connection, err);
 }
 
 bool database_start(struct store *store, struct error *err)

@@ -1,21 +1,19 @@
 #include "kdb/cli/objdump.h"
 
+#include "base/executable.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "kdb/cli/output.h"
-#include "miopen/program.h"
 #include "object/metadata.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 #define PROGRAM "llvm-objdump"
 #define COMPLAINTS_MAX 4096
@@ -57,9 +55,9 @@ static bool list_candidates(struct vector *candidates, struct error *err)
     return true;
 }
 
-/* `descriptors` become its standard input, output and error. `option` may be NULL. */
-static bool start(const char *program, const char *gpu, const char *option,
-                  const int descriptors[3], pid_t *child, struct error *err)
+/* `descriptors` are as for executable_start. `option` may be NULL. */
+static bool start(const char *program, const char *gpu, const char *option, const int *descriptors,
+                  pid_t *child, struct error *err)
 {
     /* One that does not know the processor aborts, which is no reason for a core file. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -68,36 +66,26 @@ static bool start(const char *program, const char *gpu, const char *option,
     if (!mcpu)
         return false;
     const char *words[] = {program, "--disassemble", mcpu, "-", option, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int failure = lseek(descriptors[0], 0, SEEK_SET) == 0 ? 0 : errno;
-    for (int i = 0; i < 3 && !failure; i++)
-        failure = posix_spawn_file_actions_adddup2(&actions, descriptors[i], i);
-    if (!failure)
-        failure = posix_spawn(child, program, &actions, NULL, (char *const *)words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    errno = failure;
-    return !failure || fail_on_path(err, program);
+    *child =
+        lseek(descriptors[0], 0, SEEK_SET) == 0 ? executable_start(words, NULL, descriptors) : -1;
+    return *child >= 0 || fail_on_path(err, program);
 }
 
 /* Whether it exited with 0. Appends the start of what it wrote to `complaints_fd`. */
 static bool finish(pid_t child, int complaints_fd, struct buffer *complaints)
 {
-    int status = -1;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return buffer_read_at(complaints, complaints_fd, 0, COMPLAINTS_MAX) && status == 0;
+    bool succeeded = executable_wait(child);
+    return buffer_read_at(complaints, complaints_fd, 0, COMPLAINTS_MAX) && succeeded;
 }
 
 /* Some go on with another processor after a warning, and print nonsense. */
 static bool knows(const char *program, const char *gpu, int elf_fd)
 {
     AUTO_CLOSE int errors = memfd_create("complaints", MFD_CLOEXEC);
-    AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     AUTO_BUFFER struct buffer complaints = {0};
     struct error ignored;
     pid_t child;
-    return start(program, gpu, "--stop-address=1", (int[]){elf_fd, nowhere, errors}, &child,
+    return start(program, gpu, "--stop-address=1", (int[]){elf_fd, -1, errors, -1}, &child,
                  &ignored) &&
            finish(child, errors, &complaints) &&
            !strstr(buffer_span(&complaints).data, "not a recognized processor");
@@ -111,7 +99,7 @@ static char *find_objdump(const char *gpu, int elf_fd, struct error *err)
     if (!list_candidates(&candidates, err))
         return NULL;
     for (size_t i = 0; i < candidates.count; i++) {
-        AUTO_FREE char *program = program_find(candidates.items[i]);
+        AUTO_FREE char *program = executable_find(candidates.items[i]);
         if (!program)
             continue;
         if (knows(program, gpu, elf_fd))
@@ -161,7 +149,7 @@ static bool run_objdump(const char *program, const char *gpu, int elf_fd, struct
     if (errors < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return fail_on_path(err, program);
     pid_t child;
-    bool started = start(program, gpu, NULL, (int[]){elf_fd, ends[1], errors}, &child, err);
+    bool started = start(program, gpu, NULL, (int[]){elf_fd, ends[1], errors, -1}, &child, err);
     close(ends[1]);
     if (!started) {
         close(ends[0]);

@@ -1,11 +1,11 @@
 #include "kdb/doctor/supply.h"
 
+#include "base/executable.h"
 #include "base/path.h"
 #include "base/stream.h"
 #include "kdb/doctor/cure.h"
 #include "kdb/doctor/expect.h"
 #include "miopen/places.h"
-#include "miopen/program.h"
 #include "source/folder.h"
 #include "store/archive.h"
 
@@ -203,7 +203,7 @@ static const char *find_installer(struct exam *exam)
                                                 {"yum", "yum install"},
                                                 {"zypper", "zypper install"}};
     for (size_t i = 0; i < COUNT_OF(installers); i++)
-        if (exam_own_optional(exam, program_find(installers[i][0])))
+        if (exam_own_optional(exam, executable_find(installers[i][0])))
             return installers[i][1];
     return NULL;
 }

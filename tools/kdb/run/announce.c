@@ -32,7 +32,7 @@ void announce(const struct run_config *config, const struct service *service)
     if (service->mounted)
         buffer_printf(&line, "mounted on %s", service->top);
     else
-        buffer_printf(&line, "serving real files (%s)", error_message(&service->why_not).text);
+        buffer_printf(&line, "serving real files (%s)", service->why_not.reason);
     if (!service->mounted && !identity_has_count(config))
         buffer_add_text(&line, "; the GPU's CU count is unknown (MIOPEN_DEVICE_CU gives it)");
     log_info("%s", buffer_span(&line).data);

@@ -1,6 +1,7 @@
 #include "kdb/run/identity.h"
 
 #include "base/cleanup.h"
+#include "base/executable.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -119,10 +120,7 @@ void identity_warn(const struct run_config *config, bool as_files)
 
 char *identity_own_file(const char *name, const char *places)
 {
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    if (!self)
-        self = realpath(program_invocation_name, NULL);
-    AUTO_FREE char *directory = self ? path_directory(self) : NULL;
+    AUTO_FREE char *directory = executable_own_directory();
     AUTO_FREE char *beside = directory ? path_join(directory, name) : NULL;
     if (!beside || access(beside, F_OK) == 0)
         return STEAL(beside);

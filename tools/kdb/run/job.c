@@ -1,6 +1,7 @@
 #include "kdb/run/job.h"
 
 #include "base/clock.h"
+#include "base/executable.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/catalog.h"
@@ -17,7 +18,6 @@
 #include "kdb/run/quarantine.h"
 #include "kdb/run/serve.h"
 #include "kdb/run/summary.h"
-#include "miopen/program.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -341,7 +341,7 @@ static bool run_job(const struct call *call, int *status, struct error *err)
     *status = EXIT_WRONG_CALL;
     if (!check_options(&run, call, err))
         return false;
-    AUTO_FREE char *program = program_find(call->operands[0]);
+    AUTO_FREE char *program = executable_find(call->operands[0]);
     if (!program) {
         *status = child_refusal(call->operands[0], errno, err);
         return false;

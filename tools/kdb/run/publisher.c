@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/resolve.h"
@@ -62,7 +63,7 @@ static _Noreturn void run_job(const struct publisher *publisher, job_function *f
     /* A scheduler signals every process of a job. Only kdb decides when to give up. */
     interrupt_watch(NULL, NULL);
     /* If it hangs for good, it must not hold the job's pipes, or the supervisor's socket, open. */
-    closefrom(STDERR_FILENO + 1);
+    io_close_from(STDERR_FILENO + 1);
     int null = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/dirlist.h"
 #include "base/filesystem.h"
+#include "base/fusermount.h"
+#include "base/io.h"
 #include "base/path.h"
 #include "kdb/run/descendants.h"
 
@@ -35,7 +37,7 @@ static bool succeeds_within(int64_t patience, bool (*function)(const char *), co
     pid_t pid = fork();
     if (pid == 0) {
         /* If it hangs for good, it must not hold the job's pipes open. */
-        closefrom(STDIN_FILENO);
+        io_close_from(STDIN_FILENO);
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             if (open("/dev/null", O_RDWR) != fd)
                 _exit(EXIT_FAILURE);
@@ -51,12 +53,6 @@ static bool succeeds_within(int64_t patience, bool (*function)(const char *), co
         clock_sleep(MILLISECOND);
     }
     return status == 0;
-}
-
-static bool run_fusermount(const char *mountpoint)
-{
-    execlp("fusermount3", "fusermount3", "-uzq", mountpoint, (char *)NULL);
-    return false;
 }
 
 static bool has_no_driver(const char *mountpoint)
@@ -75,7 +71,7 @@ void scratch_unmount(const char *path, int fd)
     if (umount2(mountpoint, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
         return;
     snprintf(mountpoint, sizeof mountpoint, "%s/" SCRATCH_MOUNTPOINT, path);
-    succeeds_within(UNMOUNT_PATIENCE, run_fusermount, mountpoint);
+    succeeds_within(UNMOUNT_PATIENCE, fusermount_unmount, mountpoint);
 }
 
 /* Enters only directories that are refused for not being empty: a mount point is EBUSY. */

@@ -102,9 +102,10 @@ bool serve_start(struct service *service, const struct run_config *config,
 
 void serve_warn_of_fallback(const struct service *service)
 {
-    if (!service->mounted && service->why_not.code)
-        log_warning("cannot mount: %s; serving real files instead, as --no-fuse does",
-                    error_message(&service->why_not).text);
+    const struct error *why = &service->why_not;
+    if (!service->mounted && why->code)
+        log_warning("cannot mount: %s; serving real files instead, as --no-fuse does%s%s",
+                    why->reason, why->remedy[0] ? "; for a mount, " : "", why->remedy);
 }
 
 void serve_reaped(struct service *service, pid_t pid)

@@ -188,7 +188,7 @@ static bool leave_session(int socket, int directory)
     if (moved < 0 || dup2(socket, SOCKET_FD) < 0 || dup3(moved, DIRECTORY_FD, O_CLOEXEC) < 0)
         return false;
     fcntl(SOCKET_FD, F_SETFD, FD_CLOEXEC);
-    closefrom(DIRECTORY_FD + 1);
+    io_close_from(DIRECTORY_FD + 1);
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
@@ -254,7 +254,9 @@ bool supervisor_wait(const struct supervisor *supervisor, struct error *err)
     ssize_t size = read(supervisor->socket, line, sizeof line);
     if (size <= 0)
         return fail(err, EIO, "kdbfs did not start");
-    return size == 1 || fail(err, EIO, "%.*s", (int)size - 1, line);
+    struct span remedy = {line, (size_t)size - 1}, reason = span_split(&remedy, REMEDY[0]);
+    return size == 1 || fail(err, EIO, "%.*s" REMEDY "%.*s", (int)reason.size, reason.data,
+                             (int)remedy.size, remedy.data ? remedy.data : "");
 }
 
 void supervisor_was_killed(struct supervisor *supervisor)

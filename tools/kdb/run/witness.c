@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/io.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -36,7 +37,7 @@ static _Noreturn void answer(int socket, const sigset_t *watched)
     } seen[NSIG] = {0};
     /* It must not hold the job's pipes, or the supervisor's socket, open. */
     dup2(socket, STDIN_FILENO);
-    closefrom(STDIN_FILENO + 1);
+    io_close_from(STDIN_FILENO + 1);
     int signals = signalfd(-1, watched, SFD_NONBLOCK);
     struct pollfd ends[] = {{STDIN_FILENO, POLLIN, 0}, {signals, POLLIN, 0}};
     while (signals >= 0 && TEMP_FAILURE_RETRY(poll(ends, COUNT_OF(ends), -1)) > 0) {

@@ -3,6 +3,7 @@
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 MANDIR ?= $(PREFIX)/share/man
+DOCDIR ?= $(PREFIX)/share/doc/kdbfs
 # With sanitizers, -O2 takes three times as long to compile.
 CFLAGS ?= $(if $(SANITIZE),-Og -g1,-O2 -g)
 # Debian's own interpreter: the one that sees the python3-* packages.
@@ -89,11 +90,15 @@ run-demo: all kernels check-fuse
 install: all
 	install -D -m 755 $(BUILD)/kdbfs "$(DESTDIR)$(BINDIR)/kdbfs"
 	install -D -m 644 docs/kdbfs.8 "$(DESTDIR)$(MANDIR)/man8/kdbfs.8"
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md docs/*.svg
 	@case "$(BINDIR)" in /usr/local/bin | /usr/bin | /bin) ;; *) \
 		echo "mount(8) does not search $(BINDIR): use 'mount -t fuse.$(BINDIR)/kdbfs'.";; esac
 
 uninstall:
 	$(RM) "$(DESTDIR)$(BINDIR)/kdbfs" "$(DESTDIR)$(MANDIR)/man8/kdbfs.8"
+	$(RM) $(foreach name,README.md LICENSE $(wildcard docs/*),"$(DESTDIR)$(DOCDIR)/$(name)")
+	@rmdir "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" 2>/dev/null || true
 
 clean:
 	$(RM) -r $(BUILD)
@@ -102,13 +107,17 @@ define HELP
 make              build $(BUILD)/kdbfs; installs nothing
 make deps         install the Debian packages that the build needs
 make install      install under PREFIX ($(PREFIX)) and DESTDIR; also: uninstall
+make release      the static programs as a tarball and a wheel, in $(RELEASE)
+make release-sources fetch the source of their LGPL libraries too, for passing them on
 make deb          build the Debian package in $(BUILD)
 make dist         pack the last commit as $(TARBALL)
 make demo         mount, read and write a sample store, or yours with KDB=file
 make test         install what the tests need, then run unit-test and mount-test
 make unit-test    the cmocka programs; run-test_NAME runs one
 make mount-test   pytest on real mounts; takes PYTEST_ARGS and PYTEST_WORKERS
-make release-test build the last release from git history, and compare its data and answers
+make compat-test build the last release from git history, and compare its data and answers
+make release-test install the tarball and the wheel, and use them on other people's kinds of host
+make portability-test the mount tests on the static programs, in Debian 11 to 13, and on old libraries
 make miopen-test  every route on Debian unstable's libMIOpen, which it unpacks under $(BUILD)
 make package-test install the package and a clone in a sandbox, and use each
 make cluster-test the shared cache on SeaweedFS and under Slurm, which it fetches, starts and stops
@@ -137,5 +146,6 @@ include tools/kdb/kdb.mk
 include tests/fixtures/kernels/kernels.mk tests/tests.mk tools/scripts/lint.mk
 include tools/preload/preload.mk
 include tests/support/standin/standin.mk
-include tools/package/package.mk
+include tools/package/package.mk tools/package/release.mk
+include tests/release/release.mk tests/portability/portability.mk
 -include $(OBJECTS:.o=.d)

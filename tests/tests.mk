@@ -44,5 +44,5 @@ stress:
 include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
 include tests/cluster/cluster.mk
-include tests/project/release.mk
+include tests/project/last_release.mk
 include tests/miopen/miopen.mk

@@ -1,7 +1,7 @@
 #include "base/fusermount.h"
 
-#include "base/buffer.h"
 #include "base/executable.h"
+#include "base/text.h"
 
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -60,19 +60,22 @@ int fusermount_mount(const char *mountpoint, const char *options, bool auto_unmo
 {
     AUTO_FREE char *helper = fusermount_find();
     AUTO_CLOSE int complaints = helper ? memfd_create("complaints", MFD_CLOEXEC) : -1;
+    /* FUSE 2 has to be told that the mount point may have files in it. */
+    bool is_old = helper && !span_ends(span_of(helper), "3");
+    AUTO_FREE char *all = text_format("%s%s", options, is_old ? ",nonempty" : "");
     int ends[2];
-    if (complaints < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    if (complaints < 0 || !all || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         error_set_errno(err, NULL, "cannot run fusermount");
         return -1;
     }
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-    pid_t child = start_helper((const char *[]){helper, "-o", options, "--", mountpoint, NULL},
+    pid_t child = start_helper((const char *[]){helper, "-o", all, "--", mountpoint, NULL},
                                complaints, theirs);
     if (child < 0) {
         error_set_errno(err, NULL, "cannot run %s", helper);
         return -1;
     }
-    cleanup_close(&theirs);
+    close(steal_fd(&theirs));
     int device = receive_descriptor(ours);
     if (device >= 0 && auto_unmount)
         (void)steal_fd(&ours); /* The helper unmounts when this is closed. */

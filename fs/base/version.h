@@ -1,3 +1,3 @@
 #pragma once
 
-#define KDBFS_VERSION "0.1.0"
+#define KDBFS_VERSION "0.2.0"

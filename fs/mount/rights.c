@@ -1,5 +1,6 @@
 #include "mount/rights.h"
 
+#include "base/account.h"
 #include "base/cleanup.h"
 #include "base/fusermount.h"
 #include "base/span.h"
@@ -105,6 +106,9 @@ void rights_explain(struct error *err)
         error_remedy(err,
                      "ask an administrator for a fusermount3 that is set-uid root, which %s is not",
                      helper);
+    else if (helper && account_groups_of(getuid()).count == 0)
+        error_remedy(err, "add the uid %u to /etc/passwd, as %s serves only users with a name",
+                     getuid(), helper);
     else
         error_remedy(err,
                      CONTAINER_NEEDS ", and under AppArmor --security-opt apparmor=unconfined");

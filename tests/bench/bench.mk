@@ -38,8 +38,8 @@ run-bench bench-loads bench-docs: export KDBFS_BENCH_STORE := $(value KDB)
 run-bench: $(BENCH_NEEDS)
 	@$(call bench,bench)
 
-bench-release: release
-	@$(MAKE) bench BENCH_ARGS="--against $(RELEASE_BUILD)/kdbfs --rounds 7 $(BENCH_ARGS)"
+bench-release: last-release
+	@$(MAKE) bench BENCH_ARGS="--against $(LAST_RELEASE_BUILD)/kdbfs --rounds 7 $(BENCH_ARGS)"
 
 bench-scale: export KDBFS_BENCH_STORE :=
 bench-scale: $(BENCH_NEEDS)

@@ -240,6 +240,7 @@ def test_a_user_may_link_their_own_cache_elsewhere(mount, store, tmp_path, ukdb,
 
 
 @pytest.mark.parametrize("kind, magic", [("NFS", 0x6969), ("Lustre", 0x0BD00BD0), (None, 0xEF53)])
+@pytest.mark.preloads
 def test_a_userdb_on_a_network_filesystem_gets_a_warning_that_says_why(
         mount, store, tmp_path, ukdb, environment, samples, kind, magic):
     library = tmp_path / "statfs.so"

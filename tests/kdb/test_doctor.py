@@ -331,6 +331,7 @@ def test_a_cache_on_nfs_moves_to_a_local_disk(clinic, cached):
 
 
 @pytest.mark.parametrize("magic", [GPFS, WEKAFS], ids=["gpfs", "wekafs"])
+@pytest.mark.preloads
 def test_a_cache_that_miopen_leaves_on_a_network_home_is_moved(clinic, cached, magic):
     clinic.network(magic, clinic.home)
     assert "kdb run --shared" in clinic.cures("cache-network")

@@ -60,6 +60,7 @@ def test_a_misspelt_variable_gets_its_name_and_keeps_its_value(node):
         assert node.env.pop(meant) == value
 
 
+@pytest.mark.preloads
 def test_a_tuning_directory_on_a_network_is_copied_to_a_local_disk(node):
     node.network(GPFS, "/.config")
     assert "GPFS" in node.mends("tuning-network")["cause"]

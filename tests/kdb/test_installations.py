@@ -174,6 +174,7 @@ def test_builds_that_open_no_store_are_told_apart(kdb, variant, kinds):
     ("3.5.1.", ["N6miopen17FilesystemCheckerE"], "3.5.1.", "{tmp}/.cache/miopen/3.5.1.", "{tmp}"),
     ("3.5.2.", [], "3.5.2.", "{tmp}/.cache/miopen/3.5.2.", "{tmp}"),
 ], ids=["5.6", "5.7", "6.4", "late-7.x", "2026"])
+@pytest.mark.preloads
 def test_each_era_has_its_own_cache_directory(kdb, version, more, custom, network, homeless):
     release(kdb.top / "rocm", version, *more)
     home = Path(kdb.env["HOME"])

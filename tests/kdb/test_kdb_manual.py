@@ -1,9 +1,11 @@
-"""kdb(1) and the bash completion agree with kdb's own --help."""
+"""kdb(1) and the completions for bash and zsh agree with kdb's own --help."""
 
 import os
 import pty
 import re
+import select
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -109,4 +111,73 @@ def test_tab_in_a_real_bash_reaches_an_oddly_named_kernel(shell_environment, tmp
                        env={**shell_environment, "TERM": "dumb", "INPUTRC": os.devnull},
                        timeout=COMMAND_SECONDS, start_new_session=True)
     assert (tmp_path / "out.co").read_bytes() == kernel.code
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.fixture
+def zsh(shell_environment, tmp_path):
+    """Types a line into a real zsh, and returns the words that it has become."""
+    (tmp_path / "functions").mkdir()
+    shutil.copy(TOP / "tools/kdb/kdb.zsh", tmp_path / "functions/_kdb")
+    (tmp_path / ".zshrc").write_text("""
+        PS1= fpath=($PWD/functions $fpath)
+        autoload -U compinit && compinit -Du
+        unsetopt autolist automenu
+        show() { local all=(${(Q)${(z)BUFFER}}); print -rn -- "<<${(pj:\\0:)all}>>"; BUFFER= }
+        zle -N show && bindkey -e '^T' show
+        zle-line-init() { print -n '<<>>' } && zle -N zle-line-init
+    """)
+    ours, theirs = pty.openpty()
+
+    def answer():
+        screen = b""
+        while not (found := re.search(rb"<<(.*)>>", screen, re.S)):
+            assert select.select([ours], [], [], COMMAND_SECONDS)[0], screen
+            screen += os.read(ours, 4096)
+        return os.fsdecode(found[1]).split("\0")
+
+    def complete(keys):
+        os.write(ours, f"{keys}\x14".encode())
+        return answer()
+
+    with subprocess.Popen(["setsid", "--ctty", "zsh", "-d"], stdin=theirs, stdout=theirs,
+                          stderr=theirs, cwd=tmp_path,
+                          env={**shell_environment, "TERM": "vt100", "ZDOTDIR": tmp_path}) as shell:
+        try:
+            answer()
+            yield complete
+        finally:
+            shell.kill()
+            os.close(ours)
+            os.close(theirs)
+
+
+def test_zsh_completes_every_command_and_option(kdb, zsh):
+    for name in commands(kdb):
+        assert zsh(f"kdb {name}\tx") == ["kdb", name, "x"]
+        known = options(kdb, name)
+        for option in known:
+            # Tab adds a space only after the one word that fits.
+            if option.startswith("--") and sum(other.startswith(option) for other in known) == 1:
+                assert zsh(f"kdb {name} {option}\tx") == ["kdb", name, option, "x"]
+    assert zsh("kdb ve\t--js\t") == ["kdb", "verify", "--json"]
+    assert zsh("kdb run --ta\ta -- kdbf\t") == ["kdb", "run", "--tag", "a", "--", "kdbfs"]
+    assert zsh("kdb run -- true --qui\t")[-1] == "--qui"
+
+
+def test_zsh_completes_sources_and_tree_paths(zsh, store, environment, samples):
+    make_store(Path(environment["HOME"], "my kernels/gfx90a.kdb"),
+               [samples.kernel("spill", "gfx90a")])
+    assert zsh("kdb cat au\t") == ["kdb", "cat", "auto"]
+    assert zsh("kdb info --json sys\t\t\tC\t\t")[3:] == ["system/gfx942.kdb", samples.conv.path]
+    assert zsh("kdb extract system out gfx942/T\t")[-1] == "gfx942/Transpose/"
+    for source in (r"~/my\ kernels", '"$HOME/my kernels"', "${HOME}'/my kernels'"):
+        assert zsh(f"kdb dis {source}:system gfx90\t")[-1] == "gfx90a/"
+
+
+def test_zsh_reaches_an_oddly_named_kernel_and_runs_nothing(zsh, tmp_path, samples):
+    kernel = samples.conv.but(name="a:b $(touch ran)`touch ran`'\"\\!x*.cl.o")
+    make_store(tmp_path / "gfx942.kdb", [kernel])
+    assert zsh("kdb cat gfx942.k\t\t\t\t")[-1] == kernel.path
+    zsh('kdb cat "$(touch ran)`touch ran`" \t')
     assert not (tmp_path / "ran").exists()

@@ -1,6 +1,7 @@
 """The project around the driver: installing, the demo, the package script and the checks."""
 
 import os
+import re
 
 import pytest
 
@@ -25,9 +26,13 @@ def test_install_and_uninstall_follow_prefix_and_destdir(make, tmp_path):
     place = [f"DESTDIR={stage}", "PREFIX=/opt/k"]
 
     output = make("install", *place).stdout
-    assert list_files(stage / "opt/k") == [
+    installed = list_files(stage / "opt/k")
+    assert [name for name in installed if "/docs/" not in name] == [
         "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-audit.so", "lib/kdbfs/libkdbfs-preload.so",
-        "share/bash-completion/completions/kdb", "share/man/man1/kdb.1", "share/man/man8/kdbfs.8"]
+        "share/bash-completion/completions/kdb", "share/doc/kdbfs/LICENSE",
+        "share/doc/kdbfs/README.md", "share/man/man1/kdb.1", "share/man/man8/kdbfs.8",
+        "share/zsh/site-functions/_kdb"]
+    assert "share/doc/kdbfs/docs/install.md" in installed
     assert os.listdir(stage) == ["opt"]
     assert "kdbfs" in run(stage / "opt/k/bin/kdbfs", "--version").stdout
     assert "mount -t fuse./opt/k/bin/kdbfs" in output
@@ -47,6 +52,7 @@ def test_mount_finds_the_driver_after_the_default_install(make, store, samples, 
     script = """
         store=$1 point=$2 file=$3 expected=$4; shift 4
         mount -t tmpfs tmpfs /usr/local/bin
+        mount -t tmpfs tmpfs /usr/local/lib
         mount -t tmpfs tmpfs /usr/local/share
         "$@"
         mount -t fuse.kdbfs "$store" "$point"
@@ -100,6 +106,21 @@ def test_plain_make_names_missing_packages_and_installs_none(tmp_path):
     assert result.returncode != 0
     assert "make deps" in result.stderr and "libfuse3-dev" in result.stderr
     assert os.listdir(tmp_path) == ["bin"]
+
+
+def test_make_names_just_the_libraries_that_are_missing_or_too_old(tmp_path):
+    modules = tmp_path / "modules"
+    modules.mkdir()
+    for name, version in {"fuse3": "3.3.0", "sqlite3": "3.26.0", "libzstd": "1.4.4", "zlib": "1",
+                          "libmd": "1", "jansson": "2", "msgpack-c": "6.0.1"}.items():
+        (modules / f"{name}.pc").write_text(f"Name: {name}\nDescription: \nVersion: {version}\n")
+    (modules / "xxhash.h").write_text("#define XXH_VERSION_NUMBER 703\n")
+    result = run("make", "-C", TOP, f"BUILD={tmp_path}/build", f"CPPFLAGS=-I{modules}", check=False,
+                 env={"PATH": os.environ["PATH"], "PKG_CONFIG_LIBDIR": modules})
+    assert result.returncode != 0
+    assert re.findall(r"^  (\S.*?)  +(\S+)  +\S+$", result.stderr, re.M) == [
+        ("fuse3 >= 3.10, not 3.3.0", "libfuse3-dev"), ("liblzma", "liblzma-dev"),
+        ("xxhash.h >= 0.8", "libxxhash-dev")]
 
 
 @pytest.mark.parametrize("uid, prefix", [(0, "apt-get"), (1000, "sudo")])

@@ -88,6 +88,7 @@ def test_a_lock_on_it_stops_no_job(kdb, samples, route):
         assert kdb.compiles("stock", 2, *route) == 0
 
 
+@pytest.mark.preloads
 def test_on_a_network_its_shared_memory_is_left_alone(kdb, samples):
     """On GPFS, which MIOpen takes for a local disk, another node may have the database open."""
     build_statfs(kdb.top / "gpfs.so", GPFS, "/.cache/miopen")

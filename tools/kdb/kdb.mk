@@ -2,6 +2,8 @@
 
 KDBFS_CFLAGS += -iquote tools
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
+ZSH_COMPLETIONDIR ?= $(PREFIX)/share/zsh/site-functions
+KDB_OBJECTS := $(call objects,$(call sources,tools/kdb))
 
 .PHONY: install-kdb uninstall-kdb
 
@@ -9,14 +11,15 @@ all: $(BUILD)/kdb
 install: install-kdb
 uninstall: uninstall-kdb
 
-$(BUILD)/kdb: $(call objects,$(call sources,tools/kdb)) $(BUILD)/libcore.a
+$(BUILD)/kdb: $(KDB_OBJECTS) $(BUILD)/libcore.a
 	$(LINK)
 
 install-kdb: $(BUILD)/kdb
 	install -D -m 755 $< "$(DESTDIR)$(BINDIR)/kdb"
 	install -D -m 644 docs/kdb.1 "$(DESTDIR)$(MANDIR)/man1/kdb.1"
 	install -D -m 644 tools/kdb/kdb.bash "$(DESTDIR)$(COMPLETIONDIR)/kdb"
+	install -D -m 644 tools/kdb/kdb.zsh "$(DESTDIR)$(ZSH_COMPLETIONDIR)/_kdb"
 
 uninstall-kdb:
 	$(RM) "$(DESTDIR)$(BINDIR)/kdb" "$(DESTDIR)$(MANDIR)/man1/kdb.1" \
-		"$(DESTDIR)$(COMPLETIONDIR)/kdb"
+		"$(DESTDIR)$(COMPLETIONDIR)/kdb" "$(DESTDIR)$(ZSH_COMPLETIONDIR)/_kdb"

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The second half of `make deb`: turns the files installed in WORK/debian/tmp into a package in OUT.
 #
-#     deb.sh VERSION WORK OUT
+#     SOURCE_DATE_EPOCH=SECONDS deb.sh VERSION WORK OUT
 set -eu
 umask 022
 
@@ -10,16 +10,6 @@ version=$1 work=$2 out=$3
 top=$(cd "$(dirname "$0")/../.." && pwd)
 root=debian/tmp
 doc=$root/usr/share/doc/kdbfs
-
-# The files of a tarball bear the time of its commit.
-if [ -z "${SOURCE_DATE_EPOCH:-}" ]; then
-    if [ -e "$top/.git" ]; then
-        SOURCE_DATE_EPOCH=$(git -C "$top" log -1 --format=%ct)
-    else
-        SOURCE_DATE_EPOCH=$(stat -c %Y "$top/fs/base/version.h")
-    fi
-fi
-export SOURCE_DATE_EPOCH
 
 cd "$work"
 cp "$top/tools/package/control" debian/control
@@ -31,8 +21,9 @@ kdbfs ($version) unstable; urgency=medium
  -- $(sed -n 's/^Maintainer: //p' debian/control)  $(date -uR -d "@$SOURCE_DATE_EPOCH")
 END
 
-install -D -m 644 -t $doc "$top/README.md" "$top/tools/package/copyright" debian/changelog
-install -D -m 644 -t $doc/docs "$top"/docs/*.md
+install -m 644 -t $doc debian/changelog
+mv $doc/LICENSE $doc/copyright
+cat "$top/tools/package/copyright" >>$doc/copyright
 gzip -9n $doc/changelog $root/usr/share/man/man?/*
 
 set -- $root/usr/bin/* $root/usr/lib/kdbfs/*.so

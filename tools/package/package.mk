@@ -6,6 +6,10 @@ DEB_WORK := $(abspath $(BUILD))/deb
 # Objects that were built with other options are never reused.
 DEB_OBJECTS := $(DEB_WORK)/objects$(if $(filter noopt,$(DEB_BUILD_OPTIONS)),-noopt)
 
+# The date of the last commit. The files of a source tarball bear it too.
+DATED = SOURCE_DATE_EPOCH=$${SOURCE_DATE_EPOCH:-$$(test -e .git && git log -1 --format=%ct || \
+	stat -c %Y fs/base/version.h)}
+
 deb_flags = $(1)="$$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --get $(1))"
 
 .PHONY: deb dist package-test run-package-test
@@ -14,9 +18,9 @@ deb:
 	@$(PACKAGES_SH) install build deb
 	@$(RM) -r $(DEB_WORK)/debian
 	@umask 022 && $(MAKE) install BUILD=$(DEB_OBJECTS) SANITIZE= \
-		DESTDIR=$(DEB_WORK)/debian/tmp PREFIX=/usr \
+		DESTDIR=$(DEB_WORK)/debian/tmp PREFIX=/usr ZSH_COMPLETIONDIR=/usr/share/zsh/vendor-completions \
 		$(foreach name,CPPFLAGS CFLAGS LDFLAGS,$(call deb_flags,$(name)))
-	@tools/package/deb.sh $(VERSION) $(DEB_WORK) $(abspath $(BUILD))
+	@$(DATED) tools/package/deb.sh $(VERSION) $(DEB_WORK) $(abspath $(BUILD))
 
 # git dates every file by the commit, so one commit always gives the same bytes.
 dist:

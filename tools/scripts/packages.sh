@@ -2,6 +2,8 @@
 # Lists or installs the Debian packages of some groups in packages.txt that this machine lacks.
 #
 #     packages.sh missing|install GROUP...
+#
+# KDBFS_WITHOUT may name one package to do without.
 set -eu
 
 list=$(dirname "$0")/packages.txt
@@ -21,6 +23,7 @@ wanted() {
 missing() {
     present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
     for package in $packages; do
+        [ "$package" = "${KDBFS_WITHOUT-}" ] && continue
         printf '%s\n' "$present" | grep -qxF "$package" || echo "$package"
     done | xargs
 }

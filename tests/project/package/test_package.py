@@ -135,7 +135,13 @@ def test_the_package_has_the_programs_manuals_and_completion(deb):
         "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-preload.so", "share/man/man1/kdb.1.gz",
         "share/man/man8/kdbfs.8.gz", "share/bash-completion/completions/kdb",
         "share/doc/kdbfs/README.md", "share/doc/kdbfs/docs/install.md",
-        "lib/kdbfs/libkdbfs-audit.so")}
+        "lib/kdbfs/libkdbfs-audit.so", "share/zsh/vendor-completions/_kdb")}
+
+
+def test_the_package_carries_the_licence(deb, tmp_path):
+    run("dpkg-deb", "--extract", deb, tmp_path)
+    notice = (tmp_path / "usr/share/doc/kdbfs/copyright").read_text()
+    assert notice.startswith((TOP / "LICENSE").read_text()) and "the kdbfs authors" in notice
 
 
 def test_the_package_depends_on_fusermount_and_each_library_that_it_loads(deb, tmp_path):

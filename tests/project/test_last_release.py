@@ -1,6 +1,6 @@
 """The release's data opens, and its calls give the same answers.
 
-`make release-test` builds the release from git history, and names its directory in KDBFS_RELEASE.
+`make compat-test` builds the release from git history, and names its directory in KDBFS_RELEASE.
 """
 
 import bz2
@@ -44,7 +44,7 @@ CHANGED = [re.compile(pattern, re.M) for pattern in (
 
 
 def read_calls():
-    text = Path(__file__).with_name("release_calls.txt").read_text()
+    text = Path(__file__).with_name("last_release_calls.txt").read_text()
     _heading, *parts = re.split(r"^\[([\w-]+)\]$", text, flags=re.M)
     return {name: body.strip().splitlines() for name, body in zip(parts[::2], parts[1::2])}
 
@@ -176,7 +176,7 @@ def top(world, tmp_path):
 @pytest.fixture
 def old(top, environment, new_mount):
     if not os.environ.get("KDBFS_RELEASE"):
-        pytest.fail("KDBFS_RELEASE is not set; run `make release-test`", pytrace=False)
+        pytest.fail("KDBFS_RELEASE is not set; run `make compat-test`", pytrace=False)
     return Programs(Path(os.environ["KDBFS_RELEASE"]).resolve(), top, environment, new_mount)
 
 

@@ -1,0 +1,77 @@
+# The slow checks on other systems. docs/development.md lists them; neither `make test` nor CI runs
+# them. Each takes PYTEST_ARGS.
+
+PORTS := $(abspath $(PLAIN_BUILD))/portability
+DEBIANS := bullseye bookworm trixie
+SOURCE_RUNS := $(DEBIANS:%=source-test/%)
+STATIC_RUNS := $(DEBIANS:%=static-test/%)
+PORTABILITY_RUNS := static-test $(STATIC_RUNS) $(SOURCE_RUNS) old-libraries-test delivery-test
+# All but tests/project, which is about the makefiles.
+PRODUCT_TESTS = $(if $(filter tests/%,$(PYTEST_ARGS)),,$(addprefix tests/,fs kdb run share preload))
+
+.PHONY: portability-test $(PORTABILITY_RUNS)
+
+# One at a time, and to the end: each uses every core, and a failure should hide no other.
+portability-test:
+	@$(PACKAGES_SH) install build demo test release wheel roots
+	@failed=; for run in $(PORTABILITY_RUNS); do echo "== make $$run"; \
+		$(MAKE) $$run || failed="$$failed $$run"; done; \
+		[ -z "$$failed" ] || { echo "FAILED:$$failed" >&2; exit 1; }
+
+CONDA_old := --no-deps sysroot_linux-64=2.28 kernel-headers_linux-64=4.18 sqlite=3.26
+CONDA_oldest := sysroot_linux-64=2.17
+CONDA_uv := uv
+# Debian 11 has no python3-zstandard.
+CONDA_python := python=3.11 pytest=7 pytest-xdist zstandard
+
+.PRECIOUS: $(PORTS)/%/conda-meta/history $(PORTS)/%.ready
+$(PORTS)/%/conda-meta/history:
+	@command -v micromamba >/dev/null || { echo "This test needs micromamba, with which it" \
+		"fetches these from conda-forge: $(CONDA_$*)" >&2; exit 1; }
+	@echo "Installing from conda-forge in $(PORTS)/$*: $(filter-out --%,$(CONDA_$*))"
+	@micromamba create -q -y -p $(PORTS)/$* --override-channels -c conda-forge $(CONDA_$*)
+conda = $(PORTS)/$(1)/conda-meta/history
+
+# A static program ignores LD_PRELOAD, with which some tests fake a network filesystem.
+STATIC_PYTEST = -m pytest -c tests/pytest.ini -n $(PYTEST_WORKERS) -m 'not preloads' \
+	$(PRODUCT_TESTS) $(PYTEST_ARGS)
+
+static-test: unpacked kernels check-fuse $(FUSE2)
+	$(RELEASED_ENV) $(PYTHON) $(STATIC_PYTEST)
+
+# The stem is the suite. conda's Python must keep its path.
+ROOT_PYTHON = $(if $(filter bullseye,$*),$(PORTS)/python/bin/python,$(PYTHON))
+IN_ROOT = tests/portability/root.sh enter $(PORTS)/$* \
+	$(if $(filter bullseye,$*),$(PORTS)/python:$(PORTS)/python)
+ROOT_MAKE = make -s --jobs=$$(nproc) BUILD=/build PYTHON=$(ROOT_PYTHON) CFLAGS='-O2 -g -Werror'
+
+$(PORTS)/bullseye.ready: | $(call conda,python)
+$(PORTS)/%.ready:
+	@mkdir -p $(@D) && tests/portability/root.sh make $(PORTS)/$* $*
+	@$(IN_ROOT) -- env KDBFS_WITHOUT=$(if $(filter bullseye,$*),python3-zstandard) \
+		$(PACKAGES_SH) install build demo test >>$(PORTS)/$*.log
+	@touch $@
+
+$(SOURCE_RUNS): source-test/%: $(PORTS)/%.ready check-fuse
+	$(IN_ROOT) -- $(ROOT_MAKE) unit-test >$(PORTS)/$*-unit.log
+	$(IN_ROOT) -- $(ROOT_MAKE) mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(PYTEST_ARGS)'
+
+# As an ordinary user. The stand-ins for MIOpen are that system's own.
+$(STATIC_RUNS): static-test/%: $(PORTS)/%.ready unpacked check-fuse $(FUSE2)
+	$(IN_ROOT) -- sh -ec "$(ROOT_MAKE) kernels standins && ln -sfn build/standin /standin"
+	$(IN_ROOT) $(abspath $(UNPACKED)):/static -- runuser -u tester -- env $(RUN_ENV) \
+		KDBFS_BUILD=/static KDBFS_KERNELS=/build/kernels $(ROOT_PYTHON) $(STATIC_PYTEST)
+
+# glibc 2.28's headers and libraries, as in RHEL 8, and its SQLite. The others are this machine's,
+# and need a newer glibc, so the programs are tested on this one.
+OLD := $(PORTS)/old
+OLD_SYSROOT := $(OLD)/x86_64-conda-linux-gnu/sysroot
+old-libraries-test: $(call conda,old)
+	$(MAKE) -s BUILD=$(PORTS)/old-build all CFLAGS='-O2 -g -Werror' \
+		CPPFLAGS='--sysroot=$(OLD_SYSROOT) -isystem $(OLD)/include -idirafter /usr/include' \
+		LDFLAGS='-L$(OLD)/lib -Wl,-rpath,$(OLD)/lib'
+	$(MAKE) -s BUILD=$(PORTS)/old-build mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(PYTEST_ARGS)'
+
+delivery-test: unpacked kernels check-fuse $(call conda,oldest) $(call conda,uv)
+	$(RELEASED_ENV) KDBFS_CONDA=$(PORTS) $(PYTHON) -m pytest -c tests/pytest.ini \
+		tests/portability $(PYTEST_ARGS)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("clinic", "driver", "released", "sandbox", "support")
+pytest.register_assert_rewrite("clinic", "driver", "pages", "released", "sandbox", "support")
 
 from driver import Mount, clean_environment, sanitizer_reports  # noqa: E402
 from miopen import Kernel, make_store  # noqa: E402

@@ -70,8 +70,18 @@ void lock_wait(pthread_cond_t *condition, struct lock *lock)
 bool lock_wait_until(pthread_cond_t *condition, struct lock *lock, int64_t deadline)
 {
     check_holds_none_from(lock->rank + 1, "waiting");
+#if __GLIBC_PREREQ(2, 30)
     struct timespec until = clock_to_timespec(deadline);
     return pthread_cond_clockwait(condition, &lock->mutex, CLOCK_MONOTONIC, &until) == 0;
+#else
+    /* The wall clock can jump, so a timeout counts only if the steady one agrees. */
+    for (int64_t left; (left = deadline - clock_steady()) > 0;) {
+        struct timespec until = clock_to_timespec(clock_wall() + (left < SECOND ? left : SECOND));
+        if (pthread_cond_timedwait(condition, &lock->mutex, &until) == 0)
+            return true;
+    }
+    return false;
+#endif
 }
 
 void lock_check_io(void)

@@ -1,6 +1,7 @@
 #include "base/mounts.h"
 
 #include "base/buffer.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <sys/sysmacros.h>
@@ -27,7 +28,7 @@ static struct mount_info find(int column, struct span value)
             continue;
         struct span type = span_split(&line, ' ');
         info = (struct mount_info){0};
-        snprintf(info.type, sizeof info.type, "%.*s", SPAN_BRIEF(type));
+        text_printable(info.type, sizeof info.type, type);
         for (span_split(&line, ' ') /* the source */; line.data;) {
             struct span flag = span_split(&line, ',');
             info.read_only |= span_is(flag, "ro");

@@ -5,7 +5,7 @@
  *   kernel_args   kdbfs:1:path=<arch>/<path>, then any of ;flaw= ;gpu= ;name= ;md5= ;args=
  *
  * Paths and values are percent-encoded ASCII. A reader skips fields that it does not know, and
- * leaves rows of other versions alone. docs/writing.md has the rest.
+ * leaves rows of other versions alone. docs/formats.md has the rest.
  */
 #pragma once
 

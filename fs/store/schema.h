@@ -10,7 +10,7 @@
 
 #define MIOPEN_INDEX_SQL "CREATE UNIQUE INDEX `idx_kern_db` ON kern_db(kernel_name, kernel_args)"
 
-/* A pack's, likewise. A reader accepts no other spelling: see docs/packs.md. */
+/* A pack's, likewise. A reader accepts no other spelling: see docs/formats.md. */
 
 #define PACK_APPLICATION_ID 0x6b64627a /* "kdbz" */
 #define PACK_VERSION 1

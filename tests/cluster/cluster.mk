@@ -1,4 +1,4 @@
-# The shared cache on SeaweedFS, and the manual's script under Slurm. docs/cluster.md describes
+# The shared cache on SeaweedFS, and the manual's script under Slurm. docs/testing.md describes
 # both. `make test` runs neither.
 
 SEAWEEDFS := $(abspath $(BUILD))/seaweedfs

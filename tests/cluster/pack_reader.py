@@ -8,7 +8,7 @@ import zstandard
 
 
 def read_pack(path):
-    """{args: code}, by the format in docs/packs.md. It fails on a pack that is not whole."""
+    """{args: code}, by the format in docs/formats.md. It fails on a pack that is not whole."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.deserialize(path.read_bytes())
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

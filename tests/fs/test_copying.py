@@ -12,18 +12,10 @@ from support import TOP, run
 ROUNDS = 12
 
 
-def printed(page):
-    (line,) = re.findall(r"^sync k .*", (TOP / "docs" / page).read_text(), re.MULTILINE)
-    return line
-
-
-def test_both_pages_give_the_same_way():
-    assert printed("kdbfs.8") == printed("writing.md")
-
-
 @pytest.mark.parametrize("unmount", ["fusermount3 -u", " ".join([*AS_ROOT, "umount"])])
 def test_the_copy_has_every_row(mount, store, tmp_path, samples, unmount):
-    script = printed("writing.md").replace("fusermount3 -u", unmount)
+    (line,) = re.findall(r"^sync k .*", (TOP / "docs/kdbfs.8").read_text(), re.MULTILINE)
+    script = line.replace("fusermount3 -u", unmount)
     # More than the driver checkpoints one by one.
     kernels = [samples.conv.but(name=f"k{n}.s.o") for n in range(30)]
     for number in range(ROUNDS):

@@ -91,6 +91,7 @@ def test_a_damaged_file_ahead_is_reported_by_its_own_read_alone(mount, tmp_path,
 
 
 @pytest.mark.concurrent
+@pytest.mark.preloads
 def test_old_bytes_are_never_pushed_over_a_write(mount, many, kernels, ukdb, tmp_path, environment):
     library, gate = tmp_path / "hold_pushes.so", tmp_path / "gate"
     run("cc", "-shared", "-fPIC", "-o", library, TOP / "tests/support/hold_pushes.c")

@@ -72,7 +72,7 @@ def test_a_stress_ng_stressor_passes_and_leaves_nothing(mnt, work, ukdb, samples
         *options, "--temp-path", work, "--verify", "--timeout", 10, "--metrics-brief", cwd=work,
     )
     output = result.stdout + result.stderr
-    assert not re.search("fail:|error:|skip", output), output
+    assert not re.search(r"fail:|error:|skip(?!ped: 0\n)", output), output
     assert re.search(rf"\] {stressor} +[1-9]\d* ", output), f"it did nothing:\n{output}"
     assert list_files(work) == []
     assert read_files(mnt.remount()) == tree_of(samples.system)

@@ -323,6 +323,7 @@ def cached(clinic, samples):
     return make_store(clinic.cache / "gfx942130.ukdb", [samples.conv])
 
 
+@pytest.mark.preloads
 def test_a_cache_on_nfs_moves_to_a_local_disk(clinic, cached):
     # Only the cache is on the server: the rest of the machine reports its own type.
     clinic.network(NFS, "/.cache")
@@ -338,6 +339,7 @@ def test_a_cache_that_miopen_leaves_on_a_network_home_is_moved(clinic, cached, m
     assert {"MIOPEN_CUSTOM_CACHE_DIR", "MIOPEN_USER_DB_PATH"} <= set(clinic.env)
 
 
+@pytest.mark.preloads
 def test_a_cache_that_miopen_moves_to_everyones_tmp_gets_a_place_of_its_own(clinic, cached):
     clinic.network(NFS, clinic.home)
     assert clinic.doctor()["findings"] == []

@@ -1,4 +1,4 @@
-# The slow checks on other systems. docs/development.md lists them; neither `make test` nor CI runs
+# The slow checks on other systems. docs/testing.md lists them; neither `make test` nor CI runs
 # them. Each takes PYTEST_ARGS.
 
 PORTS := $(abspath $(PLAIN_BUILD))/portability
@@ -21,8 +21,9 @@ portability-test:
 CONDA_old := --no-deps sysroot_linux-64=2.28 kernel-headers_linux-64=4.18 sqlite=3.26
 CONDA_oldest := sysroot_linux-64=2.17
 CONDA_uv := uv
-# Debian 11 has no python3-zstandard.
-CONDA_python := python=3.11 pytest=7 pytest-xdist zstandard
+# The tests' own tools that Debian 11 lacks.
+CONDA_tools := python=3.11 pytest=7 pytest-xdist zstandard clang=19 lld=19 llvm-tools=19
+NOT_IN_bullseye := python3-zstandard clang-19 clang-tools-19 lld-19 llvm-19 libclang-rt-19-dev
 
 .PRECIOUS: $(PORTS)/%/conda-meta/history $(PORTS)/%.ready
 $(PORTS)/%/conda-meta/history:
@@ -39,17 +40,20 @@ STATIC_PYTEST = -m pytest -c tests/pytest.ini -n $(PYTEST_WORKERS) -m 'not prelo
 static-test: unpacked kernels check-fuse $(FUSE2)
 	$(RELEASED_ENV) $(PYTHON) $(STATIC_PYTEST)
 
-# The stem is the suite. conda's Python must keep its path.
-ROOT_PYTHON = $(if $(filter bullseye,$*),$(PORTS)/python/bin/python,$(PYTHON))
-IN_ROOT = tests/portability/root.sh enter $(PORTS)/$* \
-	$(if $(filter bullseye,$*),$(PORTS)/python:$(PORTS)/python)
+# The stem is the suite. conda's programs must keep their paths.
+TOOLS := $(PORTS)/tools
+ROOT_PYTHON = $(if $(NOT_IN_$*),$(TOOLS)/bin/python,$(PYTHON))
+IN_ROOT = tests/portability/root.sh enter $(PORTS)/$* $(abspath $(KERNELS)):/build/kernels \
+	$(if $(NOT_IN_$*),$(TOOLS):$(TOOLS))
 ROOT_MAKE = make -s --jobs=$$(nproc) BUILD=/build PYTHON=$(ROOT_PYTHON) CFLAGS='-O2 -g -Werror'
 
-$(PORTS)/bullseye.ready: | $(call conda,python)
-$(PORTS)/%.ready:
+$(PORTS)/bullseye.ready: | $(call conda,tools)
+$(PORTS)/%.ready: | kernels
 	@mkdir -p $(@D) && tests/portability/root.sh make $(PORTS)/$* $*
-	@$(IN_ROOT) -- env KDBFS_WITHOUT=$(if $(filter bullseye,$*),python3-zstandard) \
-		$(PACKAGES_SH) install build demo test >>$(PORTS)/$*.log
+	@$(IN_ROOT) -- env KDBFS_WITHOUT='$(NOT_IN_$*)' $(PACKAGES_SH) install build demo test \
+		>>$(PORTS)/$*.log
+	@$(if $(NOT_IN_$*),for name in clang ld.lld llvm-objcopy llvm-objdump llvm-readelf llvm-strip; \
+		do $(IN_ROOT) -- ln -s $(TOOLS)/bin/$$name /usr/bin/$$name-19 || exit; done)
 	@touch $@
 
 $(SOURCE_RUNS): source-test/%: $(PORTS)/%.ready check-fuse
@@ -58,7 +62,7 @@ $(SOURCE_RUNS): source-test/%: $(PORTS)/%.ready check-fuse
 
 # As an ordinary user. The stand-ins for MIOpen are that system's own.
 $(STATIC_RUNS): static-test/%: $(PORTS)/%.ready unpacked check-fuse $(FUSE2)
-	$(IN_ROOT) -- sh -ec "$(ROOT_MAKE) kernels standins && ln -sfn build/standin /standin"
+	$(IN_ROOT) -- sh -ec "$(ROOT_MAKE) standins && ln -sfn build/standin /standin"
 	$(IN_ROOT) $(abspath $(UNPACKED)):/static -- runuser -u tester -- env $(RUN_ENV) \
 		KDBFS_BUILD=/static KDBFS_KERNELS=/build/kernels $(ROOT_PYTHON) $(STATIC_PYTEST)
 
@@ -66,11 +70,15 @@ $(STATIC_RUNS): static-test/%: $(PORTS)/%.ready unpacked check-fuse $(FUSE2)
 # and need a newer glibc, so the programs are tested on this one.
 OLD := $(PORTS)/old
 OLD_SYSROOT := $(OLD)/x86_64-conda-linux-gnu/sysroot
+OLD_MAKE = $(MAKE) -s --jobs=$$(nproc) BUILD=$(PORTS)/old-build CFLAGS='-O2 -g -Werror'
 old-libraries-test: $(call conda,old)
-	$(MAKE) -s BUILD=$(PORTS)/old-build all CFLAGS='-O2 -g -Werror' \
+	$(OLD_MAKE) all \
 		CPPFLAGS='--sysroot=$(OLD_SYSROOT) -isystem $(OLD)/include -idirafter /usr/include' \
-		LDFLAGS='-L$(OLD)/lib -Wl,-rpath,$(OLD)/lib'
-	$(MAKE) -s BUILD=$(PORTS)/old-build mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(PYTEST_ARGS)'
+		LDFLAGS='--sysroot=$(OLD_SYSROOT) -B$(OLD_SYSROOT)/usr/lib64 -L$(OLD_SYSROOT)/usr/lib64 \
+		-L$(OLD)/lib -Wl,-rpath,$(OLD)/lib,--allow-shlib-undefined'
+	ldd $(PORTS)/old-build/kdbfs | grep $(OLD)/lib/libsqlite3
+	! objdump -p $(PORTS)/old-build/kdb $(PORTS)/old-build/kdbfs | grep -E 'GLIBC_2\.(29|[3-9][0-9])'
+	$(OLD_MAKE) mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(PYTEST_ARGS)'
 
 delivery-test: unpacked kernels check-fuse $(call conda,oldest) $(call conda,uv)
 	$(RELEASED_ENV) KDBFS_CONDA=$(PORTS) $(PYTHON) -m pytest -c tests/pytest.ini \

@@ -1,5 +1,5 @@
 #!/bin/sh
-# A Debian system in a directory, from the archives that this machine's apt uses. It takes root.
+# A Debian system in a directory, from the archive that this machine's apt uses. It takes root.
 #
 #     root.sh make DIRECTORY SUITE
 #     root.sh enter DIRECTORY [HOST_PATH:INNER_PATH...] -- COMMAND...
@@ -11,22 +11,18 @@ set -eu
 top=$(cd "$(dirname "$0")/../.." && pwd)
 PATH=$PATH:/usr/sbin:/sbin
 
-# shellcheck disable=SC2016 # apt's own variable
-archive() {
-    apt-get indextargets --format '$(REPO_URI)' "Label: $1" | head -n 1
-}
-
 make_root() {
+    # shellcheck disable=SC2016 # apt's own variable
+    archive=$(apt-get indextargets --format '$(REPO_URI)' "Label: Debian" | head -n 1)
     echo "Making a root of Debian $1 in $root"
     rm -rf --one-file-system "$root"
     mkdir -p "$root/src"
     unshare --mount debootstrap --variant=minbase --include=sudo,make \
-        "$1" "$root" "$(archive Debian)" >"$root.log"
-    # Debian 11 has clang 19 only there.
-    echo "deb $(archive Debian-Security) $1-security main" >>"$root/etc/apt/sources.list"
+        "$1" "$root" "$archive" >"$root.log"
     printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root/usr/sbin/policy-rc.d"
     echo "tester ALL=(ALL) NOPASSWD: ALL" >"$root/etc/sudoers.d/tester"
     echo "127.0.0.1 localhost $(uname -n)" >"$root/etc/hosts"
+    ln -sf /proc/self/mounts "$root/etc/mtab"
     chroot "$root" useradd --create-home tester
 }
 
@@ -39,7 +35,10 @@ enter() {
     mount -t tmpfs tmpfs run
     mount -t tmpfs -o mode=755 tmpfs dev
     cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/fuse /dev/fd \
-        /dev/stdin /dev/stdout /dev/stderr dev
+        /dev/stdin /dev/stdout /dev/stderr /dev/loop-control dev
+    for number in $(seq 0 63); do
+        mknod "dev/loop$number" b 7 "$number"
+    done
     chmod 666 dev/fuse
     mkdir -m 1777 dev/shm dev/pts
     mount -t devpts -o ptmxmode=666 devpts dev/pts

@@ -30,8 +30,8 @@ def test_install_and_uninstall_follow_prefix_and_destdir(make, tmp_path):
     assert [name for name in installed if "/docs/" not in name] == [
         "bin/kdb", "bin/kdbfs", "lib/kdbfs/libkdbfs-audit.so", "lib/kdbfs/libkdbfs-preload.so",
         "share/bash-completion/completions/kdb", "share/doc/kdbfs/LICENSE",
-        "share/doc/kdbfs/README.md", "share/man/man1/kdb.1", "share/man/man8/kdbfs.8",
-        "share/zsh/site-functions/_kdb"]
+        "share/doc/kdbfs/README.md", "share/man/man1/kdb-run.1", "share/man/man1/kdb.1",
+        "share/man/man8/kdbfs.8", "share/zsh/site-functions/_kdb"]
     assert "share/doc/kdbfs/docs/install.md" in installed
     assert os.listdir(stage) == ["opt"]
     assert "kdbfs" in run(stage / "opt/k/bin/kdbfs", "--version").stdout

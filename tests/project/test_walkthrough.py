@@ -1,21 +1,17 @@
 """The commands of docs/walkthrough.md work, and print what the page shows."""
 
 import os
-import re
-from pathlib import Path
 
-from support import run
+import pages
+from support import TOP, run
 
-TOP = Path(__file__).resolve().parents[2]
-STEP = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
 END = "=== end of step"
 
 
 def test_the_walkthrough_finds_replaces_and_reverts_a_kernel(kdbfs, environment, tmp_path):
-    page = (TOP / "docs/walkthrough.md").read_text()
-    steps = STEP.findall(page)
+    steps = pages.steps("docs/walkthrough.md")
     shown = [output for _, output in steps if output]
-    assert len(steps) + len(shown) == page.count("```") // 2 and "the original is back" in shown[-1]
+    assert "the original is back" in shown[-1]
 
     top, scratch = tmp_path / "top", tmp_path / "tmp"
     top.mkdir()

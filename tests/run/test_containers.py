@@ -10,7 +10,7 @@ import pytest
 
 from miopen import live_rows, make_store
 from sandbox import ROOT, STRANGER, USER
-from sandbox_podman import IMAGE, Podman
+from sandbox_podman import IMAGE, Podman, prepare_for_runtimes
 from support import eventually
 from views import CACHE, cache_name
 
@@ -72,13 +72,7 @@ class Host:
         self.store = make_store(box.top / "system/gfx942e4.kdb", self.kernels[:STORED])
         self.store.with_name("gfx942130.HIP.fdb.txt").write_text("find data")
         self.userdb = box.top / "userdb"
-        box.run("sh", "-ec", "mknod -m 666 /dev/full c 1 7; mknod -m 666 /dev/random c 1 8; "
-                "mknod -m 666 /dev/tty c 5 0; install -d -m 1777 /run/bundles")
-        # runc wants to find a cgroup tree, though a rootless one makes no use of it.
-        # Mounted from the first cgroup namespace, it would reset the options of the machine's own.
-        (box.top / "sys/fs/cgroup").mkdir(parents=True)
-        box.run("unshare", "--cgroup", "mount", "-t", "cgroup2", "-o", "ro", "none",
-                "/sys/fs/cgroup")
+        prepare_for_runtimes(box)
 
     def mount(self, *options, user=USER, owner=USER):
         self.userdb.mkdir(exist_ok=True)

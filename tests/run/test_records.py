@@ -48,7 +48,8 @@ def test_the_directory_is_the_variables_else_a_given_userdbs_else_miopens(kdb, o
     assert not own.exists() and not given.exists()
 
 
-@pytest.mark.parametrize("trouble", ["read-only", "full", "read-only file", "network", "no home"])
+@pytest.mark.parametrize("trouble", ["read-only", "full", "read-only file", "no home",
+                                     pytest.param("network", marks=pytest.mark.preloads)])
 def test_a_directory_that_will_not_do_gives_way_and_its_records_come_along(kdb, own, trouble):
     write(own, [find_line(8)])
     wrapper, env = UNPRIVILEGED, dict(kdb.env, XDG_CACHE_HOME=str(kdb.top / "xdg"))

@@ -13,8 +13,6 @@
 #define TEAM 23459
 
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*): glibc looks these names up
-NSS_DECLARE_MODULE_FUNCTIONS(directory)
-
 static _Thread_local volatile unsigned lookups;
 
 static enum nss_status answer(bool known)
@@ -30,6 +28,7 @@ static enum nss_status give_user(bool known, struct passwd *user)
     return answer(known);
 }
 
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(readability-non-const-parameter,misc-unused-parameters)
 

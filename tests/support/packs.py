@@ -1,4 +1,4 @@
-"""Reads and changes packs. `read_pack` follows docs/packs.md and shares no code with us."""
+"""Reads and changes packs. `read_pack` follows docs/formats.md and shares no code with us."""
 
 import hashlib
 import os

@@ -48,6 +48,16 @@ mount --bind "$1" /sys/fs/cgroup
 """
 
 
+def prepare_for_runtimes(box):
+    box.run("sh", "-ec", "mknod -m 666 /dev/full c 1 7; mknod -m 666 /dev/random c 1 8; "
+            "mknod -m 666 /dev/tty c 5 0; install -d -m 1777 /run/bundles")
+    # runc wants to find a cgroup tree, though a rootless one makes no use of it.
+    # Mounted from the first cgroup namespace, it would reset the options of the machine's own.
+    (box.top / "sys/fs/cgroup").mkdir(parents=True)
+    box.run("unshare", "--cgroup", "mount", "-t", "cgroup2", "-o", "ro", "none",
+            "/sys/fs/cgroup")
+
+
 class Podman:
     def __init__(self, box, user):
         self.box, self.user = box, user
@@ -58,8 +68,8 @@ class Podman:
 
     @classmethod
     @contextmanager
-    def open(cls, box, user, prefix):
-        """The image has cat, and the stand-in MIOpen of `prefix` in /opt/rocm."""
+    def open(cls, box, user, prefix, more=None):
+        """The image has cat, the stand-in MIOpen of `prefix` in /opt/rocm, and `more` by path."""
         with ExitStack() as cleanup:
             box.run("sh", "-ec", SETUP, "sh", CONFIG)
             if user == ROOT:
@@ -68,7 +78,7 @@ class Podman:
                 cleanup.callback(eventually,
                                  lambda: box.run("find", cgroup, "-type", "d", "-delete"))
             podman = cls(box, user)
-            podman("import", make_image(box.top / "image.tar", prefix), IMAGE)
+            podman("import", make_image(box.top / "image.tar", prefix, more or {}), IMAGE)
             cleanup.callback(podman, "rm", "--all", "--force", "--time=0")
             yield podman
 
@@ -76,11 +86,13 @@ class Podman:
         return self.box.run("podman", *words, user=self.user, env=self.env, **options)
 
 
-def make_image(archive, prefix):
+def make_image(archive, prefix, more):
     programs = ["/bin/cat"]
     needed = run("ldd", *programs, prefix / "bin/client", *prefix.glob("*.so")).stdout
     with tarfile.open(archive, "w", dereference=True) as tar:
         tar.add(prefix, "opt/rocm")
         for path in {*programs, *re.findall(r"\s(/(?:usr/)?lib\S+) \(", needed)}:
             tar.add(path)
+        for name, path in more.items():
+            tar.add(path, name)
     return archive

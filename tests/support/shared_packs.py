@@ -27,7 +27,7 @@ class PackDir:
         directory.mkdir(parents=True, exist_ok=True)
 
     def publish(self, kernels, name=None):
-        """Writes a pack by docs/packs.md, under a temporary name at first."""
+        """Writes a pack by docs/formats.md, under a temporary name at first."""
         number = next(self.numbers)
         partial = self.directory / f".kdbfs-{number}.partial"
         with connect(partial, "rwc") as db:

@@ -179,8 +179,8 @@ static bool run_once(const struct scenario *scenario, struct fault fault, unsign
         problem = "a descriptor or SQLite's memory leaked";
     if (problem) {
         print_message("%s %u fails%s with %s: %s (%s: %s)\n", kinds[fault.kind], fault.nth,
-                      fault.persistent ? " for good" : "", strerrorname_np(fault.code), problem,
-                      strerrorname_np(err.code), error_message(&err).text);
+                      fault.persistent ? " for good" : "", strerror(fault.code), problem,
+                      strerror(err.code), error_message(&err).text);
         sandbox_run("rm -f user/*");
         ++*failures;
     }

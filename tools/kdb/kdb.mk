@@ -16,10 +16,10 @@ $(BUILD)/kdb: $(KDB_OBJECTS) $(BUILD)/libcore.a
 
 install-kdb: $(BUILD)/kdb
 	install -D -m 755 $< "$(DESTDIR)$(BINDIR)/kdb"
-	install -D -m 644 docs/kdb.1 "$(DESTDIR)$(MANDIR)/man1/kdb.1"
+	install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man1" docs/kdb.1 docs/kdb-run.1
 	install -D -m 644 tools/kdb/kdb.bash "$(DESTDIR)$(COMPLETIONDIR)/kdb"
 	install -D -m 644 tools/kdb/kdb.zsh "$(DESTDIR)$(ZSH_COMPLETIONDIR)/_kdb"
 
 uninstall-kdb:
-	$(RM) "$(DESTDIR)$(BINDIR)/kdb" "$(DESTDIR)$(MANDIR)/man1/kdb.1" \
+	$(RM) "$(DESTDIR)$(BINDIR)/kdb" $(foreach page,kdb kdb-run,"$(DESTDIR)$(MANDIR)/man1/$(page).1") \
 		"$(DESTDIR)$(COMPLETIONDIR)/kdb" "$(DESTDIR)$(ZSH_COMPLETIONDIR)/_kdb"

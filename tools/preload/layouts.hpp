@@ -74,7 +74,7 @@ class Vector
 {
     char *begin = nullptr;
     char *end = nullptr;
-    char *limit __attribute__((unused)) = nullptr;
+    char *limit = nullptr;
 
   public:
     static constexpr size_t header = 0;
@@ -88,6 +88,7 @@ class Vector
 
     span bytes() const
     {
+        (void)limit; /* Only MIOpen reads it, and gcc 10 refuses [[maybe_unused]] on a field. */
         return {begin, static_cast<size_t>(end - begin)};
     }
 };

@@ -3,7 +3,7 @@
 #
 #     packages.sh missing|install GROUP...
 #
-# KDBFS_WITHOUT may name one package to do without.
+# KDBFS_WITHOUT may name packages to do without.
 set -eu
 
 list=$(dirname "$0")/packages.txt
@@ -23,7 +23,7 @@ wanted() {
 missing() {
     present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
     for package in $packages; do
-        [ "$package" = "${KDBFS_WITHOUT-}" ] && continue
+        case " ${KDBFS_WITHOUT-} " in *" $package "*) continue ;; esac
         printf '%s\n' "$present" | grep -qxF "$package" || echo "$package"
     done | xargs
 }

@@ -1,4 +1,4 @@
-/* Reads a pack, whose format docs/packs.md describes. */
+/* Reads a pack, whose format docs/formats.md describes. */
 #include "base/bounds.h"
 #include "base/lock.h"
 #include "store/schema.h"

@@ -28,7 +28,7 @@ standin_flags = -DROCM=$(subst .,,$(or $(call standin_has,$(1),4.0 5.4 6.1),6.2)
 	$(if $(call standin_has,$(1),hidden 2026),-fvisibility=hidden) \
 	$(if $(call standin_has,$(1),2026),-DVERSIONED_CUSTOM_DIR) \
 	$(if $(call standin_has,$(1),file),-DFILE_CACHE) $(if $(call standin_has,$(1),no),-DNO_CACHE)
-standin_cache = $(if $(call standin_has,$(1),stock no),tests/support/standin/database.cpp -lsqlite3 -lbz2, \
+standin_cache = $(if $(call standin_has,$(1),stock no),tests/support/standin/database.cpp -lsqlite3 -lbz2 -ldl, \
 	$(if $(call standin_has,$(1),file),,tests/support/standin/memory.cpp)) \
 	$(if $(call standin_has,$(1),ts),-lstdc++fs)
 
@@ -60,7 +60,7 @@ $(STANDIN)/client.o $(STANDIN)/client-linked.o: tests/support/standin/client.cpp
 		$(if $(filter %-linked.o,$@),-DLINKED) -c -o $@ $<
 
 $(STANDIN)/client: $(STANDIN)/client.o
-	$(call step,LINK,$@)$(CXX) -o $@ $<
+	$(call step,LINK,$@)$(CXX) -o $@ $< -ldl
 
 $(STANDIN)/%/bin/client: $(STANDIN)/client-linked.o $(STANDIN)/%/lib/libMIOpen.so
 	$(call step,LINK,$@)$(CXX) -o $@ $^ -Wl,-rpath,'$$ORIGIN/../lib'

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "kdb/run/descendants.h"
 #include "kdb/run/witness.h"
 
@@ -34,6 +35,7 @@ struct child {
         int64_t due;
     } held[HELD_MAX]; /* signals that seem to have missed it, oldest first */
     size_t held_count;
+    pid_t jupyter; /* kdb's parent, if that started it as a Jupyter kernel and still lives */
 };
 
 static void exit_now(int number)
@@ -153,6 +155,25 @@ static void take_signal(struct child *child, const siginfo_t *info)
             drop_held(child, i);
 }
 
+static pid_t find_jupyter(void)
+{
+    const char *text = getenv("JPY_PARENT_PID");
+    uint64_t pid;
+    return text && text_number(span_of(text), 10, INT32_MAX, &pid) && (pid_t)pid == getppid()
+               ? (pid_t)pid
+               : 0;
+}
+
+/* A Jupyter kernel exits when it is orphaned, which under kdb it never is. Limits `wait`. */
+static int64_t watch_jupyter(struct child *child, int64_t wait)
+{
+    if (child->jupyter && child->jupyter != getppid()) {
+        child->jupyter = 0;
+        kill(child->pid, SIGTERM);
+    }
+    return child->jupyter && wait > SECOND ? SECOND : wait;
+}
+
 /* As PID 1, kdb inherits every orphan. */
 static bool reap(struct child *child, struct service *service, int *status)
 {
@@ -221,12 +242,12 @@ static bool start(struct child *child, const struct child_plan *plan, const sigs
 bool child_run(const struct child_plan *plan, int *status, struct error *err)
 {
     const sigset_t watched = watched_signals();
-    struct child child = {0};
+    struct child child = {.jupyter = find_jupyter()};
     if (!start(&child, plan, &watched, err))
         return false;
     for (int number = 0; !reap(&child, plan->service, status);) {
-        struct timespec wait =
-            clock_to_timespec(pass_on_due(&child, plan->poll(plan->context, number == SIGTERM)));
+        int64_t due = watch_jupyter(&child, plan->poll(plan->context, number == SIGTERM));
+        struct timespec wait = clock_to_timespec(pass_on_due(&child, due));
         siginfo_t info;
         number = sigtimedwait(&watched, &info, &wait);
         if (number > 0 && number != SIGCHLD)

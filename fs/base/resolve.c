@@ -56,6 +56,13 @@ int resolve_open_parent(int at, const char *path)
     return fd;
 }
 
+bool resolve_permits(int at, const char *path, int rights)
+{
+    /* Before 2.33, glibc's faccessat takes the real ids unless the program is set-uid. */
+    return syscall(SYS_faccessat2, at, path, rights, AT_EACCESS) == 0 ||
+           ((errno == ENOSYS || errno == EPERM) && faccessat(at, path, rights, AT_EACCESS) == 0);
+}
+
 static bool get_status(const char *path, struct stat *status, struct error *err)
 {
     if (avoided[0] && path_is_under(path, avoided))

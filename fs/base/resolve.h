@@ -41,3 +41,6 @@ bool resolve_check_sidecars(const char *database, struct error *err);
 
 /* As openat with O_PATH, of what comes before the last slash. Follows no link. */
 int resolve_open_parent(int at, const char *path);
+
+/* As access(2), for the ids that this thread acts with. It sets errno. */
+bool resolve_permits(int at, const char *path, int rights);

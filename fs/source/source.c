@@ -4,6 +4,7 @@
 #include "base/filesystem.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "miopen/places.h"
 #include "miopen/private_cache.h"
 #include "source/folder.h"
@@ -82,7 +83,7 @@ static bool check_part(const char *path, const char *real, mode_t mode, struct e
     if (!S_ISREG(mode) && !S_ISDIR(mode))
         return fail_at(err, EINVAL, path,
                        "is a device, not a regular file" REMEDY "give a .kdb file or a directory");
-    if (faccessat(AT_FDCWD, real, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
+    if (resolve_permits(AT_FDCWD, real, S_ISDIR(mode) ? R_OK | X_OK : R_OK))
         return true;
     if (errno != EACCES)
         return fail_on_path(err, path);

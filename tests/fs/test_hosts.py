@@ -91,8 +91,8 @@ def test_root_acts_for_an_ldap_user_with_that_users_groups(ldap, public_store, s
     assert ldap.run("kdb", "ls", "/opt/remote/stores/gfx942.kdb", check=False).returncode == 1
 
 
-@pytest.mark.parametrize("user, end, options", [(USER, "-TERM", ""), (ROOT, "-KILL", ",auto_unmount")],
-                         ids=["user", "auto_unmount"])
+@pytest.mark.parametrize("user, end, options", [
+    (USER, "-TERM", ""), (ROOT, "-KILL", ",auto_unmount")], ids=["user", "auto_unmount"])
 def test_fuse_2s_helper_mounts_and_unmounts(fuse2, public_store, samples, user, end, options):
     userdb = fuse2.homes[USER] / "a cache"
     fuse2.run("kdbfs", public_store, fuse2.point, "-o",

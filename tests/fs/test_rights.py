@@ -175,7 +175,9 @@ def test_with_umask_a_group_shares_a_writable_mount(shared, samples, userdb_mode
     shared.start_writable(f"gid={TEAM}", "umask=002")
     shared.member(USER, f"cp {top}/tuned.co {kernel.path}; mkdir gfx942/d; echo one >gfx942/d/a; "
                         f"cp {top}/tuned.co gfx942/d/b; install {top}/tuned.co gfx942/d/c")
-    assert load(kernel, top / "cache/gfx942130.ukdb") == samples.tuned
+    as_root("sh", "-ec", 'cp -r "$0" "$1"; chown -R "$2" "$1"', top / "cache", top / "copy",
+            str(os.geteuid()))
+    assert load(kernel, top / "copy/gfx942130.ukdb") == samples.tuned
     assert not shared.can(STRANGER, "tee", "gfx942/d/a")
     assert not shared.can(STRANGER, "mkdir", "gfx942/e")
     result = shared.member(STRANGER, f"cd gfx942/d; echo two >a; cp a b; sed -i s/two/3/ a; "

@@ -9,7 +9,7 @@ import pytest
 
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import connect, layout, live_rows, load, make_store
-from sandbox import USER
+from sandbox import ROOT, USER
 from support import COMMAND_SECONDS, eventually, list_files, read_files, run
 
 
@@ -134,7 +134,9 @@ def test_root_follows_no_link_of_a_user(sandbox, put_as_root, samples, link, tar
     make_store(private / "gfx942130.ukdb", [samples.spill])
     before = read_files(private)
     sandbox.run("ln", "-s", private / target, home / link, user=USER)
+    sandbox.give(ROOT, private)
     result = put_as_root(home / userdb)
+    sandbox.give(os.geteuid(), private)
     assert read_files(private) == before and os.listdir(private) == list(before)
     assert result.returncode == 1 and "link" in result.stderr, result.stderr
 

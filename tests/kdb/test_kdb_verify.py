@@ -155,7 +155,7 @@ def test_damage_that_no_read_meets_is_found(kdb, store, samples):
 @pytest.mark.parametrize("schema", [
     "CREATE TABLE extra(x CHECK (abs(x + 1)))",
     "CREATE TABLE extra(x); CREATE INDEX computed ON extra(abs(x + 1))",
-    "CREATE TABLE extra(x, y NOT NULL AS (abs(x + 1)))",
+    pytest.param("CREATE TABLE extra(x, y NOT NULL AS (abs(x + 1)))", marks=pytest.mark.new_sqlite),
 ])
 def test_the_stores_own_expressions_are_not_run(kdb, store, schema):
     # Once it is edited, the expression overflows.

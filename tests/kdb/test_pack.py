@@ -154,7 +154,8 @@ def test_a_newer_format_is_refused_by_name(pack_of, kdb, refused, samples, tmp_p
 @pytest.mark.parametrize("sql", [
     "DROP TABLE dictionary",
     "ALTER TABLE args RENAME TO real; CREATE VIEW args AS SELECT * FROM real",
-    "DROP TABLE objects; CREATE TABLE objects(id INTEGER PRIMARY KEY, frame AS (zeroblob(9)))",
+    pytest.param("DROP TABLE objects; CREATE TABLE objects(id INTEGER PRIMARY KEY, "
+                 "frame AS (zeroblob(9)))", marks=pytest.mark.new_sqlite),
 ])
 def test_a_pack_with_other_tables_is_refused(pack_of, refused, samples, sql):
     pack = pack_of([samples.conv])

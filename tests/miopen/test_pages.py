@@ -11,18 +11,16 @@ from machine import PROBLEMS
 
 @pytest.fixture
 def paste(machine):
-    """Runs commands in the home, where `python` is a job of MIOpen's. Returns all that they print."""
+    """Runs commands in the home, where `python` is a job of MIOpen's. Returns their output."""
     python = machine.top / "bin/python"
     python.parent.mkdir()
     python.write_text(f"#!/bin/sh\nexec '{machine.client}' {' '.join(PROBLEMS)}\n")
     python.chmod(0o755)
     path = f"{python.parent}:{machine.kdb.parent}:{os.environ['PATH']}"
 
-    def call(commands, check=True, **variables):
-        # The namespaces take a mount and its driver with them, wherever the script stops.
-        return machine.call("unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "sh",
-                            "-ec", f"cd; exec 2>&1; {commands}", check=check, PATH=path,
-                            ROCM_PATH=machine.prefix, **variables).stdout
+    def call(commands, check=True, under=(), **variables):
+        return machine.call(*under, "sh", "-ec", f"cd; exec 2>&1; {commands}", check=check,
+                            PATH=path, ROCM_PATH=machine.prefix, **variables).stdout
 
     return call
 
@@ -31,9 +29,11 @@ def test_the_readmes_jobs_print_what_it_shows(paste):
     _, (mount, _), (job, last_lines), (doctor, problem) = pages.steps("README.md")
     pages.assert_shows("".join(paste(job) for _ in range(3)), last_lines)
     pages.assert_shows(paste(doctor, check=False, MIOPEN_FIND_ENFORCE=3), problem)
+    # The namespaces take the mount and its driver with them, wherever the script stops.
+    read = paste(mount, under=["unshare", "--mount", "--pid", "--kill-child", "--mount-proc"])
     # The README shows a kernel of AMD's store, and this is one that was just compiled.
-    assert re.search(r"^kernels/gfx942/ConvDirectNaiveConv/naive_conv\.cpp\.\w{12}\.co\n(kdb: .*\n)*"
-                     r"\w{16} <naive_conv_\w+>:\n\ts_\w+ ", paste(mount), re.M)
+    assert re.search(r"^kernels/gfx942/ConvDirectNaiveConv/naive_conv\.cpp\.\w{12}\.co\n"
+                     r"(kdb: .*\n)*\w{16} <naive_conv_\w+>:\n\ts_\w+ ", read, re.M)
 
 
 def test_after_an_upgrade_nothing_is_searched_again(machine, paste):

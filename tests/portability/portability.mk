@@ -78,7 +78,7 @@ old-libraries-test: $(call conda,old)
 		-L$(OLD)/lib -Wl,-rpath,$(OLD)/lib,--allow-shlib-undefined'
 	ldd $(PORTS)/old-build/kdbfs | grep $(OLD)/lib/libsqlite3
 	! objdump -p $(PORTS)/old-build/kdb $(PORTS)/old-build/kdbfs | grep -E 'GLIBC_2\.(29|[3-9][0-9])'
-	$(OLD_MAKE) mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(PYTEST_ARGS)'
+	$(OLD_MAKE) mount-test PYTEST_ARGS='-m "not new_sqlite" $(PRODUCT_TESTS) $(PYTEST_ARGS)'
 
 delivery-test: unpacked kernels check-fuse $(call conda,oldest) $(call conda,uv)
 	$(RELEASED_ENV) KDBFS_CONDA=$(PORTS) $(PYTHON) -m pytest -c tests/pytest.ini \

@@ -17,7 +17,7 @@ def test_each_link_has_its_page_and_heading_and_each_page_a_link():
     for page in PAGES:
         for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             target = (page.parent / name).resolve() if name else page
-            assert target.exists() and (not anchor or anchor in anchors(target)), (page, name, anchor)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page, name)
             reached.add(target)
     assert reached >= set(TOP.glob("docs/*"))
 

@@ -105,7 +105,8 @@ def test_the_kit_links_the_same_programs_or_ones_with_a_changed_libfuse(top, tmp
         assert (tmp_path / "same" / name).read_bytes() == (top / "bin" / name).read_bytes()
 
     libfuse = kit / "lib/libfuse3.a"
-    libfuse.write_bytes(libfuse.read_bytes().replace(b"FUSE library version", b"A changed libfuse of"))
+    libfuse.write_bytes(
+        libfuse.read_bytes().replace(b"FUSE library version", b"A changed libfuse of"))
     run(kit / "relink.sh", tmp_path / "changed")
     (tmp_path / "mnt").mkdir()
     result = run("unshare", "--map-root-user", "--mount", "timeout", "1",

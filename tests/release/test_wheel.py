@@ -46,7 +46,7 @@ def test_the_record_has_each_file_and_the_licence_comes_along():
 
 
 def test_pip_installs_the_programs_themselves_and_removes_them(kdb, venv):
-    assert (venv / "bin/kdb").read_bytes()[:4] == (venv / "bin/kdbfs").read_bytes()[:4] == b"\x7fELF"
+    assert {(venv / "bin" / name).read_bytes()[:4] for name in ("kdb", "kdbfs")} == {b"\x7fELF"}
     assert_serves(kdb, venv / "bin/kdb")
     pip(kdb, venv / "bin/python", "uninstall", "--yes", "kdbfs")
     assert [name for name in list_files(venv) if "kdb" in name] == []

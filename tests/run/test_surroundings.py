@@ -7,7 +7,7 @@ import pytest
 
 from launcher import EMBEDDED, ROUTES, VERSION, kdb_fixture, warnings  # noqa: F401
 from miopen import make_store
-from support import run
+from support import MAY_MOUNT, run
 
 SHOW = ["sh", "-c", "env; exit 7"]
 UNPRIVILEGED = ["bwrap", "--dev-bind", "/", "/", "--cap-drop", "ALL"]
@@ -107,7 +107,7 @@ def test_a_build_without_a_cache_is_served_by_the_preloaded_library(kdb, route):
 
 def test_an_unknown_cu_count_is_a_warning_where_it_hides_the_stores(kdb, samples):
     old = kdb.rebuild("stock", "old", "2.19.0.".ljust(len(VERSION), "a"))
-    without_gpus = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/sys/class"]
+    without_gpus = [*MAY_MOUNT, "bwrap", "--dev-bind", "/", "/", "--tmpfs", "/sys/class"]
 
     def said(name, *route, **env):
         return run(*without_gpus, kdb.program, "run", *route, kdb.install(name) / "bin/client",

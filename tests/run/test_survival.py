@@ -52,7 +52,8 @@ def test_the_driver_serves_after_signals_to_every_process(kdb, system, samples):
     # A driver that had taken one of them would not be left with all of them pending.
     [driver] = named("kdbfs", everyone)
     pending = sum(1 << (number - 1) for number in SIGNALS)
-    assert f"ShdPnd:\t{pending:016x}" in Path(f"/proc/{driver}/status").read_text()
+    found = int(Path(f"/proc/{driver}/status").read_text().split("ShdPnd:")[1].split()[0], 16)
+    assert found & ~(1 << (signal.SIGCHLD - 1)) == pending  # That one is fusermount's.
     assert load_from(db / "gfx942_7.kdb", samples.conv) == samples.conv.code
     errors = process.communicate("\n", COMMAND_SECONDS)[1]
     assert process.returncode == 7 and "warning" not in errors and kdb.is_clean()

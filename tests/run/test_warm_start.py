@@ -1,13 +1,13 @@
 """kdb run starts from the cache that the job would have had bare, and only reads it."""
 
-import os
 
 import pytest
 
 from launcher import BUILDS, EMBEDDED, ROUTES, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, live_rows, load, make_store, save
 from statfs import GPFS, build_statfs
-from support import read_files
+from sandbox import AS_ROOT
+from support import read_files, run
 
 NAME = "gfx942130.ukdb"
 
@@ -104,7 +104,7 @@ def test_on_a_network_its_shared_memory_is_left_alone(kdb, samples):
 
 def test_another_users_database_in_a_temporary_directory_is_not_served(kdb, samples):
     kdb.env["MIOPEN_CUSTOM_CACHE_DIR"] = str(kdb.top / "public")
-    os.chown(make_store(kdb.top / "public" / NAME, samples.many(1)), 1234, 1234)
+    run(*AS_ROOT, "chown", "1234:1234", make_store(kdb.top / "public" / NAME, samples.many(1)))
     (kdb.top / "public").chmod(0o1777)
     assert kdb.compiles("stock", 1) == 1
 

@@ -15,7 +15,7 @@ import pytest
 from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, live_rows, make_store, save
 from sandbox import ROOT, USER
-from support import eventually, run
+from support import MAY_MOUNT, eventually, run
 
 
 class Site:
@@ -184,7 +184,8 @@ def test_a_round_with_nothing_new_only_asks_for_the_times_of_two_directories(kdb
                          KDBFS_PUBLISH_SECONDS="0.05")
     calls = re.findall(rf'(\w+)\([^"\n]*"{re.escape(str(site.top))}([^"]*)"', during)
     assert "gfx942130.ukdb" in during
-    assert set(calls) == {("newfstatat", "/t/tuning"), ("newfstatat", "/.rocfft")}
+    assert {path for _, path in calls} == {"/t/tuning", "/.rocfft"}
+    assert {call for call, _ in calls} in ({"newfstatat"}, {"lstat"})  # before glibc 2.33
 
 
 @ROUTES
@@ -200,7 +201,7 @@ def test_trouble_is_one_warning_and_a_later_run_publishes(kdb, site, samples, tr
         site.top.rmdir()
     if trouble == "file":
         site.top.touch()
-    result = run(*wrapper, kdb.program, "run", *site.options("a"), *route, "--miopen",
+    result = run(*MAY_MOUNT, *wrapper, kdb.program, "run", *site.options("a"), *route, "--miopen",
                  prefix / "lib/libMIOpen.so", "sh", "-c", '"$0" gfx942 304 3; exit 7',
                  prefix / "bin/client", env=kdb.env, check=False)
     assert (result.returncode, result.stdout) == (7, "compiles=3\n")

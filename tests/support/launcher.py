@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import eventually, run
+from support import MAY_MOUNT, eventually, run
 
 EMBEDDED = "embedded-5.4-oldabi"
 VERSION = "3.3.0.standin"
@@ -48,8 +48,8 @@ class Kdb:
         """Runs `kdb run` under strace with these options. Returns the result and the trace."""
         trace = self.top / "trace"
         env["ASAN_OPTIONS"] = self.env["ASAN_OPTIONS"] + ":detect_leaks=0"
-        result = run("strace", "-f", "-s", "999", "-o", trace, *options, self.program, "run",
-                     *words, env={**self.env, **env}, check=check)
+        result = run(*MAY_MOUNT, "strace", "-f", "-s", "999", "-o", trace, *options, self.program,
+                     "run", *words, env={**self.env, **env}, check=check)
         return result, trace.read_text()
 
     def install(self, variant, prefix=None):

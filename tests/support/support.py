@@ -13,6 +13,8 @@ import pytest
 TOP = Path(__file__).resolve().parents[2]
 COMMAND_SECONDS = 30
 MIB = 1 << 20
+# Under strace or bubblewrap fusermount gains no rights, so an ordinary user needs a namespace.
+MAY_MOUNT = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
 
 
 def run(*command, check=True, **options):

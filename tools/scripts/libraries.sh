@@ -7,7 +7,7 @@ set -u
 
 # pkg-config's module or a header; the oldest version; the package in Debian; the one in RHEL.
 libraries() {
-    msgpack=msgpack-c # from version 6
+    msgpack='msgpack-c' # from version 6
     pkg-config --exists $msgpack 2>/dev/null || msgpack=msgpack
     cat <<END
 fuse3     3.10  libfuse3-dev    fuse3-devel

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "store/sqlite/connection.h"
 
@@ -56,9 +57,8 @@ static bool check_writable(const struct store *store, struct error *err)
 {
     AUTO_ACTING(acting);
     AUTO_CLOSE int directory = connection_enter_directory(store, &acting, err);
-    if (directory >= 0 &&
-        faccessat(directory, path_base(store->path), R_OK | W_OK, AT_EACCESS) == 0 &&
-        faccessat(directory, ".", W_OK, AT_EACCESS) == 0)
+    if (directory >= 0 && resolve_permits(directory, path_base(store->path), R_OK | W_OK) &&
+        resolve_permits(directory, ".", W_OK))
         return true;
     errno = directory < 0 ? err->code : errno;
     error_set_errno(err, NULL, "cannot write to it or to its directory");

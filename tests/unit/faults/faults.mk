@@ -9,4 +9,4 @@ objects: $(FAULT_SUPPORT)
 
 $(BUILD)/tests/unit/test_faults: $(FAULT_SUPPORT)
 $(BUILD)/tests/unit/test_faults: private LIBS := $(FAULT_WRAPPED:%=-Wl,--wrap=%) \
-	$(BUILD)/libcore.a -l:libsqlite3.a -l:libbz2.a -l:libzstd.a $(LIBS) -lm
+	$(BUILD)/libcore.a -l:libsqlite3.a -l:libbz2.a -l:libzstd.a $(LIBS) -lm -ldl

@@ -21,7 +21,7 @@ bool is_present(const char *path)
 
 bool can_access(const char *path, int rights)
 {
-    return faccessat(AT_FDCWD, path, rights, AT_EACCESS) == 0;
+    return resolve_permits(AT_FDCWD, path, rights);
 }
 
 bool is_mine(const char *path)

@@ -22,7 +22,7 @@ CONDA_old := --no-deps sysroot_linux-64=2.28 kernel-headers_linux-64=4.18 sqlite
 CONDA_oldest := sysroot_linux-64=2.17
 CONDA_uv := uv
 # The tests' own tools that Debian 11 lacks.
-CONDA_tools := python=3.11 pytest=7 pytest-xdist zstandard clang=19 lld=19 llvm-tools=19
+CONDA_tools := python=3.11 pytest=7 pytest-xdist zstandard clang=19 lld=19 llvm-tools=19 bubblewrap
 NOT_IN_bullseye := python3-zstandard clang-19 clang-tools-19 lld-19 llvm-19 libclang-rt-19-dev
 
 .PRECIOUS: $(PORTS)/%/conda-meta/history $(PORTS)/%.ready
@@ -45,6 +45,7 @@ TOOLS := $(PORTS)/tools
 ROOT_PYTHON = $(if $(NOT_IN_$*),$(TOOLS)/bin/python,$(PYTHON))
 IN_ROOT = tests/portability/root.sh enter $(PORTS)/$* $(abspath $(KERNELS)):/build/kernels \
 	$(if $(NOT_IN_$*),$(TOOLS):$(TOOLS))
+LEFT_OUT = $(addprefix --deselect=,$(shell sed -n '/::/p' tests/portability/$*.txt 2>/dev/null))
 ROOT_MAKE = make -s --jobs=$$(nproc) BUILD=/build PYTHON=$(ROOT_PYTHON) CFLAGS='-O2 -g -Werror'
 
 $(PORTS)/bullseye.ready: | $(call conda,tools)
@@ -52,19 +53,20 @@ $(PORTS)/%.ready: | kernels
 	@mkdir -p $(@D) && tests/portability/root.sh make $(PORTS)/$* $*
 	@$(IN_ROOT) -- env KDBFS_WITHOUT='$(NOT_IN_$*)' $(PACKAGES_SH) install build demo test \
 		>>$(PORTS)/$*.log
-	@$(if $(NOT_IN_$*),for name in clang ld.lld llvm-objcopy llvm-objdump llvm-readelf llvm-strip; \
-		do $(IN_ROOT) -- ln -s $(TOOLS)/bin/$$name /usr/bin/$$name-19 || exit; done)
+	@$(if $(NOT_IN_$*),for name in clang ld.lld llvm-mc llvm-objcopy llvm-objdump llvm-readelf llvm-strip; \
+		do $(IN_ROOT) -- ln -s $(TOOLS)/bin/$$name /usr/bin/$$name-19 || exit; done; \
+		$(IN_ROOT) -- ln -sf $(TOOLS)/bin/bwrap /usr/bin)
 	@touch $@
 
 $(SOURCE_RUNS): source-test/%: $(PORTS)/%.ready check-fuse
 	$(IN_ROOT) -- $(ROOT_MAKE) unit-test >$(PORTS)/$*-unit.log
-	$(IN_ROOT) -- $(ROOT_MAKE) mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(PYTEST_ARGS)'
+	$(IN_ROOT) -- $(ROOT_MAKE) mount-test PYTEST_ARGS='$(PRODUCT_TESTS) $(LEFT_OUT) $(PYTEST_ARGS)'
 
 # As an ordinary user. The stand-ins for MIOpen are that system's own.
 $(STATIC_RUNS): static-test/%: $(PORTS)/%.ready unpacked check-fuse $(FUSE2)
 	$(IN_ROOT) -- sh -ec "$(ROOT_MAKE) standins && ln -sfn build/standin /standin"
 	$(IN_ROOT) $(abspath $(UNPACKED)):/static -- runuser -u tester -- env $(RUN_ENV) \
-		KDBFS_BUILD=/static KDBFS_KERNELS=/build/kernels $(ROOT_PYTHON) $(STATIC_PYTEST)
+		KDBFS_BUILD=/static KDBFS_KERNELS=/build/kernels $(ROOT_PYTHON) $(STATIC_PYTEST) $(LEFT_OUT)
 
 # glibc 2.28's headers and libraries, as in RHEL 8, and its SQLite. The others are this machine's,
 # and need a newer glibc, so the programs are tested on this one.

@@ -8,10 +8,13 @@
 #include "miopen/places.h"
 #include "preload/audit.h"
 
+#include <fcntl.h>
 #include <gnu/libc-version.h>
 
 /* Before this, any auditor slows down each call from one library to another. */
 #define AUDIT_GLIBC "2.35"
+#define LOADER "/lib64/ld-linux-x86-64.so.2"
+#define LOADER_VERSIONS_MAX 16384 /* they are in its first pages */
 
 #define VARIABLE(name)                                                                             \
     {                                                                                              \
@@ -122,10 +125,20 @@ static const char *choose_trust(const struct run_config *config)
     return config->embedded ? TRUST_ALL : TRUST_STORES;
 }
 
+/* A static kdb has a glibc of its own, so the system's loader is asked for its symbol versions. */
+static bool can_audit(void)
+{
+    AUTO_CLOSE int fd = open(LOADER, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer loader = {0};
+    return fd >= 0 && buffer_read_at(&loader, fd, 0, LOADER_VERSIONS_MAX)
+               ? span_find(buffer_span(&loader), "GLIBC_" AUDIT_GLIBC) != NULL
+               : strverscmp(gnu_get_libc_version(), AUDIT_GLIBC) >= 0;
+}
+
 static char *list_auditors(const struct service *service, const struct loaded *loaded,
                            struct error *err)
 {
-    if (strverscmp(gnu_get_libc_version(), AUDIT_GLIBC) < 0)
+    if (!can_audit())
         return fail_null(err, ENOTSUP, "that needs glibc " AUDIT_GLIBC);
     if (!loaded->directory)
         return fail_null(err, ENOSPC, "%s takes no new directory", service->supervisor.scratch);

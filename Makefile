@@ -127,6 +127,7 @@ make standins     compile the stand-ins for MIOpen that the tests use
 make kernels      compile the sample kernels into $(KERNELS)
 make bench        compare with ext4, squashfuse and MIOpen's own way; takes KDB and BENCH_ARGS
 make bench-warm-up the real library's warm-up on a fresh node; part of a whole `make bench`
+make bench-libraries listing a library, beside objcopy and LLVM's bundler; part of it too
 make bench-merge  time and memory of merging find and tuning records
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make bench-loads  MIOpen's loads through .miopen/db and the preloaded library

@@ -57,6 +57,7 @@ class Samples:
         self.transpose = self.kernel("batched_transpose")
         self.spill = self.kernel("spill")
         self.tuned = self.code("tuned")
+        self.new_conv = self.code("new_conv")  # It has the entry point of `conv`.
         self.system = [self.conv, self.transpose, self.spill]
         # A key that `system` lacks, in a solver directory that it has.
         self.novel = self.conv.but(args=" -DNOVEL=1 -mcpu=gfx942", code=self.tuned)

@@ -6,7 +6,7 @@ PYTEST_ARGS ?=
 # Each test_*.c is one program; the other files beside them are linked into all of them.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
-	$(wildcard fs/mount/options.c))
+	fs/mount/options.c tools/kdb/code/edit_script.c)
 
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libcore.a
 	$(LINK) -lcmocka

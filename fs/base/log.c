@@ -10,7 +10,8 @@
 #define LINE_MAX_BYTES 4096
 
 static atomic_bool in_background;
-static bool hidden[LOG_CLASSES], hides_info;
+static atomic_bool hidden[LOG_CLASSES];
+static bool hides_info;
 
 static void print_line(int priority, const char *text)
 {
@@ -38,6 +39,11 @@ void log_line(enum log_class kind, bool is_warning, const char *format, ...)
 void log_hide(enum log_class kind)
 {
     hidden[kind] = true;
+}
+
+void log_show(enum log_class kind)
+{
+    hidden[kind] = false;
 }
 
 void log_hide_info(void)

@@ -22,10 +22,11 @@ __attribute__((format(printf, 3, 4))) void log_line(enum log_class kind, bool is
 #define log_layout_info(...) log_line(LOG_CLASS_LAYOUT, false, __VA_ARGS__)
 #define log_layout_warning(...) log_line(LOG_CLASS_LAYOUT, true, __VA_ARGS__)
 
-/* Prints no more lines of this class. Call it before any thread starts. */
+/* Prints no lines of this class until it is shown again. */
 void log_hide(enum log_class kind);
+void log_show(enum log_class kind);
 
-/* Prints only warnings and errors from now on. Likewise. */
+/* Prints only warnings and errors from now on. Call it before any thread starts. */
 void log_hide_info(void);
 
 /* Prints the error's text, if it has any. */

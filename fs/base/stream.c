@@ -12,8 +12,8 @@
 
 #define CHUNK ((size_t)128 << 10)
 #define MAGIC_MAX 6
-#define WINDOW_MAX (128 * MIB) /* as zstd's own; xz -9 needs half of it */
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define WINDOW_MAX (128 * MIB)            /* as zstd's own; xz -9 needs half of it */
+#define GZIP_WINDOW_BITS (MAX_WBITS + 32) /* with the header of gzip or of zlib */
 
 struct output {
     char *data;
@@ -28,6 +28,7 @@ struct stream {
     z_stream gzip;
     lzma_stream xz;
     bool inside;        /* a stream has begun and not ended */
+    bool single, begun; /* it stops after one stream; that one has begun */
     bool at_end;        /* of the file */
     struct error fault; /* still to be reported, if it has a code */
     size_t in_size, in_used, progress;
@@ -196,6 +197,22 @@ struct stream *stream_open(int fd, struct error *err)
     return STEAL(stream);
 }
 
+struct stream *stream_open_single(int fd, enum codec codec, struct error *err)
+{
+    struct stream *stream = allocated(calloc(1, sizeof *stream), err);
+    if (stream) {
+        stream->fd = fd;
+        stream->compression = &compressions[codec == CODEC_ZSTD ? ZSTD : GZIP];
+        stream->single = true;
+    }
+    return stream;
+}
+
+size_t stream_unused(const struct stream *stream)
+{
+    return stream->in_size - stream->in_used;
+}
+
 void stream_close(struct stream **stream)
 {
     AUTO_FREE struct stream *closing = STEAL(*stream);
@@ -211,7 +228,7 @@ void stream_close(struct stream **stream)
 
 static bool fill(struct stream *stream, struct output *out, struct error *err)
 {
-    while (out->size < out->room) {
+    while (out->size < out->room && !(stream->single && stream->begun && !stream->inside)) {
         if (stream->in_used == stream->in_size && !stream->at_end) {
             stream->in_used = stream->in_size = 0;
             if (!read_more(stream, err))
@@ -221,11 +238,13 @@ static bool fill(struct stream *stream, struct output *out, struct error *err)
         if (drained && !stream->inside)
             return true;
         /* Like bzip2 itself, overlook the padding that some transfers add. */
-        if (stream->compression && !stream->inside && !stream->in[stream->in_used]) {
+        if (stream->compression && !stream->single && !stream->inside &&
+            !stream->in[stream->in_used]) {
             stream->in_used++;
             continue;
         }
         size_t before = out->size;
+        stream->begun = true;
         if (!(stream->compression ? stream->compression->step : step_plain)(stream, out, err))
             return false;
         if (drained && stream->inside && stream->compression && out->size == before)

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/span.h"
+#include "base/codec.h"
 
 #include <stdint.h>
 
@@ -19,6 +18,13 @@ struct stream;
 
 /* It borrows `fd`, and reads from its position. */
 struct stream *stream_open(int fd, struct error *err);
+
+/* The same for one zstd or zlib stream, whatever follows it. */
+struct stream *stream_open_single(int fd, enum codec codec, struct error *err);
+
+/* How many bytes it has read from the file and not decoded. */
+size_t stream_unused(const struct stream *stream);
+
 void stream_close(struct stream **stream);
 
 /* Fills `out` unless the stream ends first. What came before a fault is given before the fault. */

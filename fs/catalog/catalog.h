@@ -75,7 +75,7 @@ enum row_state {
     ROW_LIVE,
     ROW_DRAFT,
     ROW_PLAIN,
-    ROW_ROCFFT, /* "live" to users, as rocFFT would load it; read-only */
+    ROW_FOREIGN, /* "live" to users, as rocFFT or another library would load it; read-only */
 };
 
 const char *row_state_name(enum row_state state);

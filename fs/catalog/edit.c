@@ -71,6 +71,18 @@ bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct erro
            edit_put(&edit, change.to, &blob, &hint, err) && commit(&edit, err);
 }
 
+bool catalog_remove(struct catalog *catalog, const struct kernel *kernel, struct error *err)
+{
+    const struct row *row = (const struct row *)kernel;
+    lock_take(&catalog->lock);
+    bool is_users = row_is_user(row);
+    lock_release(&catalog->lock);
+    AUTO(edit_close) struct edit edit = edit_open(catalog);
+    return (is_users || refuse(err, EROFS)) &&
+           edit_begin(&edit, entry_arch(row->entry), true, edit_deadline(), err) &&
+           edit_remove(&edit, row->entry, err) && commit(&edit, err);
+}
+
 /* SQLite reuses ids, so a good row may have taken a bad one's while we waited for the lock. */
 static bool is_still_bad(struct catalog *catalog, const struct row *row)
 {

@@ -19,6 +19,10 @@ void new_kernel_free(struct new_kernel *kernel);
 /* Stores it as a write through the mount would, waiting as long for another program's lock. */
 bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct error *err);
 
+/* Deletes the user's rows at the kernel's path, as an unlink would. EROFS if there are none. */
+struct kernel;
+bool catalog_remove(struct catalog *catalog, const struct kernel *kernel, struct error *err);
+
 #define ASIDE_DIRECTORY "set-aside"
 
 /*

@@ -5,8 +5,12 @@
 #include "catalog/internal.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/log.h"
 #include "catalog/private_key.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 struct load {
     struct catalog *catalog;
@@ -29,7 +33,7 @@ static bool find_arch(struct load *load, const struct store_key *key, struct err
     struct span name = key->arch.data ? key->arch : span_of(load->layer->target.arch);
     if (load->arch && span_is(name, load->arch->name))
         return true;
-    if (!target_is_arch(name))
+    if (!target_is_arch(name) && !(key->directory.data && gpu_is_generic(name)))
         return fail(err, EINVAL, "\"%.*s\" is no arch", SPAN_BRIEF(name));
     char text[ARCH_SIZE] = {0};
     memcpy(text, name.data, name.size);
@@ -78,23 +82,44 @@ static bool place_private(struct load *load, const struct store_key *key, struct
     return place->entry != NULL;
 }
 
+/* A file that takes the place of an older one of its own path does not count. Under the lock. */
+static bool is_taken(const struct load *load, const struct entry *entry, int64_t id)
+{
+    for (const struct row *row = entry->rows; row; row = row->next)
+        if (row->layer == load->layer ? row->id != id
+                                      : strcmp(row->layer->path, load->layer->path) != 0)
+            return true;
+    return false;
+}
+
+static bool make_foreign_entry(struct load *load, const struct store_key *key, const char *mark,
+                               struct place *place, bool *taken, struct error *err)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    naming_foreign(store_traits(load->layer->store)->directory, key, load->arch->name, mark, &path);
+    if (!buffer_ok(&path, err))
+        return false;
+    GUARD(&load->catalog->lock);
+    entry_unref(load->catalog, STEAL(place->entry));
+    place->entry = entry_make_path(load->catalog, load->arch->entry, buffer_span(&path), err);
+    *taken = place->entry && is_taken(load, place->entry, key->id);
+    return place->entry != NULL;
+}
+
 static bool place_foreign(struct load *load, const struct store_key *key, struct place *place,
                           struct error *err)
 {
-    /* These names have no ".o", and are not to be marked for it. */
-    AUTO_BUFFER struct buffer name = {0};
-    buffer_add(&name, key->name);
-    buffer_add_text(&name, ".o");
-    struct file_name file = naming_file(stem_of(buffer_span(&name)).text,
-                                        md5_of_args(load->arch->name, key->args), DIGEST_DIGITS);
-    place->private_key = buffer_ok(&name, err) ? private_key_of(key, err) : NULL;
-    GUARD(&load->catalog->lock);
-    const char *folder = store_traits(load->layer->store)->directory;
-    struct entry *directory =
-        place->private_key ? entry_make(load->catalog, load->arch->entry, folder, err) : NULL;
-    place->entry = directory ? entry_make(load->catalog, directory, file.text, err) : NULL;
-    entry_unref(load->catalog, directory);
-    return place->entry != NULL;
+    bool taken;
+    place->private_key = private_key_of(key, err);
+    if (!place->private_key || !make_foreign_entry(load, key, "", place, &taken, err))
+        return false;
+    if (!taken || !store_traits(load->layer->store)->names_directories)
+        return true;
+    /* Two files of one name are no versions of one kernel, so neither hides the other. */
+    char mark[32];
+    snprintf(mark, sizeof mark, "~%08" PRIx32,
+             (uint32_t)digest_of(span_of(load->layer->path), (uint64_t)key->id));
+    return make_foreign_entry(load, key, mark, place, &taken, err);
 }
 
 static bool find_place(struct load *load, const struct store_key *key, struct place *place,
@@ -102,7 +127,7 @@ static bool find_place(struct load *load, const struct store_key *key, struct pl
 {
     if (!find_arch(load, key, err))
         return false;
-    if (store_traits(load->layer->store)->directory)
+    if (store_is_foreign(store_traits(load->layer->store)))
         return place_foreign(load, key, place, err);
     return (span_starts(key->args, PRIVATE_KEY_PREFIX) ? place_private : place_kernel)(load, key,
                                                                                        place, err);

@@ -19,6 +19,31 @@ struct file_name naming_file(const char *stem, struct md5 md5, size_t digits)
     return file;
 }
 
+/* These names have no ".o", and are not to be marked for it. */
+static struct stem foreign_stem(struct span name, const char *mark, bool *failed)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add(&text, name);
+    buffer_printf(&text, "%s.o", mark);
+    *failed |= text.failed;
+    return stem_of(buffer_span(&text));
+}
+
+void naming_foreign(const char *directory, const struct store_key *key, const char *arch,
+                    const char *mark, struct buffer *path)
+{
+    struct stem stem = foreign_stem(key->name, mark, &path->failed);
+    if (directory) {
+        buffer_printf(path, "%s/%s", directory,
+                      naming_file(stem.text, md5_of_args(arch, key->args), DIGEST_DIGITS).text);
+        return;
+    }
+    bool is_dots =
+        key->directory.size == 0 || span_is(key->directory, ".") || span_is(key->directory, "..");
+    buffer_printf(path, "%s/%s.co",
+                  foreign_stem(key->directory, is_dots ? "_" : "", &path->failed).text, stem.text);
+}
+
 /* fnmatch is slow enough to show in the time to mount, so a pattern's first literal goes ahead. */
 static bool matches(const char *pattern, const char *source, size_t size)
 {

@@ -3,6 +3,7 @@
 
 #include "base/md5.h"
 #include "base/stem.h"
+#include "store/types.h"
 
 #define DIGEST_DIGITS 12
 
@@ -14,6 +15,13 @@ struct file_name {
 };
 
 struct file_name naming_file(const char *stem, struct md5 md5, size_t digits);
+
+/*
+ * Appends "<directory>/<file>" for a kernel of another library. In a fixed `directory` it has a
+ * digest of its args. Else the key names the directory, and `mark` ends the file's stem.
+ */
+void naming_foreign(const char *directory, const struct store_key *key, const char *arch,
+                    const char *mark, struct buffer *path);
 
 /* The directory for a stem: its solver's, else its own first part, which goes in `scratch`. */
 const char *naming_solver(const char *stem, struct stem *scratch);

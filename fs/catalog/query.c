@@ -34,7 +34,7 @@ static struct row *row_in_scope(const struct entry *entry, enum query_scope scop
 {
     struct row *row = entry->rows;
     while (row && row->private_key && scope != QUERY_FILES &&
-           !(scope == QUERY_LOADABLE && row_state(row) == ROW_ROCFFT))
+           !(scope == QUERY_LOADABLE && row_state(row) == ROW_FOREIGN))
         row = row->next;
     return row;
 }
@@ -99,6 +99,16 @@ bool query_beneath(struct catalog *catalog, const struct kernel *kernel, struct 
     return true;
 }
 
+struct kernel *query_original(struct catalog *catalog, const struct kernel *kernel,
+                              struct kernels *kernels, struct error *err)
+{
+    GUARD(&catalog->lock);
+    struct row *row = entry_original_row(kernel->row.entry);
+    return (row || refuse(err, ENOENT)) && add_row(catalog, row, kernels, err)
+               ? (struct kernel *)row
+               : NULL;
+}
+
 static int by_name(const void *a, const void *b)
 {
     return strcmp(a, b);
@@ -136,7 +146,8 @@ struct store_totals query_totals(struct catalog *catalog, struct buffer *faulty)
         LIST_FOREACH (row, &layer->rows, in_layer) {
             totals.drafts += row_state(row) == ROW_DRAFT;
             totals.plain += row_state(row) == ROW_PLAIN;
-            totals.rocfft += row_state(row) == ROW_ROCFFT;
+            if (row_state(row) == ROW_FOREIGN)
+                ++*(store_traits(layer->store)->directory ? &totals.rocfft : &totals.libraries);
         }
     }
     lock_release(&catalog->lock);
@@ -200,7 +211,7 @@ bool kernel_key(struct catalog *catalog, const struct kernel *kernel, struct sto
     const struct row *row = &kernel->row;
     const struct private_key *stored = row->private_key;
     *key = (struct store_key){.id = row->id, .arch = span_of(kernel_arch(kernel))};
-    if (stored && row_state(row) == ROW_ROCFFT) {
+    if (stored && row_state(row) == ROW_FOREIGN) {
         key->name = stored->name;
         key->args = stored->args;
         return true;
@@ -331,16 +342,15 @@ void key_path(const struct store *store, const struct store_key *key, const char
         buffer_add(path, buffer_span(&fields.path));
         return;
     }
-    const char *directory = store ? store_traits(store)->directory : NULL;
-    AUTO_BUFFER struct buffer name = {0};
-    buffer_add(&name, key->name);
-    buffer_add_text(&name, directory ? ".o" : "");
-    struct stem stem = stem_of(buffer_span(&name)), scratch;
+    buffer_printf(path, "%s/", arch[0] ? arch : "?");
+    if (store && store_is_foreign(store_traits(store))) {
+        naming_foreign(store_traits(store)->directory, key, arch, "", path);
+        return;
+    }
+    struct stem stem = stem_of(key->name), scratch;
     size_t digits = full_digest ? MD5_DIGITS : DIGEST_DIGITS;
-    buffer_printf(path, "%s/%s/%s", arch[0] ? arch : "?",
-                  directory ? directory : naming_solver(stem.text, &scratch),
+    buffer_printf(path, "%s/%s", naming_solver(stem.text, &scratch),
                   naming_file(stem.text, md5_of_args(arch, key->args), digits).text);
-    path->failed |= name.failed;
 }
 
 struct span key_path_head(const char *path)

@@ -15,7 +15,7 @@ struct kernel;
 
 enum query_scope {
     QUERY_FILES,    /* every file that a mount shows, drafts and plain files too */
-    QUERY_LOADABLE, /* for each key, the kernel that MIOpen or rocFFT would load */
+    QUERY_LOADABLE, /* for each key, the kernel that MIOpen or its own library would load */
     QUERY_MIOPEN,   /* only MIOpen's of those */
 };
 
@@ -44,6 +44,13 @@ struct kernel *query_path(struct catalog *catalog, const char *path, struct kern
 bool query_beneath(struct catalog *catalog, const struct kernel *kernel, struct kernels *kernels,
                    struct error *err);
 
+/*
+ * Adds and returns the kernel that a replacement at the same path stands in for: the first that is
+ * live and not the user's, else the user's live one. Refuses with ENOENT if there is none.
+ */
+struct kernel *query_original(struct catalog *catalog, const struct kernel *kernel,
+                              struct kernels *kernels, struct error *err);
+
 /* Adds the archs' names, in order. They last as long as the catalog. Some may have no kernel. */
 bool query_archs(struct catalog *catalog, struct vector *names, struct error *err);
 
@@ -51,8 +58,8 @@ bool query_archs(struct catalog *catalog, struct vector *names, struct error *er
 unsigned query_store_cu(struct catalog *catalog, const char *arch);
 
 struct store_totals {
-    size_t faulty;                /* stores that were skipped, or could be listed only in part */
-    size_t drafts, plain, rocfft; /* rows that MIOpen never loads */
+    size_t faulty; /* stores that were skipped, or could be listed only in part */
+    size_t drafts, plain, rocfft, libraries; /* rows that MIOpen never loads */
 };
 
 /* The fault of each store is in the log already. `faulty` gets the path of the first. */

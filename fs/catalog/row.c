@@ -72,7 +72,7 @@ void row_list(struct row *row)
     *link = row_ref(row);
     row->listed = true;
     LIST_INSERT_HEAD(&row->layer->rows, row, in_layer);
-    row->entry->parent->folder->has_kernels |= !row->private_key || row_state(row) == ROW_ROCFFT;
+    row->entry->parent->folder->has_kernels |= !row->private_key || row_state(row) == ROW_FOREIGN;
 }
 
 void row_unlist(struct catalog *catalog, struct row *row)
@@ -133,8 +133,8 @@ bool row_same_content(const struct row *a, const struct row *b)
 
 enum row_state row_state(const struct row *row)
 {
-    if (store_traits(row->layer->store)->directory)
-        return ROW_ROCFFT;
+    if (store_is_foreign(store_traits(row->layer->store)))
+        return ROW_FOREIGN;
     return !row->private_key ? ROW_LIVE : row->entry->args ? ROW_DRAFT : ROW_PLAIN;
 }
 
@@ -156,9 +156,20 @@ struct row *entry_live_row(const struct entry *entry)
     return row;
 }
 
+struct row *entry_original_row(const struct entry *entry)
+{
+    struct row *own = NULL;
+    for (struct row *row = entry->rows; row; row = row->next) {
+        if (!row->private_key && !row_is_user(row))
+            return row;
+        own = own || row->private_key ? own : row;
+    }
+    return own;
+}
+
 bool entry_is_read_only(const struct entry *entry)
 {
-    return entry->rows && row_state(entry->rows) == ROW_ROCFFT;
+    return entry->rows && row_state(entry->rows) == ROW_FOREIGN;
 }
 
 bool row_is_changeable(const struct row *row)

@@ -8,7 +8,8 @@
 
 #include <sys/queue.h>
 
-/* A row that is not under one of MIOpen's keys: rocFFT's, or see catalog/private_key.h. Fixed. */
+/* A row that is not under one of MIOpen's keys: another library's, or see catalog/private_key.h.
+ * Fixed. */
 struct private_key {
     struct key_hint hint;
     struct span name, args; /* its key in the store */
@@ -64,6 +65,10 @@ bool row_key_hint(struct catalog *catalog, const struct row *row, struct key_hin
 
 /* The row to serve to MIOpen, or NULL. It passes over those known to be misfits. */
 struct row *entry_live_row(const struct entry *entry);
+
+/* What a new file there would stand in for: the first live row that is not the user's, else that.
+ */
+struct row *entry_original_row(const struct entry *entry);
 
 /* Whether a file is there that no write may change or hide. */
 bool entry_is_read_only(const struct entry *entry);

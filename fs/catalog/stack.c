@@ -3,12 +3,14 @@
 #include "base/clock.h"
 #include "base/filesystem.h"
 #include "base/log.h"
+#include "base/path.h"
+#include "source/folder.h"
 
 /* One file of the new list. */
 struct slot {
     const struct source_file *file;
     struct layer *old; /* at the same path, or NULL */
-    bool reused;
+    bool reused, opened;
     bool vanished; /* a replaceable file that went before it could be read */
 };
 
@@ -191,11 +193,19 @@ bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vecto
         if (layer->leaving && layer->store)
             store_retire(layer->store);
     }
-    /* Lowest precedence first, so that each row goes to the head of its list. */
     bool fatal = false;
+    /* Of two libraries with one name, the first to be read gets the plain paths. */
+    for (size_t i = 0; i < count && !fatal; i++) {
+        slots[i].opened = !slots[i].reused && !folder_is_store(path_base(slots[i].file->path)) &&
+                          store_has_device_code(slots[i].file->real);
+        if (slots[i].opened)
+            items[i] = replace_layer(catalog, stack, &slots[i], i, &fatal, err);
+    }
+    /* The others lowest precedence first, so that each row goes to the head of its list. */
     for (size_t i = count; i-- > 0 && !fatal;)
-        items[i] = slots[i].reused ? slots[i].old
-                                   : replace_layer(catalog, stack, &slots[i], i, &fatal, err);
+        if (!slots[i].opened)
+            items[i] = slots[i].reused ? slots[i].old
+                                       : replace_layer(catalog, stack, &slots[i], i, &fatal, err);
 
     struct vector layers = {.items = STEAL(items), .capacity = room};
     bool vanished = false;

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#define CU_OPTION error_wording("-o cu=N", "kdb put's --cu N, or MIOPEN_DEVICE_CU")
+#define CU_OPTION error_wording("-o cu=N", "--cu N, or MIOPEN_DEVICE_CU")
 
 struct choice {
     struct target target;

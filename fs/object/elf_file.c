@@ -29,11 +29,13 @@ struct elf_part elf_section(const struct elf_file *elf, uint64_t index)
     struct cursor cursor = read_entry(elf, &elf->sections, index);
     struct elf_part section = {.name = cursor_number(&cursor, 4)};
     section.type = cursor_number(&cursor, 4);
-    cursor_skip(&cursor, 2 * elf->word); /* flags, address */
+    section.flags = cursor_number(&cursor, elf->word);
+    section.address = cursor_number(&cursor, elf->word);
     section.offset = cursor_number(&cursor, elf->word);
     section.size = cursor_number(&cursor, elf->word);
     section.link = cursor_number(&cursor, 4);
     section.info = cursor_number(&cursor, 4);
+    section.alignment = cursor_number(&cursor, elf->word);
     return section.type == SHT_NOBITS || section.type == SHT_NULL ? section
                                                                   : with_bytes(elf, section);
 }
@@ -50,15 +52,43 @@ struct elf_part elf_segment(const struct elf_file *elf, uint64_t index)
     return with_bytes(elf, segment);
 }
 
+struct elf_part elf_find_section(const struct elf_file *elf, uint32_t type)
+{
+    uint64_t i = 1;
+    while (i < elf->sections.count && elf_section(elf, i).type != type)
+        i++;
+    return elf_section(elf, i);
+}
+
+struct span elf_string(struct span strings, uint64_t offset)
+{
+    struct span rest = span_head(span_skip(strings, (size_t)offset), ELF_NAME_MAX);
+    return rest.size ? span_split(&rest, '\0') : span_of("");
+}
+
+struct span elf_symbol_bytes(const struct elf_file *elf, const struct elf_symbol *symbol)
+{
+    struct elf_part section = elf_section(elf, symbol->section);
+    return span_skip(section.bytes, (size_t)(symbol->value - section.address));
+}
+
+static void read_value(const struct elf_file *elf, struct cursor *table, struct elf_symbol *symbol)
+{
+    symbol->value = cursor_number(table, elf->word);
+    symbol->size = cursor_number(table, elf->word);
+}
+
 bool elf_next_symbol(const struct elf_file *elf, struct cursor *table, struct elf_symbol *symbol)
 {
     /* The value and the size come second in 32 bits, and last in 64. */
     symbol->name = cursor_number(table, 4);
-    cursor_skip(table, elf->word == 4 ? 8 : 0);
+    if (elf->word == 4)
+        read_value(elf, table, symbol);
     symbol->info = cursor_number(table, 1);
     symbol->other = cursor_number(table, 1);
     symbol->section = cursor_number(table, 2);
-    cursor_skip(table, elf->word == 4 ? 0 : 16);
+    if (elf->word == 8)
+        read_value(elf, table, symbol);
     return !table->overrun;
 }
 
@@ -103,7 +133,8 @@ enum object_shape elf_file_open(struct span bytes, struct elf_file *elf)
         return OBJECT_CUT;
     *elf = (struct elf_file){
         .bytes = bytes, .word = class == ELFCLASS64 ? 8 : 4, .big_endian = order == ELFDATA2MSB};
-    cursor = elf_cursor(elf, span_skip(bytes, offsetof(Elf64_Ehdr, e_machine)));
+    cursor = elf_cursor(elf, span_skip(bytes, offsetof(Elf64_Ehdr, e_type)));
+    elf->type = cursor_number(&cursor, 2);
     elf->machine = cursor_number(&cursor, 2);
     cursor_skip(&cursor, 4 + elf->word); /* version, entry point */
     elf->segments.offset = cursor_number(&cursor, elf->word);

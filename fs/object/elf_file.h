@@ -18,7 +18,7 @@ struct elf_file {
     struct span bytes;
     size_t word; /* bytes in an address or an offset */
     bool big_endian;
-    uint64_t machine;
+    uint64_t type, machine;
     uint32_t flags;
     struct elf_table segments, sections;
     uint64_t names; /* the section that holds the sections' names */
@@ -26,12 +26,12 @@ struct elf_file {
 
 /* A section, or with only `type` and `bytes` a segment. */
 struct elf_part {
-    uint64_t name, type, offset, size, link, info;
+    uint64_t name, type, flags, address, offset, size, link, info, alignment;
     struct span bytes; /* absent unless all are in the file */
 };
 
 struct elf_symbol {
-    uint64_t name, info, other, section;
+    uint64_t name, info, other, section, value, size;
 };
 
 /* Reads the header. OBJECT_ELF means only that it is whole, for any machine. */
@@ -43,6 +43,16 @@ bool elf_has_section_table(const struct elf_file *elf);
 /* Zeroed if there is no such entry. */
 struct elf_part elf_section(const struct elf_file *elf, uint64_t index);
 struct elf_part elf_segment(const struct elf_file *elf, uint64_t index);
+
+/* The first of its type. Zeroed if it has none. */
+struct elf_part elf_find_section(const struct elf_file *elf, uint32_t type);
+
+/* The string at `offset` in a string table, cut at ELF_NAME_MAX bytes. */
+#define ELF_NAME_MAX 65536
+struct span elf_string(struct span strings, uint64_t offset);
+
+/* The bytes from a symbol to the end of its section. */
+struct span elf_symbol_bytes(const struct elf_file *elf, const struct elf_symbol *symbol);
 
 struct cursor elf_cursor(const struct elf_file *elf, struct span bytes);
 

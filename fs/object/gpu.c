@@ -129,6 +129,11 @@ struct gpu_name gpu_of_id(struct span id)
     return name_of(span_head(rest, strspn(name.text, "abcdefghijklmnopqrstuvwxyz0123456789-")));
 }
 
+bool gpu_is_generic(struct span name)
+{
+    return span_ends(name, "-generic") && find_processor(name);
+}
+
 enum gpu_fit gpu_fit(struct gpu_name gpu, const char *arch)
 {
     struct span wanted = {arch, strcspn(arch, "_:")};

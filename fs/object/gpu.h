@@ -22,6 +22,9 @@ struct gpu_name gpu_of_flags(uint32_t elf_flags);
 /* From a bundle entry's id, such as "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+". */
 struct gpu_name gpu_of_id(struct span id);
 
+/* Whether it names a target whose code runs on a whole family, such as "gfx11-generic". */
+bool gpu_is_generic(struct span name);
+
 /* How code for `gpu` fits the processor of `arch`, whatever the features of either. */
 enum gpu_fit gpu_fit(struct gpu_name gpu, const char *arch);
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "source/libraries.h"
 #include "source/versions.h"
 
 #include <linux/limits.h>
@@ -34,6 +35,12 @@ struct file_listing {
     unsigned polls;
     bool warned;
 };
+
+/* Whether its paths are settled when it is opened. */
+static bool is_fixed(const struct file_listing *listing)
+{
+    return listing->kind == LISTING_FILE || listing->kind == LISTING_LIBRARIES;
+}
 
 static bool add_entry(struct vector *entries, char *path, struct error *err)
 {
@@ -112,7 +119,7 @@ static char *locate(const struct file_listing *listing, struct listed *entry, st
 {
     const struct folder *folder = versions_folder(&listing->versions);
     const char *path = entry->file.path, *name = path_base(path);
-    bool named = listing->kind == LISTING_FILE;
+    bool named = is_fixed(listing);
     struct stat status;
     refuse(err, ENOENT);
     AUTO_FREE char *real = named          ? resolve_path(path, folder->purpose, &status, err)
@@ -140,7 +147,7 @@ static bool is_untouched(const struct file_listing *listing, const struct listed
     struct stat status;
     struct stamp stamp;
     return entry->direct && entry->file.real &&
-           (listing->kind != LISTING_FILE ||
+           (!is_fixed(listing) ||
             (lstat(entry->file.real, &status) == 0 && S_ISREG(status.st_mode))) &&
            stamp_take(entry->file.real, &stamp) && stamp_equal(&stamp, &entry->file.stamp);
 }
@@ -189,7 +196,7 @@ static void collect_files(struct file_listing *listing)
 static bool can_skip_stat(const struct file_listing *listing, const struct listed *entry,
                           bool reread, bool due)
 {
-    if (!entry->direct || !is_pack(entry->file.path) || listing->kind == LISTING_FILE)
+    if (!entry->direct || !is_pack(entry->file.path) || is_fixed(listing))
         return false;
     if (!listing->remote)
         return !reread && !due;
@@ -199,7 +206,7 @@ static bool can_skip_stat(const struct file_listing *listing, const struct liste
 static bool update(struct file_listing *listing, bool thorough, bool *changed, struct error *err)
 {
     bool ok = true, reread = false;
-    if (listing->kind != LISTING_FILE) {
+    if (!is_fixed(listing)) {
         bool moved = false;
         /* A client may have cached the directory's times, and SeaweedFS does not move them. */
         if (listing->remote && (thorough || ++listing->polls % POLLS_PER_READ == 0))
@@ -232,6 +239,17 @@ static bool update(struct file_listing *listing, bool thorough, bool *changed, s
     return ok;
 }
 
+static bool add_fixed_entries(struct file_listing *listing, const char *path, struct error *err)
+{
+    AUTO(vector_free_items) struct vector paths = {0};
+    bool added = listing->kind == LISTING_FILE ? vector_adopt(&paths, strdup(path), err)
+                                               : libraries_find(path, &paths, err);
+    for (size_t i = 0; added && i < paths.count; i++)
+        added = add_entry(&listing->entries, STEAL(paths.items[i]), err) &&
+                vector_add(&listing->files, NULL, err);
+    return added;
+}
+
 struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
                                   struct error *err)
 {
@@ -252,8 +270,7 @@ struct file_listing *listing_open_version(const char *path, const char *version,
     snprintf(listing->version, sizeof listing->version, "%s", version ? version : "");
     bool changed = true;
     if (allocated(listing->versions.top.path, err) &&
-        (kind != LISTING_FILE || (add_entry(&listing->entries, strdup(path), err) &&
-                                  vector_add(&listing->files, NULL, err))) &&
+        (!is_fixed(listing) || add_fixed_entries(listing, path, err)) &&
         update(listing, true, &changed, err))
         return listing;
     if (kind == LISTING_PACKS && err->code == EPERM) {

@@ -14,7 +14,8 @@ enum listing_kind {
     LISTING_FILE,
     LISTING_STORES,
     LISTING_PACKS, /* see SOURCE_PACKS */
-    LISTING_USER_DATABASES
+    LISTING_USER_DATABASES,
+    LISTING_LIBRARIES, /* see SOURCE_LIBS; its files may change and go, but none comes */
 };
 
 /* `path` is absolute, and may be missing. Fails if it is there and cannot be listed. */

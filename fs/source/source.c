@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/resolve.h"
+#include "base/text.h"
 #include "miopen/places.h"
 #include "miopen/private_cache.h"
 #include "source/folder.h"
@@ -39,8 +40,10 @@ struct source {
 static void schedule_polls(struct source *source, struct part *part)
 {
     const char *path = listing_path(part->listing);
-    part->networked =
-        (part->kind != LISTING_FILE && filesystem_is_fuse(path)) || filesystem_network_kind(path);
+    /* An installation has too many files to look at as often as a local directory. */
+    part->networked = part->kind == LISTING_LIBRARIES ||
+                      (part->kind != LISTING_FILE && filesystem_is_fuse(path)) ||
+                      filesystem_network_kind(path);
     if (!part->networked)
         return;
     if (!source->interval)
@@ -205,6 +208,22 @@ static bool add_auto(struct source *source, struct error *err)
     return !system || add_path(source, system, err);
 }
 
+static bool add_libraries(struct source *source, const char *typed, const char *path,
+                          struct error *err)
+{
+    /* A store or a directory may have such a name itself. */
+    AUTO_FREE char *whole = allocated(text_format("libs=%s", typed), err);
+    AUTO_FREE char *itself = whole && access(whole, F_OK) == 0 ? path_absolute(whole) : NULL;
+    if (!whole || itself)
+        return itself && add_path(source, itself, err);
+    struct stat status;
+    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
+    return real && check_part(path, real, status.st_mode, err) &&
+           (S_ISDIR(status.st_mode) ||
+            fail_at(err, ENOTDIR, path, "not a directory" REMEDY "give a file without libs=")) &&
+           add_listing(source, path, NULL, LISTING_LIBRARIES, err);
+}
+
 static bool add_part(struct source *source, const struct source_part *part, struct error *err)
 {
     if (part->kind == SOURCE_AUTO)
@@ -212,6 +231,8 @@ static bool add_part(struct source *source, const struct source_part *part, stru
     AUTO_FREE char *path = path_absolute(part->path);
     if (!path)
         return fail_errno_at(err, part->path, "cannot tell the working directory");
+    if (part->kind == SOURCE_LIBS)
+        return add_libraries(source, part->path, path, err);
     return part->kind == SOURCE_PACKS ? add_listing(source, path, NULL, LISTING_PACKS, err)
                                       : add_path(source, path, err);
 }

@@ -5,8 +5,8 @@
 
 #define AUTO_WORD "auto"
 
-/* A prefix counts only before an absolute path: "packs=x" is a file's name. */
-static const char *const prefixes[] = {[SOURCE_PACKS] = "packs="};
+/* The first counts only before an absolute path: "packs=x" is a file's name. */
+static const char *const prefixes[] = {[SOURCE_PACKS] = "packs=", [SOURCE_LIBS] = "libs="};
 
 void source_spec_free(struct source_spec *spec)
 {
@@ -25,7 +25,8 @@ bool source_spec_add(struct source_spec *spec, enum source_kind kind, const char
     if (kind != SOURCE_AUTO && !path[0])
         return fail(err, EINVAL,
                     "SOURCE is empty" REMEDY "give a store, a directory of stores, or auto");
-    AUTO_FREE char *copy = prefixes[kind] && path[0] != '/' ? path_absolute(path) : strdup(path);
+    AUTO_FREE char *copy =
+        kind == SOURCE_PACKS && path[0] != '/' ? path_absolute(path) : strdup(path);
     struct source_part *parts =
         copy ? reallocarray(spec->parts, spec->count + 1, sizeof *parts) : NULL;
     if (!parts)
@@ -39,7 +40,8 @@ static enum source_kind kind_of(const char *text)
 {
     for (size_t kind = 0; kind < COUNT_OF(prefixes); kind++)
         if (prefixes[kind] && span_starts(span_of(text), prefixes[kind]) &&
-            text[strlen(prefixes[kind])] == '/')
+            (kind == SOURCE_LIBS ? text[strlen(prefixes[kind])] != '\0'
+                                 : text[strlen(prefixes[kind])] == '/'))
             return (enum source_kind)kind;
     return SOURCE_PATH;
 }

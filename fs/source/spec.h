@@ -19,6 +19,8 @@ enum source_kind {
      *     that has vanished is no error, and means that the directory should be listed again.
      */
     SOURCE_PACKS,
+
+    SOURCE_LIBS, /* "libs=DIR": each file with device code that is below it at the start */
 };
 
 struct source_part {

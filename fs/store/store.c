@@ -1,16 +1,20 @@
 #include "store/store.h"
 
+#include "base/directory.h"
 #include "base/lock.h"
 #include "base/stream.h"
 #include "store/archive.h"
 #include "store/descriptor.h"
 #include "store/format.h"
+#include "store/formats/fatbin.h"
 
-extern const struct format miopen_format, pack_format, rocfft_format;
+#include <fcntl.h>
+
+extern const struct format fatbin_format, kpack_format, miopen_format, pack_format, rocfft_format;
 
 /* In the order in which they are tried. */
-static const struct format *const store_formats[] = {&pack_format, &miopen_format, &rocfft_format,
-                                                     NULL};
+static const struct format *const store_formats[] = {&pack_format,   &miopen_format, &rocfft_format,
+                                                     &fatbin_format, &kpack_format,  NULL};
 
 static bool read_head(struct store *store, struct file_head *head, struct error *err)
 {
@@ -38,6 +42,21 @@ bool store_is_compressed(const char *path)
     return stamp_take(path, &file) && S_ISREG(file.mode) &&
            descriptor_read_head(path, &file, &head, &ignored) &&
            stream_compression((struct span){head.bytes, head.size});
+}
+
+bool store_has_device_code(const char *path)
+{
+    struct stamp file;
+    struct file_head start = {0};
+    struct error ignored;
+    if (!stamp_take(path, &file) || !S_ISREG(file.mode) ||
+        !descriptor_read_head(path, &file, &start, &ignored))
+        return false;
+    struct span head = {start.bytes, start.size};
+    /* No database gets this far, so closing it drops no lock. */
+    AUTO_CLOSE int fd =
+        fatbin_format.probe(head) ? safe_open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0) : -1;
+    return fd >= 0 ? fatbin_is_in(fd, head) : kpack_format.probe(head);
 }
 
 /* Tells a store from what users mistake for one. */

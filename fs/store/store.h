@@ -22,6 +22,10 @@ struct store *store_open(const char *path, enum store_access access, struct erro
 /* Whether store_open would fail with CAUSE_COMPRESSED. It reads only the first bytes. */
 bool store_is_compressed(const char *path);
 
+/* Whether it is a library with a fat binary, a code object or a .kpack archive. It reads headers.
+ */
+bool store_has_device_code(const char *path);
+
 /*
  * A snapshot for rescuing rows: it opens a truncated file too, or one that has lost its first page.
  * A scan looks for rows in every way it can, and so visits a key several times, under other ids

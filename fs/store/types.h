@@ -16,7 +16,8 @@ enum store_access {
 /* What callers may know of a format. Each format has one of these, so its address tells it. */
 struct store_traits {
     const char *description; /* for messages, such as "a kdbfs pack" */
-    const char *directory;   /* NULL if its keys are MIOpen's; else where an arch lists them */
+    const char *directory;   /* where an arch lists its keys, if they are all in one place */
+    bool names_directories;  /* each key has its own: the device code of libraries */
     bool one_arch;           /* false if each row names its own */
     bool loadable;           /* stock MIOpen opens it */
     bool immutable;          /* never edited: only published whole, and removed once compacted */
@@ -24,11 +25,18 @@ struct store_traits {
     bool portable_blobs;     /* any store of the format decodes another's blobs */
 };
 
+/* Whether its kernels are another library's than MIOpen, and so are only ever read. */
+static inline bool store_is_foreign(const struct store_traits *traits)
+{
+    return traits->directory || traits->names_directories;
+}
+
 /* Names one row. The id alone does not: SQLite reuses it. */
 struct store_key {
     int64_t id;
     struct span name, args;
-    struct span arch; /* absent unless the format records one for each row */
+    struct span arch;      /* absent unless the format records one for each row */
+    struct span directory; /* only in a scan, and only with `names_directories` */
 };
 
 /* What a row says about its code object. */

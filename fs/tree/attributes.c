@@ -37,7 +37,7 @@ static bool describe(struct tree *tree, const struct node *node, struct subject 
         args = args_text(node->file->args);
     if (!args.data && key)
         args = args_text(key->hint.args);
-    if (key && state == ROW_ROCFFT) {
+    if (key && state == ROW_FOREIGN) {
         buffer_add(&subject->name, key->name);
         args = key->args;
     } else if (!entry_kernel_name(tree->catalog, entry, &subject->name) && key && key->hint.name) {

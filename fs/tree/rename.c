@@ -4,6 +4,7 @@
 #include "tree/whiteout.h"
 
 #include "catalog/transaction.h"
+#include "catalog/vet.h"
 
 /* One entry that moves. All its pointers but `moved` have references. */
 struct move {
@@ -181,6 +182,20 @@ static void publish(struct rename *rename, struct edit *edit, bool stored)
         invalidate_name(tree, rename->to_name->directory, rename->to_name->text);
 }
 
+static bool move_all(struct rename *rename, struct error *err)
+{
+    AWAIT_INVALIDATIONS(rename->tree);
+    AUTO(edit_close) struct edit edit = edit_open(rename->tree->catalog);
+    edit_catch_up(&edit);
+    if (!collect_moves(rename, err))
+        return false;
+    bool stored = rename->has_rows;
+    if (stored && !store_moves(rename, &edit, err))
+        return false;
+    publish(rename, &edit, stored);
+    return true;
+}
+
 bool tree_rename(struct tree *tree, const struct name *from, const struct name *to, bool replace,
                  struct error *err)
 {
@@ -202,14 +217,12 @@ bool tree_rename(struct tree *tree, const struct name *from, const struct name *
     file_rescue(tree, target.node);
     AUTO(rename_free)
     struct rename rename = {tree, from, to, source.entry, target.entry, .replace = replace};
-    AWAIT_INVALIDATIONS(tree);
-    AUTO(edit_close) struct edit edit = edit_open(tree->catalog);
-    edit_catch_up(&edit);
-    if (!collect_moves(&rename, err))
+    lock_take(tree->lock);
+    struct entry *replaced = entry_ref(target.entry);
+    lock_release(tree->lock);
+    AUTO(vetting_free) struct vetting vetting = vetting_begin(tree->catalog, replaced);
+    if (!move_all(&rename, err))
         return false;
-    bool stored = rename.has_rows;
-    if (stored && !store_moves(&rename, &edit, err))
-        return false;
-    publish(&rename, &edit, stored);
+    vetting_report(&vetting);
     return true;
 }

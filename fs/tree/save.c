@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "catalog/transaction.h"
+#include "catalog/vet.h"
 #include "catalog/watch.h"
 #include "object/object.h"
 #include "store/sqlite/writer.h"
@@ -118,6 +119,7 @@ static bool save(struct tree *tree, struct node *node, uint64_t only, bool durab
     int64_t deadline = edit_deadline();
     AUTO(snapshot_free) struct snapshot snapshot = {0};
     bool large;
+    struct entry *entry;
     {
         GUARD(tree->lock);
         if (!node_is_dirty(node) || node->state == NODE_UNLINKED)
@@ -125,7 +127,9 @@ static bool save(struct tree *tree, struct node *node, uint64_t only, bool durab
         snapshot.arch = entry_arch(node->entry);
         snapshot.version = node->file->version;
         large = node->size > LARGE_FILE;
+        entry = entry_ref(node->entry);
     }
+    AUTO(vetting_free) struct vetting vetting = vetting_begin(tree->catalog, entry);
     if (large && !lock_take_until(&tree->large_save, INT64_MAX, err))
         return false;
     AUTO(cleanup_lock) __attribute__((unused)) struct lock *turn = large ? &tree->large_save : NULL;
@@ -135,8 +139,10 @@ static bool save(struct tree *tree, struct node *node, uint64_t only, bool durab
         if ((!large || await_database(tree, snapshot.arch, deadline, err)) &&
             take_snapshot(tree, node->file, &snapshot, err) &&
             ((only && snapshot.version != only) ||
-             commit(tree, node, &snapshot, durable, deadline, err)))
+             commit(tree, node, &snapshot, durable, deadline, err))) {
+            vetting_report(&vetting);
             return true;
+        }
     } while (snapshot.try_again && clock_steady() < deadline);
     /* An interrupted save leaves the changes in place, and tree_close tries again. */
     if (err->code != EINTR)

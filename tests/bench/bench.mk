@@ -9,7 +9,7 @@ BENCH_NEEDS := all kernels $(BENCH_CLIENTS) check-fuse
 bench = $(RUN_ENV) PYTHONPATH=tests/support $(PYTHON) tests/bench/$(1).py $(BENCH_ARGS) \
 	$${KDBFS_BENCH_STORE:+-- "$$KDBFS_BENCH_STORE"}
 
-.PHONY: bench run-bench bench-scale bench-loads bench-release bench-docs bench-merge \
+.PHONY: bench run-bench bench-scale bench-loads bench-release bench-docs bench-merge bench-libraries \
 	bench-warm-up run-bench-warm-up
 
 $(BENCH_CLIENTS): %: %.o
@@ -19,7 +19,8 @@ $(BENCH_CLIENTS): %: %.o
 bench:
 	@$(PACKAGES_SH) install build demo bench
 	@$(MAKE) run-bench
-	@$(if $(value KDB)$(filter --only% --shrink% --against% --kdbfs%,$(BENCH_ARGS)),:,$(MAKE) bench-warm-up)
+	@$(if $(value KDB)$(filter --only% --shrink% --against% --kdbfs%,$(BENCH_ARGS)),:,\
+		$(MAKE) bench-libraries && $(MAKE) bench-warm-up)
 
 bench-warm-up:
 	@$(PACKAGES_SH) install build demo miopen
@@ -29,9 +30,12 @@ run-bench-warm-up: all check-fuse real-miopen
 	@$(filter-out KDBFS_CHECK_LOCKS=%,$(RUN_ENV)) PYTHONPATH=tests/support KDBFS_MIOPEN=$(REAL)/prefix \
 		tests/miopen/isolate.sh $(REAL)/debian $(PYTHON) tests/bench/warm_up.py $(BENCH_ARGS)
 
-bench-merge: export KDBFS_BENCH_STORE :=
+bench-merge bench-libraries: export KDBFS_BENCH_STORE :=
 bench-merge: all
 	@$(call bench,merging)
+
+bench-libraries: all kernels
+	@$(call bench,libraries)
 
 run-bench bench-loads bench-docs: export KDBFS_BENCH_STORE := $(value KDB)
 

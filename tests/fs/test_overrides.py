@@ -137,7 +137,7 @@ def test_code_for_another_arch_goes_live_with_a_warning(mnt, ukdb, samples):
     assert mnt.log_lines("warning", "naive_conv", "built for gfx1030, not gfx942")
 
 
-@pytest.mark.parametrize("name", ["tuned", "bundle", "bundle_compressed"])
+@pytest.mark.parametrize("name", ["new_conv", "bundle", "bundle_compressed"])
 def test_code_for_the_right_arch_goes_live_with_no_warning(mnt, ukdb, samples, name):
     (mnt / samples.conv).write_bytes(samples.code(name))
     assert load(samples.conv, ukdb) == samples.code(name)

@@ -26,12 +26,12 @@ def write(request, kdb, mount, store, samples):
     """Overrides samples.conv in a userdb, and returns what was printed."""
     def by_mount(userdb, **env):
         mnt = mount(store, userdb=userdb, env={**kdb.env, **env})
-        (mnt / samples.conv).write_bytes(samples.tuned)
+        (mnt / samples.conv).write_bytes(samples.new_conv)
         mnt.stop()
         return mnt.log
 
     def by_put(userdb, **env):
-        return kdb("put", userdb, samples.file("tuned"), "--name", samples.conv.name, "--args",
+        return kdb("put", userdb, samples.file("new_conv"), "--name", samples.conv.name, "--args",
                    samples.conv.args, env={name: str(value) for name, value in env.items()}).stderr
 
     return by_mount if request.param == "mount" else by_put
@@ -39,7 +39,7 @@ def write(request, kdb, mount, store, samples):
 
 def holders(top, samples):
     return [name for name in list_files(top)
-            if name.endswith(".ukdb") and load(samples.conv, top / name) == samples.tuned]
+            if name.endswith(".ukdb") and load(samples.conv, top / name) == samples.new_conv]
 
 
 @pytest.mark.parametrize("others", [[], [f"9.9.9./{NAME}"], [f"{VERSION}/gfx94250.ukdb"]],
@@ -57,7 +57,7 @@ def test_as_a_source_it_stands_for_the_librarys_version_too(kdb, top, mount, sam
     os.utime(top / VERSION / NAME, (0, 0))
     mnt = mount(top, env=kdb.env)
     assert read_files(mnt) == tree_of([samples.conv])
-    (mnt / samples.conv).write_bytes(samples.tuned)
+    (mnt / samples.conv).write_bytes(samples.new_conv)
     assert holders(top, samples) == [f"{VERSION}/{NAME}"]
 
 
@@ -102,7 +102,7 @@ def test_kdb_put_takes_the_gpus_xnack_mode_and_a_mount_warns(top, write, samples
 
 @pytest.mark.parametrize("source", ["auto", "store"])
 def test_loose_databases_are_still_shown_and_changed(kdb, top, mount, store, samples, source):
-    override = samples.conv.but(code=samples.tuned)
+    override = samples.conv.but(code=samples.new_conv)
     before = mount(store, userdb=top / NAME)
     (before / override).write_bytes(override.code)
     (before / "gfx942/notes").write_bytes(b"text")
@@ -151,7 +151,7 @@ def test_auto_removes_and_renames_what_kdb_run_saved_later(kdb, top, mount, samp
 def test_a_draft_leaves_what_kdb_run_saved(kdb, top, mount, samples):
     database = saved_by_run(kdb, [samples.conv])
     mnt = mount("auto", env=kdb.env)
-    (mnt / samples.conv).write_bytes(samples.tuned[:100])
+    (mnt / samples.conv).write_bytes(samples.new_conv[:100])
     assert attribute(mnt / samples.conv, "state") == "draft"
     assert load(samples.conv, database) == samples.conv.code
 
@@ -161,7 +161,7 @@ def test_a_write_waits_for_the_lock_of_kdb_runs_database(kdb, top, mount, sample
     mnt = mount("auto", env=kdb.env)
     with ThreadPoolExecutor(1) as pool, connect(database) as db:
         db.execute("BEGIN IMMEDIATE")
-        copy = pool.submit(run, "cp", samples.file("tuned"), mnt / samples.conv)
+        copy = pool.submit(run, "cp", samples.file("new_conv"), mnt / samples.conv)
         eventually((top / VERSION / NAME).exists)
         assert not copy.done()
         db.execute("COMMIT")
@@ -172,11 +172,11 @@ def test_a_write_waits_for_the_lock_of_kdb_runs_database(kdb, top, mount, sample
 def test_the_userdb_of_kdb_run_may_be_the_cache_itself(kdb, top, write, samples):
     database = saved_by_run(kdb, [samples.conv])
     write(database.parent, MIOPEN_CUSTOM_CACHE_DIR=database.parent)
-    assert load(samples.conv, database) == samples.tuned
+    assert load(samples.conv, database) == samples.new_conv
 
 
 def test_a_damaged_userdb_of_kdb_run_stops_no_write(kdb, top, write, samples):
     database = saved_by_run(kdb, [])
-    shutil.copy(samples.file("tuned"), database)
+    shutil.copy(samples.file("new_conv"), database)
     assert str(database) in write(top)
     assert holders(top, samples) == [f"{VERSION}/{NAME}"]

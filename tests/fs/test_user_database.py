@@ -109,8 +109,8 @@ def test_else_the_count_is_that_of_the_newest_ukdb(mount, store, tmp_path, sampl
     for name, written in [(newest, 2e8), (other, 1e8), ("gfx90a6e", 3e8)]:
         os.utime(make_store(tmp_path / "user" / f"{name}.ukdb"), (written, written))
     mnt = mount(store, userdb=tmp_path / "user")
-    (mnt / samples.conv).write_bytes(samples.tuned)
-    assert load(samples.conv, tmp_path / "user" / f"{newest}.ukdb") == samples.tuned
+    (mnt / samples.conv).write_bytes(samples.new_conv)
+    assert load(samples.conv, tmp_path / "user" / f"{newest}.ukdb") == samples.new_conv
     assert not mnt.log_lines("warning")
 
 

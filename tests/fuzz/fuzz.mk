@@ -10,7 +10,7 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%)
 FUZZ_CORE := $(patsubst $(BUILD)/%,$(FUZZ)/%,$(CORE)) $(FUZZ)/fs/mount/options.o \
-	$(FUZZ)/tools/kdb/cli/log_text.o $(FUZZ)/tools/kdb/cli/log_keys.o
+	$(patsubst %,$(FUZZ)/tools/kdb/%.o,cli/log_text cli/log_keys code/layout code/yaml)
 FUZZ_OBJECTS := $(FUZZ_CORE) $(FUZZ_NAMES:%=$(FUZZ)/tests/fuzz/fuzz_%.o)
 FUZZ_LONG := $(FUZZ_NAMES:%=fuzz-%)
 FUZZ_QUICK := $(FUZZ_NAMES:%=fuzz-quick-%)
@@ -29,7 +29,7 @@ $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libfuzzed.a
 	$(call step,LINK,$@)$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(FUZZ_SEEDS): fuzz-seeds-%: kernels
-	@$(PYTHON) tests/fuzz/seeds.py $* $(KERNELS) $(FUZZ)/seeds/$*
+	@PYTHONPATH=tests/support $(PYTHON) tests/fuzz/seeds.py $* $(KERNELS) $(FUZZ)/seeds/$*
 
 # $(call fuzz_run,CORPUS,FLAGS) prints one line, or the end of the log if the target fails.
 fuzz_run = mkdir -p $(1) && \
@@ -47,6 +47,7 @@ $(FUZZ_QUICK): fuzz-quick-%: $(FUZZ)/fuzz_% fuzz-seeds-%
 
 # Each of its runs opens a database and decodes every row, twice.
 fuzz-quick-pack: FUZZ_RUNS = 500
+fuzz-quick-fatbin fuzz-quick-kpack: FUZZ_RUNS = 3000
 
 fuzz: $(FUZZ_LONG)
 fuzz-quick: $(FUZZ_QUICK)

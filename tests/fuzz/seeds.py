@@ -7,10 +7,12 @@ import bz2
 import gzip
 import json
 import lzma
-import struct
 import sys
-import zlib
+import tempfile
+from functools import partial
 from pathlib import Path
+
+from device_code import bundle, compress_bundle, kpack, make_library
 
 
 def names(objects: dict[Path, bytes]) -> list[bytes]:
@@ -41,11 +43,7 @@ def options() -> list[bytes]:
 def bundles(objects: dict[Path, bytes]) -> list[bytes]:
     found = [code for path, code in objects.items() if path.stem.startswith("bundle")]
     plain = min((code for code in found if not code.startswith(b"CCOB")), key=len)
-    stream = zlib.compress(plain)
-    return found + [
-        struct.pack("<4sHHIQ", b"CCOB", 1, 0, len(plain), 0) + stream,
-        struct.pack("<4sHHQQQ", b"CCOB", 3, 0, 32 + len(stream), len(plain), 0) + stream,
-    ]
+    return found + [compress_bundle(plain, version, "zlib") for version in (1, 3)]
 
 
 def stores() -> list[bytes]:
@@ -53,10 +51,24 @@ def stores() -> list[bytes]:
     return [(data / name).read_bytes() for name in ("version-1.kdbz", "gfx942130.ukdb")]
 
 
+def libraries(objects: dict[Path, bytes]) -> list[bytes]:
+    plain = bundle({"gfx90a:xnack-": b"first", "gfx942": b"second"})
+    row = [compress_bundle(plain, 1, "zlib"), compress_bundle(plain, 3), plain]
+    with tempfile.TemporaryDirectory() as top:
+        library = make_library(Path(top, "library"), row).read_bytes()
+    return [library, row[0] + row[1], *row, min(objects.values(), key=len)]
+
+
+def archives() -> list[bytes]:
+    binaries = {"lib/liba.so.1#0": {"gfx90a:xnack-": b"first", "gfx942": b"second"},
+                "bin/b": {"gfx11-generic": b"third"}}
+    return [kpack(binaries), kpack(binaries, "none")]
+
+
 def records() -> list[bytes]:
-    bundle = (Path(__file__).resolve().parents[1] / "fixtures/version-1.kdbt").read_bytes()
+    shared = (Path(__file__).resolve().parents[1] / "fixtures/version-1.kdbt").read_bytes()
     solid = b"4-5-6-7-1x1x1-8-5-6-7-2-0x0x0-1x1x1-1x1x1-0-NDHWC-NDHWC-NDHWC-BF16-W_g2_cxTF32"
-    return [bundle, *bundle.splitlines(keepends=True),
+    return [shared, *shared.splitlines(keepends=True),
             solid + b"=S:1e-3,8,miopenConvolutionBwdWeightsAlgoGEMM\r\n"]
 
 
@@ -70,10 +82,14 @@ def logs() -> list[bytes]:
 
 def main(target: str, kernels: Path, directory: Path) -> None:
     objects = {path: path.read_bytes() for path in sorted(kernels.glob("*/*.co"))}
-    special = {"names": names(objects), "private_key": notes(objects), "options": options(),
-               "bundle": bundles(objects), "pack": stores(), "tuning": records(), "log": logs()}
+    special = {"names": partial(names, objects), "private_key": partial(notes, objects),
+               "options": options, "bundle": partial(bundles, objects), "pack": stores,
+               "tuning": records, "log": logs, "fatbin": partial(libraries, objects),
+               "kpack": archives}
+    old = Path(__file__).resolve().parents[1] / "fixtures/code-object-v2.co"
+    seeds = special[target]() if target in special else [*objects.values(), old.read_bytes()]
     directory.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(special.get(target, list(objects.values()))):
+    for number, seed in enumerate(seeds):
         (directory / str(number)).write_bytes(seed)
 
 

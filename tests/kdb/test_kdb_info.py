@@ -31,6 +31,12 @@ def read_with_llvm(file):
     return target and target[1], points
 
 
+def stated(found):
+    """The same of kdb's answer. test_resources.py covers the figures that it works out."""
+    return found["target"], [{key: point[key] for key in ("name", *FIGURES)}
+                             for point in found["entry_points"]]
+
+
 @pytest.fixture
 def info(kdb, tmp_path, samples):
     def of(code, arch="gfx942", **options):
@@ -45,7 +51,7 @@ def test_the_figures_are_those_that_llvm_reads(info, samples, arch):
     for name in ("naive_conv", "batched_transpose", "spill"):
         found = info(samples.code(name, arch), arch)
         assert found["entry_points"]
-        assert (found["target"], found["entry_points"]) == read_with_llvm(samples.file(name, arch))
+        assert stated(found) == read_with_llvm(samples.file(name, arch))
 
 
 @pytest.mark.parametrize("version", [4, 5])
@@ -57,19 +63,22 @@ def test_the_version_and_the_features_are_named(info, tmp_path, version):
     assert (found["code_object_version"], found["target"]) == (version, "gfx90a:xnack+")
 
 
-def test_without_messagepack_the_symbols_name_the_entry_points(info, samples):
+def test_without_messagepack_the_symbols_and_descriptors_tell(info, samples):
     code = bytearray(samples.spill.code.replace(b"AMDGPU\0", b"OTHERS\0"))
     code[8] = 0  # EI_ABIVERSION
     found = info(bytes(code))
     assert found["code_object_version"] == 2
-    assert found["entry_points"] == [{"name": "spill", **dict.fromkeys(FIGURES)}]
+    (point,), (expected,) = found["entry_points"], read_with_llvm(samples.file("spill"))[1]
+    for key in ("name", "lds", "scratch", "kernarg_size", "wavefront_size"):
+        assert point[key] == expected[key]
+    assert point["vgpr_spills"] is None
 
 
 @pytest.mark.parametrize("name", ["bundle", "bundle_compressed"])
 def test_a_bundle_shows_the_code_for_its_arch(info, samples, name):
     found = info(samples.code(name))
     assert found["bundled"]
-    assert (found["target"], found["entry_points"]) == read_with_llvm(samples.file("naive_conv"))
+    assert stated(found) == read_with_llvm(samples.file("naive_conv"))
 
 
 def test_bad_objects_still_show_their_key(info, samples):

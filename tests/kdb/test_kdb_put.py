@@ -15,7 +15,7 @@ from support import COMMAND_SECONDS, eventually, list_files, read_files, run
 
 @pytest.fixture
 def put(kdb, samples):
-    def call(userdb, *more, file=samples.file("tuned"), args=samples.conv.args, **options):
+    def call(userdb, *more, file=samples.file("new_conv"), args=samples.conv.args, **options):
         return kdb("put", userdb, file, "--name", samples.conv.name, "--args", args, *more,
                    **options)
 
@@ -25,13 +25,13 @@ def put(kdb, samples):
 def test_a_new_file_is_one_that_miopen_loads(put, ukdb, store, samples):
     assert put(ukdb).stdout == samples.conv.path + "\n"
     assert os.listdir(ukdb.parent) == [ukdb.name]
-    assert load(samples.conv, ukdb, store) == samples.tuned and layout(ukdb) == layout(store)
+    assert load(samples.conv, ukdb, store) == samples.new_conv and layout(ukdb) == layout(store)
 
 
 def test_a_directory_uses_its_database_and_keeps_the_other_rows(put, ukdb, samples):
     make_store(ukdb, [samples.conv, samples.spill])
     put(ukdb.parent)
-    assert (load(samples.conv, ukdb), len(live_rows(ukdb))) == (samples.tuned, 2)
+    assert (load(samples.conv, ukdb), len(live_rows(ukdb))) == (samples.new_conv, 2)
 
 
 @pytest.mark.parametrize("args, more, name", [
@@ -40,21 +40,21 @@ def test_a_directory_uses_its_database_and_keeps_the_other_rows(put, ukdb, sampl
     ("-mcpu=gfx942", ["--arch", "gfx908"], "gfx90868.ukdb"),
 ])
 def test_the_arch_comes_from_the_option_the_args_or_the_object(put, tmp_path, args, more, name):
-    result = put(tmp_path / "a:b", "--cu", "104", *more, args=args)
+    result = put(tmp_path / "a:b", "--cu", "104", "--force", *more, args=args)
     assert list_files(tmp_path) == [f"a:b/{name}"]
     assert ("built for gfx942" in result.stderr) == ("gfx942" not in name)
 
 
 def test_the_object_may_come_from_a_pipe(kdb, ukdb, samples):
     run(kdb.program, "put", ukdb, "-", "--name", samples.conv.name, "--args", samples.conv.args,
-        input=samples.tuned, text=False, env=kdb.env)
-    assert load(samples.conv, ukdb) == samples.tuned
+        input=samples.new_conv, text=False, env=kdb.env)
+    assert load(samples.conv, ukdb) == samples.new_conv
 
 
 @pytest.mark.parametrize("size, cause", [(0, "empty"), (900, "cut off"), (1 << 30, "limit")])
 def test_an_unusable_object_makes_nothing(put, tmp_path, ukdb, samples, size, cause):
     file = tmp_path / "k.co"
-    file.write_bytes(samples.tuned)
+    file.write_bytes(samples.new_conv)
     os.truncate(file, size)
     assert cause in put(ukdb, file=file, status=1).stderr
     assert not ukdb.parent.exists()
@@ -70,7 +70,7 @@ def test_a_system_store_or_another_file_is_never_changed(put, store, tmp_path):
 
 
 def test_wrong_calls_make_nothing(kdb, put, ukdb, samples):
-    assert "missing --name" in kdb("put", ukdb, samples.file("tuned"), status=2).stderr
+    assert "missing --name" in kdb("put", ukdb, samples.file("new_conv"), status=2).stderr
     assert "reserved" in put(ukdb, args="kdbfs:1:", status=2).stderr
     assert "not an arch" in put(ukdb, "--arch", "mi300", status=2).stderr
     assert "disagrees" in put(ukdb, "--cu", "64", status=1).stderr
@@ -79,9 +79,9 @@ def test_wrong_calls_make_nothing(kdb, put, ukdb, samples):
 
 def test_a_running_mount_shows_it_in_place_of_a_draft(put, mnt, ukdb, samples):
     file = mnt.point / samples.conv.path
-    file.write_bytes(samples.tuned[:100])
+    file.write_bytes(samples.new_conv[:100])
     put(ukdb)
-    eventually(lambda: file.read_bytes() == samples.tuned)
+    eventually(lambda: file.read_bytes() == samples.new_conv)
 
 
 def is_waiting_for(pid, database):
@@ -95,7 +95,7 @@ def is_waiting_for(pid, database):
 @pytest.mark.parametrize("wal, lock", [(True, "IMMEDIATE"), (False, "EXCLUSIVE")])
 def test_a_signal_ends_the_wait_for_a_lock(kdb, ukdb, samples, number, wal, lock):
     make_store(ukdb, [samples.conv], wal=wal)
-    words = ["put", ukdb, samples.file("tuned"), "--name", samples.conv.name,
+    words = ["put", ukdb, samples.file("new_conv"), "--name", samples.conv.name,
              "--args", samples.conv.args]
     with connect(ukdb) as db:
         db.execute(f"BEGIN {lock}")
@@ -110,7 +110,7 @@ def test_a_signal_ends_the_wait_for_a_lock(kdb, ukdb, samples, number, wal, lock
 @pytest.fixture
 def put_as_root(kdb, sandbox, samples):
     file = sandbox.top / "tuned.co"
-    file.write_bytes(samples.tuned)
+    file.write_bytes(samples.new_conv)
 
     def call(userdb):
         return sandbox.run(kdb.program, "put", userdb, file, "--name", samples.conv.name,
@@ -145,4 +145,4 @@ def test_what_root_makes_in_a_users_directory_is_that_users(sandbox, put_as_root
     ukdb = sandbox.homes[USER] / "new" / "cache" / "gfx942130.ukdb"
     put_as_root(ukdb).check_returncode()
     assert {path.stat().st_uid for path in (ukdb, *ukdb.parents[:2])} == {USER}
-    assert load(samples.conv, ukdb) == samples.tuned
+    assert load(samples.conv, ukdb) == samples.new_conv

@@ -1,10 +1,11 @@
-"""What is written through a mount, or with `kdb put`, is what a real MIOpen then loads."""
+"""What is written through a mount, or by a command, is what a real MIOpen then loads."""
 
 import shutil
 
 import pytest
 
 from miopen import make_store
+from support import run
 
 PROBLEM = ["fp32:32"]
 OWN_DATABASE = ".cache/miopen/3.4.0./gfx942130.ukdb"
@@ -40,6 +41,23 @@ def test_the_readmes_example_works_before_miopen_has_a_cache(node, kernels, samp
     for kernel in kernels:
         (mnt / kernel).write_bytes(samples.tuned)
     assert loads(node) == {samples.tuned}
+
+
+def test_the_bytes_of_an_edit_are_those_that_miopen_loads(node, kernels, tmp_path):
+    make_store(node.system_directory / "gfx942130.kdb", kernels)
+    for kernel in kernels:
+        node.call(node.kdb, "edit", "auto", kernel.path,
+                  VISUAL="sed -i 's/s_endpgm/s_sleep 21\\n&/'")
+    modules = loads(node)
+    assert modules and modules <= {kernel.code for kernel in node.saved_kernels()}
+    for module in modules:
+        (tmp_path / "loaded.co").write_bytes(module)
+        listing = run("llvm-objdump-19", "-d", tmp_path / "loaded.co").stdout
+        assert listing.count("s_sleep 21") == listing.count("s_endpgm") > 0
+
+    node.call(node.kdb, "rm", "auto", *(kernel.path for kernel in kernels))
+    modules = loads(node)
+    assert modules and modules <= {kernel.code for kernel in kernels}
 
 
 @pytest.mark.parametrize("custom", [False, True], ids=["usual", "custom"])

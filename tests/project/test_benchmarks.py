@@ -86,3 +86,8 @@ def test_bench_loads_measures_every_route(bench, page):
 def test_bench_merge_measures_both_sizes(bench, page):
     bench("bench-merge", "--records 800")
     assert re.findall(r"^\| (\d+) ", section(page, "merge"), re.M) == ["80", "800"]
+
+
+def test_bench_libraries_measures_both_sizes(bench, page):
+    bench("bench-libraries", "--bytes 100")
+    assert re.findall(r"^\| `libgenerated(\d+)", section(page, "libraries"), re.M) == ["1", "15"]

@@ -40,7 +40,19 @@ CHANGED = [re.compile(pattern, re.M) for pattern in (
     r"(?<=no kernel store there) \(.*",
     r"(?<=MIOpen's own file appears, or with) .*",
     r", as plain text$",
+    # info, ls and diff tell more of a kernel's resources.
+    r"^\nOCCUPANCY .*\n( +\d+  .*\n)+",
+    r',\s+"(arch_vgprs|allocated_vgprs|occupancy|occupancy_limit)": [^,}\n]*',
+    r"(?<=kdb diff SOURCE SOURCE )\[GLOB\] \[--code\] ",
 )]
+# The release stored code that MIOpen cannot load with a warning. That now takes --force.
+MISTAKE = "kdb put new/gfx90a68.ukdb tuned.co"
+
+
+def unchanged(text):
+    for pattern in CHANGED:
+        text = pattern.sub("", text)
+    return text
 
 
 def read_calls():
@@ -71,11 +83,10 @@ class Programs:
         return run("sh", "-c", line, env=self.env, cwd=self.top, **options)
 
     def answer(self, line):
-        result = self(line, check=False)
+        forced = line.startswith(MISTAKE) and "--force" in self("kdb put --help").stdout
+        result = self(line + " --force" * forced, check=False)
         text = f"$ {line}\n{result.stdout}-- stderr\n{result.stderr}-- exit {result.returncode}\n"
-        for pattern in CHANGED:
-            text = pattern.sub("", text)
-        return RANDOM.sub("RANDOM", text.replace(str(self.build), "BUILD"))
+        return RANDOM.sub("RANDOM", unchanged(text).replace(str(self.build), "BUILD"))
 
     def mount(self, source, **options):
         mount = self.new_mount(source, cwd=self.top, env=self.env, **options)
@@ -281,7 +292,7 @@ def test_help_keeps_its_lines_and_each_option_is_called_above(old, new):
     commands = re.findall(r"^  (\w+)  ", old("kdb --help").stdout, re.M)
     assert {"ls", "compact"} <= set(commands)
     for call in ["kdb --help", "kdb help", "kdb help ls", *(f"kdb {name} -h" for name in commands)]:
-        assert set(old(call).stdout.splitlines()) <= set(new(call).stdout.splitlines())
+        assert set(old(call).stdout.splitlines()) <= set(unchanged(new(call).stdout).splitlines())
     for name in commands:
         calls = [line for lines in CALLS.values() for line in lines if f"kdb {name} " in line]
         options = set(re.findall(r"^  (?:-\w,)? +(--[\w-]+)", old(f"kdb {name} -h").stdout, re.M))

@@ -8,7 +8,7 @@ from support import TOP, run
 END = "=== end of step"
 
 
-def test_the_walkthrough_finds_replaces_and_reverts_a_kernel(kdbfs, environment, tmp_path):
+def test_the_walkthrough_finds_edits_and_reverts_a_kernel(kdbfs, environment, tmp_path):
     steps = pages.steps("docs/walkthrough.md")
     shown = [output for _, output in steps if output]
     assert "the original is back" in shown[-1]

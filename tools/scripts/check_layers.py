@@ -12,7 +12,7 @@ from pathlib import Path
 LAYERS = ["base", "object", "store", "tuning", "miopen", "source", "catalog", "image", "export",
           "share", "tree", "mount"]
 SUBFOLDERS = {"store": ["store/sqlite", "store/formats"], "tree": ["tree/views"]}
-KDB_PARTS = ["kdb/doctor", "kdb/find", "kdb/run", "kdb/verify"]
+KDB_PARTS = ["kdb/code", "kdb/doctor", "kdb/find", "kdb/run", "kdb/verify"]
 
 
 def up_to(last: str) -> list[str]:

@@ -21,6 +21,9 @@ static bool check_stores(struct export_input *input, struct error *err)
     if (totals.rocfft)
         log_info("left out %zu rocFFT kernel%s, which MIOpen does not load", totals.rocfft,
                  plural(totals.rocfft));
+    if (totals.libraries)
+        log_info("left out %zu code object%s of other libraries, which MIOpen does not load",
+                 totals.libraries, plural(totals.libraries));
     return true;
 }
 

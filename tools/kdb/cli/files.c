@@ -45,10 +45,9 @@ int tree_file_order(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-static bool open_catalog(struct files *files, struct catalog_config config, enum query_scope scope,
-                         struct error *err)
+bool files_open_config(struct files *files, struct catalog_config config, enum query_scope scope,
+                       struct error *err)
 {
-    config.read_only = true;
     files->catalog = catalog_open(&config, err);
     if (!files->catalog || !query_kernels(files->catalog, scope, NULL, &files->kernels, err))
         return false;
@@ -63,14 +62,17 @@ bool files_open_spec(struct files *files, const struct source_spec *spec, const 
                      enum query_scope scope, struct error *err)
 {
     files->source = label;
-    return open_catalog(files, (struct catalog_config){.spec = spec}, scope, err);
+    return files_open_config(files, (struct catalog_config){.spec = spec, .read_only = true}, scope,
+                             err);
 }
 
 bool files_open_frozen(struct files *files, const struct source_spec *spec, enum query_scope scope,
                        struct error *err)
 {
     files->source = "";
-    return open_catalog(files, (struct catalog_config){.spec = spec, .frozen = true}, scope, err);
+    return files_open_config(
+        files, (struct catalog_config){.spec = spec, .read_only = true, .frozen = true}, scope,
+        err);
 }
 
 static bool open_scope(struct files *files, const char *source, enum query_scope scope,

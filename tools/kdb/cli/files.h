@@ -46,6 +46,10 @@ bool files_open_spec(struct files *files, const struct source_spec *spec, const 
 /* The same from snapshots of the stores. */
 bool files_open_frozen(struct files *files, const struct source_spec *spec, enum query_scope scope,
                        struct error *err);
+
+/* The same for a catalog of any kind, a writable one too. The caller sets `source`. */
+bool files_open_config(struct files *files, struct catalog_config config, enum query_scope scope,
+                       struct error *err);
 void files_close(struct files *files);
 
 /*

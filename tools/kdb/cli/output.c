@@ -50,6 +50,14 @@ static bool fail_write(struct error *err)
     return fail_errno(err, "standard output");
 }
 
+void output_add_tabbed(struct buffer *line, enum colour colour, struct span text)
+{
+    while (text.data) {
+        output_add(line, colour, span_split(&text, '\t'));
+        buffer_add_text(line, text.data ? "\t" : "");
+    }
+}
+
 bool output_write(struct span bytes, struct error *err)
 {
     return !bytes.size || fwrite(bytes.data, 1, bytes.size, stdout) == bytes.size ||

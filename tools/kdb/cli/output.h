@@ -21,6 +21,9 @@ bool output_has_colour(void);
 /* Appends `text` with what a terminal would act on as \xNN, in `colour` if there is colour. */
 void output_add(struct buffer *line, enum colour colour, struct span text);
 
+/* The same, but tabs pass as they are. */
+void output_add_tabbed(struct buffer *line, enum colour colour, struct span text);
+
 /* Writes the bytes as they are. */
 bool output_write(struct span bytes, struct error *err);
 

@@ -92,6 +92,8 @@ static bool add_part(const struct record_source *source, const struct source_par
     *is_done = source->alone;
     if (part->kind == SOURCE_AUTO)
         return !source->alone || add_auto(found, err);
+    if (part->kind == SOURCE_LIBS)
+        return true;
     if (stat(part->path, &status) != 0)
         return !source->alone || part->kind == SOURCE_PACKS || fail_on_path(err, part->path);
     if (S_ISDIR(status.st_mode)) {

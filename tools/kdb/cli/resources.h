@@ -13,8 +13,11 @@
     {"SCRATCH", true}, {"VSPILLS", true}, {"SSPILLS", true}
 // clang-format on
 
-/* Adds the first `count` figures as cells: "-" if unknown, and spills in red. */
+/* Adds the first `count` figures as cells: "-" if unknown, spills in red, VGPRs without AGPRs. */
 void resources_add_cells(struct grid *grid, const int64_t *resources, size_t count);
+
+/* Its name in JSON. */
+const char *resources_key(enum resource resource);
 
 /* Adds every figure as a member: null if unknown. */
 void resources_put(json_t **object, const int64_t *resources);

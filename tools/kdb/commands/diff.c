@@ -2,11 +2,11 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/progress.h"
-#include "kdb/cli/command.h"
-#include "kdb/cli/files.h"
-#include "kdb/cli/grid.h"
+#include "kdb/cli/output.h"
 #include "kdb/cli/record_diff.h"
 #include "kdb/cli/record_source.h"
+#include "kdb/cli/subject.h"
+#include "kdb/code/object_diff.h"
 
 enum side {
     OLD,
@@ -41,6 +41,8 @@ struct pair {
 };
 
 struct diff {
+    const char *glob; /* or NULL */
+    bool with_code;
     struct files sides[SIDES];
     struct pair *pairs;
     size_t count;
@@ -155,6 +157,45 @@ static const struct tree_file *either_file(const struct pair *pair)
     return pair->file[pair->file[NEW] ? NEW : OLD];
 }
 
+/* The bytes of a changed kernel. One that is damaged stays empty: that is for `verify` to find. */
+struct both {
+    struct loaded_kernel loaded[SIDES];
+    struct buffer titles[SIDES];
+    struct diff_side sides[SIDES];
+};
+
+static void both_free(struct both *both)
+{
+    for (int side = OLD; side < SIDES; side++) {
+        loaded_kernel_free(&both->loaded[side]);
+        buffer_free(&both->titles[side]);
+    }
+}
+
+static void load_both(const struct diff *diff, const struct pair *pair, struct both *both)
+{
+    struct error ignored;
+    for (int side = OLD; side < SIDES; side++) {
+        const struct tree_file *file = pair->file[side];
+        (void)kernel_load(diff->sides[side].catalog, file->kernel, &both->loaded[side], &ignored);
+        buffer_printf(&both->titles[side], "%s/%s", side == OLD ? "old" : "new", file->path);
+        both->sides[side] = (struct diff_side){buffer_span(&both->titles[side]).data, file->arch,
+                                               buffer_span(&both->loaded[side].object)};
+    }
+}
+
+/* Into `object`, or for NULL as text. */
+static bool show_change(const struct diff *diff, const struct pair *pair, json_t **object,
+                        struct error *err)
+{
+    if (pair->change != CHANGED)
+        return true;
+    AUTO(both_free) struct both both = {0};
+    load_both(diff, pair, &both);
+    return object ? object_diff_put(object, both.sides[OLD], both.sides[NEW], diff->with_code, err)
+                  : object_diff_print(both.sides[OLD], both.sides[NEW], diff->with_code, err);
+}
+
 static json_t *side_to_json(const struct pair *pair, enum side side)
 {
     if (!pair->file[side])
@@ -181,7 +222,7 @@ static bool print_json(const struct diff *diff, struct error *err)
         json_put_text(&object, "args", file->args);
         json_put(&object, "old", side_to_json(pair, OLD));
         json_put(&object, "new", side_to_json(pair, NEW));
-        if (!json_stream_add(&stream, object, err))
+        if (!show_change(diff, pair, &object, err) || !json_stream_add(&stream, object, err))
             return false;
     }
     for (size_t i = 0; i < diff->record_changes.count; i++) {
@@ -194,31 +235,85 @@ static bool print_json(const struct diff *diff, struct error *err)
     return json_stream_end(&stream, err);
 }
 
+static bool print_line(enum change change, size_t width, struct span path, struct error *err)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    output_add(&line, changes[change].colour, span_of(changes[change].name));
+    buffer_printf(&line, "%*s", (int)(width - strlen(changes[change].name)) + 2, "");
+    output_add(&line, COLOUR_NONE, path);
+    return output_line(&line, err);
+}
+
 static bool print_text(const struct diff *diff, struct error *err)
 {
-    static const struct column columns[2] = {{0}};
-    AUTO_GRID struct grid grid = {.columns = columns, .count = COUNT_OF(columns)};
-    for (const struct pair *pair = diff->pairs; pair < diff->pairs + diff->count; pair++) {
-        if (pair->change == SAME)
-            continue;
-        grid_text(&grid, changes[pair->change].colour, span_of(changes[pair->change].name));
-        grid_text(&grid, COLOUR_NONE, span_of(either_file(pair)->path));
-    }
+    size_t width = 0;
+    for (enum change change = 0; change < SAME; change++)
+        if (diff->totals[change] && strlen(changes[change].name) > width)
+            width = strlen(changes[change].name);
+    for (const struct pair *pair = diff->pairs; pair < diff->pairs + diff->count; pair++)
+        if (pair->change != SAME &&
+            !(print_line(pair->change, width, span_of(either_file(pair)->path), err) &&
+              show_change(diff, pair, NULL, err)))
+            return false;
     for (size_t i = 0; i < diff->record_changes.count; i++) {
-        enum change change = change_of(diff->record_changes.items[i]);
         AUTO_BUFFER struct buffer path = {0};
         record_change_path(diff->record_changes.items[i], &path);
-        grid_text(&grid, changes[change].colour, span_of(changes[change].name));
-        grid_text(&grid, COLOUR_NONE, buffer_span(&path));
+        if (!print_line(change_of(diff->record_changes.items[i]), width, buffer_span(&path), err))
+            return false;
     }
-    return grid_print(&grid, err);
+    return output_flush(err);
+}
+
+/* Two code objects are compared with each other, whatever their names. */
+static int diff_files(const struct call *call, struct error *err)
+{
+    AUTO_SUBJECT struct subject old = {0}, new = {0};
+    if (!subject_open_alone(&old, call->operands[OLD], err) ||
+        !subject_open_alone(&new, call->operands[NEW], err))
+        return EXIT_FAILURE;
+    struct diff_side a = {old.file->path, old.arch, buffer_span(&old.loaded.object)};
+    struct diff_side b = {new.file->path, new.arch, buffer_span(&new.loaded.object)};
+    bool differ = !span_equal(a.object, b.object), with_code = call_option(call, "code") != NULL,
+         shown;
+    if (call_option(call, "json")) {
+        struct json_stream stream = {0};
+        json_t *object = differ ? json_pack("{ss}", "change", changes[CHANGED].name) : NULL;
+        json_put_string(&object, "path", b.title);
+        shown = (!differ || (object_diff_put(&object, a, b, with_code, err) &&
+                             json_stream_add(&stream, object, err))) &&
+                json_stream_end(&stream, err);
+    } else {
+        shown =
+            !differ || (print_line(CHANGED, strlen(changes[CHANGED].name), span_of(b.title), err) &&
+                        object_diff_print(a, b, with_code, err) && output_flush(err));
+    }
+    if (shown)
+        refuse(err, 0);
+    return shown && !differ ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* Leaves each side only the files that match. One side may have none. */
+static bool narrow(struct diff *diff, struct error *err)
+{
+    bool found = false;
+    for (int side = OLD; side < SIDES; side++) {
+        struct vector chosen = {0};
+        found |= files_select(&diff->sides[side], diff->glob, &chosen, err);
+        vector_free(&diff->sides[side].list);
+        diff->sides[side].list = chosen;
+    }
+    return found;
 }
 
 static int diff_main(const struct call *call, struct error *err)
 {
-    AUTO(diff_free) struct diff diff = {0};
-    if (!open_sides(&diff, call, err) || !pair_up(&diff, err) || !compare_all(&diff, err) ||
-        !compare_records(&diff, err) ||
+    if (subject_is_code(call->operands[OLD]) && subject_is_code(call->operands[NEW]))
+        return diff_files(call, err);
+    AUTO(diff_free)
+    struct diff diff = {call->operands[2], .with_code = call_option(call, "code") != NULL};
+    if (!open_sides(&diff, call, err) || (diff.glob && !narrow(&diff, err)) ||
+        !pair_up(&diff, err) || !compare_all(&diff, err) ||
+        (!diff.glob && !compare_records(&diff, err)) ||
         !(call_option(call, "json") ? print_json : print_text)(&diff, err))
         return EXIT_FAILURE;
     const size_t *totals = diff.totals;
@@ -234,13 +329,17 @@ static int diff_main(const struct call *call, struct error *err)
 const struct command diff_command = {
     .name = "diff",
     .summary = "List the kernels that were added, removed or changed between two sources",
-    .usage = "SOURCE SOURCE [--json]",
-    .details = "Compares the kernels that MIOpen would load, from the first SOURCE to the second,\n"
-               "by their stored md5. The exit status is 1 if they differ.\n"
-               "Find and tuning files in a SOURCE are compared record by record.\n",
+    .usage = "SOURCE SOURCE [GLOB] [--code] [--json]",
+    .details =
+        "Compares the kernels that MIOpen would load, from the first SOURCE to the second,\n"
+        "by their stored md5. The exit status is 1 if they differ.\n"
+        "Find and tuning files in a SOURCE are compared record by record.\n"
+        "Under a changed kernel come the entry points whose resources differ. GLOB is as for\n"
+        "'kdb ls'. Two code objects, or two paths in mounts, are compared with each other.\n",
     .example = "  kdb diff /opt/rocm-6.1.0/share/miopen/db /opt/rocm-6.2.0/share/miopen/db\n",
-    .options = {{.name = "json", .help = "print JSON, with each key"}},
+    .options = {{.name = "json", .help = "print JSON, with each key"},
+                {.name = "code", .help = "add a diff of the instructions, without addresses"}},
     .min_operands = 2,
-    .max_operands = 2,
+    .max_operands = 3,
     .function = diff_main,
 };

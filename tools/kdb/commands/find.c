@@ -22,7 +22,8 @@ const struct command find_command = {
     .details =
         "Prints the path of each kernel that meets all of the conditions. Where several were\n"
         "built from one source file, the options that they do not share follow the path.\n"
-        "The exit status is 1 if there is none.\n",
+        "The exit status is 1 if there is none.\n"
+        "NAME may be a glob, a demangled name, or one that a profiler has cut off.\n",
     .example = "  kdb find auto --symbol naive_conv_fwd_nchw_float.kd\n"
                "  MIOPEN_LOG_LEVEL=6 ./job 2>&1 | kdb find auto --log -\n",
     .options =

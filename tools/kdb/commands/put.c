@@ -2,19 +2,14 @@
 #include "base/directory.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "catalog/edit.h"
-#include "kdb/cli/command.h"
-#include "kdb/cli/output.h"
+#include "kdb/cli/override.h"
+#include "kdb/cli/subject.h"
 #include "miopen/target.h"
 #include "object/object.h"
 #include "source/folder.h"
 #include "source/own_cache.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-
-#define READ_SIZE MIB
 
 struct put_request {
     const char *userdb, *file;
@@ -32,8 +27,10 @@ static void request_free(struct put_request *request)
 static bool take_options(const struct call *call, struct put_request *request, struct error *err)
 {
     const char *name = call_option(call, "name"), *args = call_option(call, "args");
-    const char *arch = call_option(call, "arch"), *cu = call_option(call, "cu");
-    uint64_t count = 0;
+    const char *arch = call_option(call, "arch");
+    if (call_option(call, "userdb"))
+        return fail(err, EINVAL,
+                    "--userdb goes with a PATH" REMEDY "give it in the place of USERDB");
     if (!name || !args)
         return fail(err, EINVAL, "missing --%s" REMEDY "'kdb info' shows a kernel's key",
                     name ? "args" : "name");
@@ -44,33 +41,24 @@ static bool take_options(const struct call *call, struct put_request *request, s
                     "args that start with '" PRIVATE_KEY_PREFIX "' are reserved for drafts");
     if (arch && !target_is_arch(span_of(arch)))
         return fail(err, EINVAL, "--arch %s: not an arch, such as gfx942 or gfx90a_xnack", arch);
-    if (cu && (!text_number(span_of(cu), 10, CU_MAX, &count) || !count))
-        return fail(err, EINVAL, "--cu %s: give the GPU's compute units, from 1 to %d", cu, CU_MAX);
     snprintf(request->target.arch, ARCH_SIZE, "%s", arch ? arch : "");
-    request->target.cu = (unsigned)count;
     return true;
 }
 
-/* It may be a pipe, so its size is known only at its end. */
+static bool has_no_key_options(const struct call *call, struct error *err)
+{
+    return !(call_option(call, "name") || call_option(call, "args") || call_option(call, "arch")) ||
+           fail(err, EINVAL,
+                "one argument too many: '%s'" REMEDY "give a PATH, or --name and --args",
+                call->operands[2]);
+}
+
 static bool read_object(struct put_request *request, struct error *err)
 {
     const char *path = request->file;
     struct buffer *object = &request->kernel.object;
-    AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_on_path(err, path);
-    for (ssize_t got = 1; got;) {
-        if (status.st_size > (off_t)OBJECT_MAX || object->size > OBJECT_MAX)
-            return fail_at(err, EFBIG, path, "larger than the limit of %zu MiB", OBJECT_MAX / MIB);
-        char *end = allocated(buffer_reserve(object, READ_SIZE), err);
-        if (!end)
-            return false;
-        got = read(fd, end, READ_SIZE);
-        if (got < 0)
-            return fail_on_path(err, path);
-        buffer_resize(object, object->size + (size_t)got);
-    }
+    if (!subject_read_file(path, OBJECT_MAX, object, err))
+        return false;
     return object_shape(buffer_span(object)) != OBJECT_CUT ||
            fail_at(err, EINVAL, path,
                    "it is %s, so nothing was stored" REMEDY "build or copy it again",
@@ -128,14 +116,15 @@ static struct catalog *open_catalog(const struct put_request *request, struct er
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
     bool is_source = request->only_file || !own_cache_may_be(path);
     if (!top || (access(top, F_OK) != 0 && !directory_make(top, err)) ||
-        (is_source && !source_spec_add(&spec, SOURCE_PATH, top, err)))
+        !(is_source ? source_spec_add(&spec, SOURCE_PATH, top, err)
+                    : override_add_system(&spec, path, err)))
         return NULL;
     const struct catalog_config config = {
         .spec = &spec, .userdb = path, .cu = request->target.cu, .follow_miopen = true};
     return catalog_open(&config, err);
 }
 
-static bool store(struct put_request *request, struct error *err)
+static bool store(struct put_request *request, const struct call *call, struct error *err)
 {
     struct new_kernel *kernel = &request->kernel;
     kernel->arch = request->target.arch;
@@ -145,32 +134,58 @@ static bool store(struct put_request *request, struct error *err)
         catalog && !request->mode_given ? catalog_other_mode(catalog, kernel->arch) : NULL;
     if (other && object_fits_xnack(buffer_span(&kernel->object), other))
         kernel->arch = other;
-    if (!catalog || !catalog_put(catalog, kernel, err)) {
-        if (!error_has_reason(err))
-            error_at(err, request->userdb);
+    if (!catalog && !error_has_reason(err))
+        error_at(err, request->userdb);
+    return catalog && override_put(catalog, kernel, request->file, call, err);
+}
+
+static void take_key(struct put_request *request, const struct tree_file *file)
+{
+    request->kernel.name = file->name;
+    request->kernel.args = file->args;
+    request->kernel.arch = request->target.arch;
+    request->mode_given = true;
+    snprintf(request->target.arch, ARCH_SIZE, "%s", file->arch);
+}
+
+/* The key is that of a file of SOURCE, or else in the attributes of a file in a mount. */
+static bool put_at_path(struct put_request *request, const struct call *call, struct error *err)
+{
+    AUTO_SUBJECT struct subject subject = {0};
+    const char *typed = call->operands[2];
+    if (!read_object(request, err))
         return false;
+    /* As a USERDB, it is made if absent. */
+    if (!strchr(request->userdb, ':') && strcmp(request->userdb, "auto") != 0 &&
+        access(request->userdb, F_OK) != 0 && subject_read_key(&subject, typed)) {
+        take_key(request, subject.file);
+        return check_userdb(request, err) && store(request, call, err);
     }
-    struct target named;
-    bool counted = target_from_file_name(kernel->store.data, &named) && named.cu;
-    log_info("stored in %s%s", kernel->store.data,
-             counted || request->only_file ? "" : "; give --cu N for a name that MIOpen reads");
-    AUTO_BUFFER struct buffer line = {0};
-    output_add(&line, COLOUR_NONE, buffer_span(&kernel->path));
-    return output_line(&line, err) && output_flush(err);
+    if (!override_open(&subject.files, call, request->target.cu, err))
+        return false;
+    const struct tree_file *file = override_find(&subject.files, typed, err);
+    if (!file && (err->code != ENOENT || !subject_read_key(&subject, typed)))
+        return false;
+    take_key(request, file ? file : subject.file);
+    return ((request->kernel.name.data && request->kernel.args.data) ||
+            fail_at(err, EINVAL, typed, "its key is unknown" REMEDY "give --name and --args")) &&
+           override_put(subject.files.catalog, &request->kernel, request->file, call, err);
 }
 
 static int put(const struct call *call, struct error *err)
 {
     AUTO(request_free)
-    struct put_request request = {.userdb = call->operands[0],
-                                  .file = call->operands[1],
-                                  .kernel = {.durable = true, .check = true}};
+    struct put_request request = {.userdb = call->operands[0], .file = call->operands[1]};
     if (!request.userdb[0])
         error_set(err, EINVAL, NULL, "USERDB is empty");
-    if (!request.userdb[0] || !take_options(call, &request, err))
+    if (!request.userdb[0] ||
+        !(call->count > 2 ? has_no_key_options(call, err) : take_options(call, &request, err)) ||
+        !override_read_cu(call, &request.target.cu, err))
         return EXIT_WRONG_CALL;
+    if (call->count > 2)
+        return put_at_path(&request, call, err) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (!check_userdb(&request, err) || !read_object(&request, err) ||
-        !choose_arch(&request, err) || !store(&request, err))
+        !choose_arch(&request, err) || !store(&request, call, err))
         return EXIT_FAILURE;
     if (!span_ends(request.kernel.name, ".o"))
         log_warning("MIOpen asks for names that end in .o, such as '%.*s.o'",
@@ -184,14 +199,18 @@ const struct command put_command = {
     .usage = "USERDB FILE --name NAME --args ARGS [--arch ARCH] [--cu N]",
     .details = "USERDB is a .ukdb file or a directory, and is made if absent. FILE may be -.\n"
                "The arch is that of USERDB's name, else of -mcpu= in ARGS, else of the code\n"
-               "object. A file that is cut off is refused. It prints the kernel's path.\n",
+               "object. A file that is cut off is refused. It prints the kernel's path.\n"
+               "With 'kdb put SOURCE FILE PATH', the key is that of a kernel, as for 'kdb edit'.\n"
+               "What MIOpen could not load, or launch as it does the kernel beneath, is refused.\n",
     .example = "  kdb put ~/.cache/miopen rebuilt.co --name naive_conv.cpp.o \\\n"
-               "      --args ' -DMIOPEN_USE_FP32=1 -mcpu=gfx942'\n",
+               "      --args ' -DMIOPEN_USE_FP32=1 -mcpu=gfx942'\n"
+               "  kdb put auto rebuilt.co 'naive_conv.cpp.1f0c*'\n",
     .options = {{"name", "NAME", "the key's kernel_name, with its .o", 0},
                 {"args", "ARGS", "the key's kernel_args; every space counts", 0},
                 {"arch", "ARCH", "the arch, such as gfx942 or gfx90a_xnack", 0},
-                {"cu", "N", "the CU count in the database's name, in a directory", 0}},
+                OVERRIDE_OPTIONS,
+                FORCE_OPTION},
     .min_operands = 2,
-    .max_operands = 2,
+    .max_operands = 3,
     .function = put,
 };

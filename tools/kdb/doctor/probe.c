@@ -113,7 +113,7 @@ static struct store *open_store(struct exam *exam, struct probe *probe)
         err.cause = S_ISREG(status.st_mode) ? err.cause : CAUSE_OTHER;
         take_error(exam, probe, &err, STATE_JUNK);
     } else if (!store_traits(store)->loadable) {
-        probe->state = store_traits(store)->directory ? STATE_JUNK : STATE_PACK;
+        probe->state = store_is_foreign(store_traits(store)) ? STATE_JUNK : STATE_PACK;
         probe->problem =
             exam_text(exam, "%s, which has no kern_db table", store_traits(store)->description);
     }

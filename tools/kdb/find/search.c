@@ -6,8 +6,8 @@
 #include "base/progress.h"
 #include "kdb/cli/log_match.h"
 #include "kdb/cli/options.h"
+#include "kdb/cli/symbol.h"
 #include "kdb/find/print.h"
-#include "kdb/find/symbol.h"
 #include "object/metadata.h"
 
 struct kernel_search {
@@ -17,7 +17,8 @@ struct kernel_search {
 
     /* While symbols are looked for. */
     struct symbol symbol;
-    struct vector matches;
+    struct symbol loosened; /* its pattern is empty unless the name may be cut off */
+    struct vector matches, loose_matches;
     struct nearest nearest;
     char *nearest_name;
     size_t unreadable;
@@ -36,6 +37,7 @@ static void search_free(struct kernel_search *search)
 {
     free(search->nearest_name);
     vector_free(&search->found);
+    vector_free(&search->loose_matches);
     logged_keys_free(&search->log);
     files_close(&search->files);
 }
@@ -95,19 +97,26 @@ static bool match_contents(void *context, struct parallel_item *item, struct err
     progress_advance(&search->progress, 1);
     if (contents->unreadable && search->unreadable++ == 0)
         search->first_error = contents->why;
+    bool is_loose = false;
     for (size_t i = 0; i < contents->metadata.entry_points.count; i++) {
         const struct entry_point *point = contents->metadata.entry_points.items[i];
-        if (symbol_matches(&search->symbol, span_of(point->name)))
+        if (symbol_matches(&search->symbol, point->name))
             return vector_add(&search->matches, search->found.items[item->index], err);
-        if (!search->matches.count && !offer_name(search, point->name, err))
+        if (search->matches.count)
+            continue;
+        is_loose |= search->loosened.pattern[0] && symbol_matches(&search->loosened, point->name);
+        if (!offer_name(search, point->name, err))
             return false;
     }
-    return true;
+    return !is_loose || vector_add(&search->loose_matches, search->found.items[item->index], err);
 }
 
 static bool narrow_by_symbol(struct kernel_search *search, const char *text, struct error *err)
 {
     search->symbol = symbol_parse(span_of(text));
+    search->loosened = search->symbol;
+    if (!symbol_loosen(&search->loosened))
+        search->loosened.pattern[0] = '\0';
     search->nearest = nearest_begin(search->symbol.function);
     struct parallel_job job = {.count = search->found.count,
                                .result_size = sizeof(struct contents),
@@ -123,6 +132,11 @@ static bool narrow_by_symbol(struct kernel_search *search, const char *text, str
                     error_message(&search->first_error).text);
     vector_free(&search->found);
     search->found = search->matches;
+    if (!search->found.count && search->loose_matches.count) {
+        log_info("no entry point has this whole name, so these have one that starts with it");
+        search->found = search->loose_matches;
+        search->loose_matches = (struct vector){0};
+    }
     return searched;
 }
 

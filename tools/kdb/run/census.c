@@ -96,8 +96,9 @@ static bool count_row(void *context, const struct store_key *key, const struct o
         return true;
     }
     const struct target target = target_of(count->path);
-    return census_add_new(count->census,
-                          &(struct store_key){0, key->name, key->args, span_of(target.arch)}, err);
+    return census_add_new(
+        count->census, &(struct store_key){0, key->name, key->args, .arch = span_of(target.arch)},
+        err);
 }
 
 static bool count_rows(void *context, struct store *store, struct error *err)

@@ -1,6 +1,7 @@
 #include "kdb/verify/source.h"
 
 #include "base/path.h"
+#include "kdb/verify/overrides.h"
 #include "kdb/verify/store.h"
 #include "source/folder.h"
 #include "source/suggest.h"
@@ -66,10 +67,15 @@ bool verify_source(const char *text, struct report *report, struct error *err)
     if (!source)
         return false;
     const struct vector *files = source_files(source);
-    for (size_t i = 0; i < files->count; i++)
-        if (!verify_store(files->items[i], report, err))
+    bool has_overrides = false;
+    for (size_t i = 0; i < files->count; i++) {
+        const struct source_file *file = files->items[i];
+        has_overrides |= files->count > 1 && folder_is_user_database(file->path);
+        if (!verify_store(file, report, err))
             return false;
+    }
     return verify_directories(source, report, err) &&
+           (!has_overrides || verify_overrides(&spec, report, err)) &&
            (report->stores > 0 ||
             fail_at(err, ENOENT, text,
                     "no store found" REMEDY "give a .kdb file, or a directory that has some"));

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "catalog/query.h"
 #include "object/object.h"
+#include "object/replacement.h"
 #include "source/folder.h"
 #include "store/formats/miopen_check.h"
 
@@ -36,9 +37,9 @@ static void inspection_free(struct inspection *inspection)
 
 static const char *arch_of(const struct inspection *inspection, const struct store_key *key)
 {
-    return !key->arch.data             ? inspection->target.arch
-           : target_is_arch(key->arch) ? key->arch.data
-                                       : "";
+    return !key->arch.data                                          ? inspection->target.arch
+           : target_is_arch(key->arch) || gpu_is_generic(key->arch) ? key->arch.data
+                                                                    : "";
 }
 
 /* `key` is NULL for a fault of the whole store. */
@@ -85,7 +86,8 @@ static bool collect_key(void *context, const struct store_key *key, const struct
     *copy = *key;
     inspection->has_kernels |= !key_is_private(key->args);
     return copy_span(arena, &copy->name, err) && copy_span(arena, &copy->args, err) &&
-           copy_span(arena, &copy->arch, err) && vector_add(&inspection->keys, copy, err);
+           copy_span(arena, &copy->arch, err) && copy_span(arena, &copy->directory, err) &&
+           vector_add(&inspection->keys, copy, err);
 }
 
 static int by_id(const void *left, const void *right)
@@ -180,6 +182,9 @@ static bool check_row(void *context, struct parallel_item *item, struct error *e
     } else {
         fault->effect = judge_object(buffer_span(&object), arch_of(inspection, key), &fault->why);
     }
+    if (fault->effect == EFFECT_NONE && folder_is_user_database(inspection->file->path) &&
+        !replacement_check(buffer_span(&object), (struct span){0}, NULL, &fault->why))
+        fault->effect = EFFECT_LOADS;
     return true;
 }
 

@@ -1,0 +1,131 @@
+#include "kdb/code/assembler.h"
+
+#include "kdb/cli/subject.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#define SOURCE_MAX ((size_t)1 << 30)
+
+void assembler_free(struct assembler *assembler)
+{
+    llvm_free(&assembler->llvm);
+}
+
+static struct span skip_blanks(struct span text)
+{
+    while (text.size && isblank((unsigned char)text.data[0]))
+        text = span_skip(text, 1);
+    return text;
+}
+
+/* What follows the first line that starts with `directive`. */
+static struct span find_directive(struct span source, const char *directive)
+{
+    while (source.data) {
+        struct span line = skip_blanks(span_split(&source, '\n'));
+        if (span_starts(line, directive))
+            return skip_blanks(span_skip(line, strlen(directive)));
+    }
+    return span_of("");
+}
+
+bool assembler_open(struct assembler *assembler, struct span source, struct error *err)
+{
+    struct span id = find_directive(source, ".amdgcn_target");
+    if (!span_starts(id, "\"" LLVM_TRIPLE "--gfx"))
+        return fail(err, EINVAL,
+                    "it does not name its target" REMEDY
+                    "start it with a line such as .amdgcn_target \"" LLVM_TRIPLE "--gfx942\"");
+    id = span_skip(id, strlen("\"" LLVM_TRIPLE "--"));
+    id = span_split(&id, '"');
+    snprintf(assembler->target, sizeof assembler->target, "%.*s", SPAN_BRIEF(span_head(id, 63)));
+    assembler->wave64 = span_starts(find_directive(source, ".amdhsa_wavefront_size32"), "0") ||
+                        span_find(source, ASSEMBLER_WAVE64);
+    char gpu[sizeof assembler->target];
+    snprintf(gpu, sizeof gpu, "%.*s", (int)strcspn(assembler->target, ":"), assembler->target);
+    return llvm_find(&assembler->llvm, gpu, LLVM_ASSEMBLES, err);
+}
+
+/* "gfx90a:xnack-" is "--mcpu=gfx90a" and "--mattr=-xnack". */
+static void spell_for_mc(const struct assembler *assembler, struct buffer *cpu,
+                         struct buffer *features)
+{
+    struct span id = span_of(assembler->target), gpu = span_split(&id, ':');
+    buffer_printf(cpu, "--mcpu=%.*s", SPAN_BRIEF(gpu));
+    buffer_printf(features, "--mattr=%s", assembler->wave64 ? "+wavefrontsize64" : "");
+    while (id.data) {
+        struct span feature = span_split(&id, ':');
+        if (feature.size > 1)
+            buffer_printf(features, ",%c%.*s", feature.data[feature.size - 1],
+                          (int)feature.size - 1, feature.data);
+    }
+}
+
+bool assembler_assemble(const struct assembler *assembler, const char *path, struct span source,
+                        struct buffer *object, struct llvm_run *run, struct error *err)
+{
+    bool is_clang = assembler->llvm.is_clang;
+    AUTO_BUFFER struct buffer cpu = {0}, features = {0}, input = {0};
+    /* A name that starts with "-" or "@" would be taken for options. */
+    buffer_printf(&input, "%s%s", path && strchr("-@", path[0]) ? "./" : "", path ? path : "-");
+    if (is_clang)
+        buffer_printf(&cpu, "-mcpu=%s", assembler->target);
+    else
+        spell_for_mc(assembler, &cpu, &features);
+    const char *const mc[] = {assembler->llvm.assembler,
+                              "--triple=" LLVM_TRIPLE,
+                              cpu.data,
+                              features.data,
+                              "--filetype=obj",
+                              "-o",
+                              "-",
+                              input.data,
+                              NULL};
+    const char *const clang[] = {assembler->llvm.assembler,
+                                 "--target=" LLVM_TRIPLE,
+                                 cpu.data,
+                                 "-nogpulib",
+                                 "-Qunused-arguments",
+                                 "-xassembler",
+                                 "-c",
+                                 "-o",
+                                 "-",
+                                 input.data,
+                                 assembler->wave64 ? "-mwavefrontsize64" : NULL,
+                                 NULL};
+    return buffer_ok(&cpu, err) && buffer_ok(&features, err) && buffer_ok(&input, err) &&
+           llvm_call(run, is_clang ? clang : mc, path ? span_of("") : source, object, err);
+}
+
+bool assembler_build(const struct assembler *assembler, const char *path, struct span source,
+                     struct buffer *object, struct llvm_run *run, struct error *err)
+{
+    AUTO_BUFFER struct buffer unlinked = {0};
+    if (!assembler_assemble(assembler, path, source, &unlinked, run, err))
+        return false;
+    if (path)
+        llvm_log(run);
+    const char *const words[] = {assembler->llvm.linker, "-shared", "--no-undefined", "-o", "-",
+                                 "/proc/self/fd/0",      NULL};
+    return llvm_call(run, words, buffer_span(&unlinked), object, err);
+}
+
+bool assembler_build_file(const char *path, struct buffer *object, struct error *err)
+{
+    AUTO_BUFFER struct buffer source = {0};
+    AUTO_ASSEMBLER struct assembler assembler = {0};
+    AUTO_LLVM_RUN(run);
+    struct stat status;
+    /* A pipe can be read only once. */
+    bool is_file = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    if (!subject_read_file(path, SOURCE_MAX, &source, err))
+        return false;
+    bool built =
+        assembler_open(&assembler, buffer_span(&source), err) &&
+        assembler_build(&assembler, is_file ? path : NULL, buffer_span(&source), object, &run, err);
+    llvm_log(&run);
+    if (!built)
+        error_at(err, path);
+    return built;
+}

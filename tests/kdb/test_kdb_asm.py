@@ -8,7 +8,7 @@ import pytest
 
 from code_objects import SOURCES, CodeObject, compile_kernel, sample_source
 from kdb_command import kdb_fixture  # noqa: F401
-from support import TOP, run
+from support import TOP, noise, run
 
 SAXPY = (SOURCES / "saxpy.s").read_text()
 
@@ -63,6 +63,12 @@ def test_data_and_calls_come_back_on_each_family(round_trip, tmp_path, arch, fla
                    "-cl-kernel-arg-info", *flags)
     text = round_trip(tmp_path / "k.co")
     assert "table@rel32@lo" in text and ".quad counter" in text and ".amdgpu_metadata" in text
+
+
+def test_a_table_of_any_bytes_comes_back(round_trip, assemble):
+    """LLVM 19's objdump crashes if it takes these for instructions."""
+    table = "".join(f".byte {', '.join(map(str, noise(1024, n)))}\n" for n in range(200))
+    assert ".amdhsa_kernel saxpy" in round_trip(assemble(f"{SAXPY}.rodata\ntable:\n{table}"))
 
 
 def targets_of_getpc(path):

@@ -221,14 +221,24 @@ static int by_address(const void *item, const void *key)
     return (address > wanted) - (address < wanted);
 }
 
-/* clang 19 fills in the count of SGPRs from gfx10 on too, where objdump refuses any but 0. */
-static void clear_sgpr_counts(const struct disassembly *code, struct buffer *elf)
+/* objdump takes the other data for instructions, and LLVM 19 crashes on some. */
+static void keep_only_descriptors(const struct disassembly *code, char *copy)
 {
-    for (size_t i = 0; !elf->failed && i < code->layout.anchors.count; i++) {
+    const char *original = code->objdump.elf.data;
+    for (size_t i = 0; i < code->layout.sections.count; i++) {
+        const struct section *section = code->layout.sections.items[i];
+        if (span_is(section->name, ".rodata") && section->part.bytes.size)
+            memset(copy + (section->part.bytes.data - original), 0, section->part.bytes.size);
+    }
+    for (size_t i = 0; i < code->layout.anchors.count; i++) {
         const struct anchor *anchor = code->layout.anchors.items[i];
         struct span bytes = disassembly_bytes(code, anchor->address, DESCRIPTOR_SIZE);
-        if (anchor->symbol && bytes.size == DESCRIPTOR_SIZE)
-            descriptor_clear_sgprs(elf->data + (bytes.data - code->objdump.elf.data));
+        if (!anchor->symbol || bytes.size != DESCRIPTOR_SIZE)
+            continue;
+        char *descriptor = memcpy(copy + (bytes.data - original), bytes.data, bytes.size);
+        /* clang 19 fills in the count of SGPRs from gfx10 on too, where objdump takes only 0. */
+        if (is_rdna(code))
+            descriptor_clear_sgprs(descriptor);
     }
 }
 
@@ -237,8 +247,8 @@ bool disassembly_read_descriptors(struct disassembly *code, struct error *err)
 {
     AUTO_BUFFER struct buffer elf = {0};
     buffer_add(&elf, code->objdump.elf);
-    if (is_rdna(code))
-        clear_sgpr_counts(code, &elf);
+    if (!elf.failed)
+        keep_only_descriptors(code, elf.data);
     if (!buffer_ok(&elf, err) || !capture(code, buffer_span(&elf), "--disassemble-all",
                                           "--section=.rodata", &code->descriptors, err))
         return false;

@@ -18,8 +18,10 @@ static void check(struct layout *layout, struct span bytes)
         REQUIRE(!label->name.data || !memchr(label->name.data, '\n', label->name.size));
     }
     for (size_t i = 0; !error_has_reason(&layout->obstacle) && i < layout->anchors.count; i++) {
-        uint64_t target = ((const struct anchor *)layout->anchors.items[i])->target;
-        REQUIRE(layout_label_at(layout, layout_section_at(layout, target), target) != NULL);
+        const struct anchor *anchor = layout->anchors.items[i];
+        const struct section *section = layout_section_at(layout, anchor->target);
+        /* A descriptor names its code by its own name, and a pointer needs a label. */
+        REQUIRE(section && (anchor->symbol || layout_label_at(layout, section, anchor->target)));
     }
 }
 

@@ -182,11 +182,11 @@ static bool read_symbols(struct layout *layout, struct error *err)
         budget -= label.name.size;
         if (!is_quotable(label.name))
             obstruct(layout, "it has the symbol '%.*s'", SPAN_BRIEF(label.name));
-        if (label.section && label.name.size && !span_starts(label.name, ".L") &&
-            label.section->part.offset == elf_section(elf, symbol.section).offset &&
-            symbol.value >= label.section->part.address &&
-            symbol.value <= section_end(label.section) &&
-            !add(layout, &layout->labels, &label, sizeof label, err))
+        else if (label.section && label.name.size && !span_starts(label.name, ".L") &&
+                 label.section->part.offset == elf_section(elf, symbol.section).offset &&
+                 symbol.value >= label.section->part.address &&
+                 symbol.value <= section_end(label.section) &&
+                 !add(layout, &layout->labels, &label, sizeof label, err))
             return false;
     }
     drop_repeated_names(&layout->labels);

@@ -132,8 +132,8 @@ static struct account_groups look_up_groups(uid_t uid)
 
 static struct lock cache_lock = LOCK_INITIALIZER(RANK_LEAF);
 static struct cached_user {
-    uid_t uid;
     int64_t expiry;
+    uid_t uid;
     struct account_groups groups;
 } cache[CACHED_USERS];
 
@@ -153,7 +153,7 @@ static void remember(uid_t uid, const struct account_groups *groups)
 {
     static size_t next;
     GUARD(&cache_lock);
-    cache[next++ % CACHED_USERS] = (struct cached_user){uid, clock_steady() + CACHE_TIME, *groups};
+    cache[next++ % CACHED_USERS] = (struct cached_user){clock_steady() + CACHE_TIME, uid, *groups};
 }
 
 struct account_groups account_groups_of(uid_t uid)

@@ -74,7 +74,7 @@ bool assembler_assemble(const struct assembler *assembler, const char *path, str
     else
         spell_for_mc(assembler, &cpu, &features);
     const char *const mc[] = {assembler->llvm.assembler,
-                              "--triple=" LLVM_TRIPLE,
+                              MC_TARGET_OPTION,
                               cpu.data,
                               features.data,
                               "--filetype=obj",
@@ -83,7 +83,7 @@ bool assembler_assemble(const struct assembler *assembler, const char *path, str
                               input.data,
                               NULL};
     const char *const clang[] = {assembler->llvm.assembler,
-                                 "--target=" LLVM_TRIPLE,
+                                 CLANG_TARGET_OPTION,
                                  cpu.data,
                                  "-nogpulib",
                                  "-Qunused-arguments",

@@ -154,15 +154,9 @@ static bool find_assembler(struct llvm *llvm)
     llvm->is_clang = !llvm->assembler;
     if (llvm->is_clang)
         llvm->assembler = find_beside(llvm->objdump, "clang");
-    const char *const mc[] = {llvm->assembler, "--triple=" LLVM_TRIPLE, NULL};
-    const char *const clang[] = {llvm->assembler,
-                                 "--target=" LLVM_TRIPLE,
-                                 "-nogpulib",
-                                 "-xassembler",
-                                 "-c",
-                                 "-o-",
-                                 "-",
-                                 NULL};
+    const char *const mc[] = {llvm->assembler, MC_TARGET_OPTION, NULL};
+    const char *const clang[] = {
+        llvm->assembler, CLANG_TARGET_OPTION, "-nogpulib", "-xassembler", "-c", "-o-", "-", NULL};
     AUTO_LLVM_RUN(run);
     AUTO_BUFFER struct buffer output = {0};
     struct error ignored;

@@ -6,6 +6,8 @@
 #include <sys/types.h>
 
 #define LLVM_TRIPLE "amdgcn-amd-amdhsa"
+#define MC_TARGET_OPTION ("--triple=" LLVM_TRIPLE)
+#define CLANG_TARGET_OPTION ("--target=" LLVM_TRIPLE)
 
 enum llvm_use {
     LLVM_READS,

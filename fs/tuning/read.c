@@ -61,10 +61,12 @@ static struct span without_return(struct span line)
 bool tuning_parse(struct tuning_set *set, struct tuning_file *file, const char *path,
                   struct span text, struct tuning_listener listener, struct error *err)
 {
-    bool has_mark = span_starts(text, BYTE_ORDER_MARK);
-    text = span_skip(text, has_mark ? strlen(BYTE_ORDER_MARK) : 0);
     for (size_t number = 1; text.size; number++) {
         struct span bytes = without_return(span_split(&text, '\n'));
+        /* Files that were joined with cat have one in the middle too. */
+        bool has_mark = span_starts(bytes, BYTE_ORDER_MARK);
+        while (span_starts(bytes, BYTE_ORDER_MARK))
+            bytes = span_skip(bytes, strlen(BYTE_ORDER_MARK));
         if (!bytes.size)
             continue;
         const struct line line = line_parse(file->parts.kind, bytes);
@@ -72,7 +74,7 @@ bool tuning_parse(struct tuning_set *set, struct tuning_file *file, const char *
                                      line.key, line.effect, line.cause, false};
         if (line.effect == LINE_GOOD)
             judge_in_place(file, &line, text.data != NULL, &fault);
-        if (fault.effect == LINE_GOOD && number == 1 && has_mark) {
+        if (fault.effect == LINE_GOOD && has_mark) {
             fault.effect = LINE_IGNORED;
             fault.cause = "a byte order mark has become part of its key";
             fault.is_kept = true;

@@ -127,12 +127,15 @@ make standins     compile the stand-ins for MIOpen that the tests use
 make kernels      compile the sample kernels into $(KERNELS)
 make bench        compare with ext4, squashfuse and MIOpen's own way; takes KDB and BENCH_ARGS
 make bench-warm-up the real library's warm-up on a fresh node; part of a whole `make bench`
+make bench-starts a warm job of that library, bare and under kdb run; part of it too
 make bench-libraries listing a library, beside objcopy and LLVM's bundler; part of it too
+make bench-saves  a save and the next load, with few keys and with a million
+make bench-nodes  calls on a shared directory from 1,000 nodes, beside the last release
 make bench-merge  time and memory of merging find and tuning records
 make bench-scale  mount time and memory on large stores; takes BENCH_ARGS
 make bench-loads  MIOpen's loads through .miopen/db and the preloaded library
 make bench-release the same work beside the last release; takes BENCH_ARGS
-make bench-docs   run every benchmark, and write the figures into $(BENCH_PAGE)
+make bench-docs   run every benchmark, and write the figures into the manual
 make lint         every linter; `make format` rewrites the C sources
 make clean        delete $(BUILD)
 

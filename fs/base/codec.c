@@ -10,8 +10,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define BZIP2_LEVEL 9
-
 enum outcome {
     DECODED,
     CUT,
@@ -202,7 +200,7 @@ bool codec_decode_with(const ZSTD_DDict *dictionary, enum codec codec, struct sp
                         size, sink.used);
 }
 
-bool codec_bzip2(struct span input, struct buffer *out, struct error *err)
+bool codec_bzip2(struct span input, int level, struct buffer *out, struct error *err)
 {
     if (input.size > OBJECT_MAX)
         return fail(err, EFBIG, "%zu bytes are past the limit of %zu MiB", input.size,
@@ -214,7 +212,7 @@ bool codec_bzip2(struct span input, struct buffer *out, struct error *err)
     if (!data)
         return fail_memory(err);
     int status = BZ2_bzBuffToBuffCompress(data, &size, (char *)input.data, (unsigned)input.size,
-                                          BZIP2_LEVEL, 0, 0);
+                                          level, 0, 0);
     if (status == BZ_OK) {
         buffer_resize(out, size);
         return true;

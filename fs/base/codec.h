@@ -29,4 +29,4 @@ bool codec_decode_with(const struct ZSTD_DDict_s *dictionary, enum codec codec, 
                        size_t size, struct buffer *out, struct error *err);
 
 /* Compresses into the empty `out`, which stays empty where bzip2 saves nothing. */
-bool codec_bzip2(struct span input, struct buffer *out, struct error *err);
+bool codec_bzip2(struct span input, int level, struct buffer *out, struct error *err);

@@ -1,6 +1,10 @@
 #include "base/dirlist.h"
 
+#include "base/cleanup.h"
+#include "base/stamp.h"
+
 #include <dirent.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,4 +31,31 @@ bool dirlist_read(int directory, const char *path, const char *pattern, struct v
     }
     free(entries);
     return listed;
+}
+
+/* Opening it makes an NFS client ask the server. */
+static bool look_at(int directory, const char *path, struct stat *status, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return (fd >= 0 && fstat(fd, status) == 0) ||
+           fail_errno_at(err, path, "cannot list the directory");
+}
+
+bool dirlist_read_stable(int directory, const char *path, const char *pattern, unsigned tries,
+                         struct vector *names, struct stat *status, struct error *err)
+{
+    struct stat now;
+    if (!look_at(directory, path, &now, err))
+        return false;
+    while (tries--) {
+        *status = now;
+        vector_free_items(names);
+        if (!dirlist_read(directory, path, pattern, names, err) ||
+            !look_at(directory, path, &now, err))
+            return false;
+        const struct stamp before = stamp_of(status), after = stamp_of(&now);
+        if (before.mtime == after.mtime && before.ctime == after.ctime)
+            return true;
+    }
+    return fail_at(err, EAGAIN, path, "other programs keep changing it" REMEDY "try again");
 }

@@ -3,6 +3,19 @@
 
 #include "base/vector.h"
 
+#include <sys/stat.h>
+
 /* Adds those that match the shell pattern, but for "." and "..", sorted. `path` is for `err`. */
 bool dirlist_read(int directory, const char *path, const char *pattern, struct vector *names,
                   struct error *err);
+
+/*
+ * A listing can lack both a name that goes and one that comes meanwhile. This one is made again, up
+ * to `tries` times in all, until the directory has not changed under it; else it fails with EAGAIN,
+ * and `names` has the last. `status` gets the directory's, from before that listing.
+ */
+bool dirlist_read_stable(int directory, const char *path, const char *pattern, unsigned tries,
+                         struct vector *names, struct stat *status, struct error *err);
+
+/* For `tries`: more than any number of other programs can overtake in a row. */
+#define DIRLIST_TRIES 1000

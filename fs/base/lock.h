@@ -13,6 +13,8 @@
 #include <stdint.h>
 
 enum lock_rank {
+    RANK_WAKE,       /* a dormant catalog, while it reads its keys */
+    RANK_OFFER,      /* the stores that a job is offered, and their indexes */
     RANK_LARGE_SAVE, /* the tree's: one large file in memory at a time */
     RANK_FILE,       /* an open file's unsaved bytes */
     RANK_UNWRAPPED,  /* the ELF view's last bundle */

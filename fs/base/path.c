@@ -60,6 +60,11 @@ bool path_is_under(const char *path, const char *directory)
     return strncmp(path, directory, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
 
+bool path_is_in(const char *path, const char *directory)
+{
+    return path_is_under(path, directory) && path_base(path) == path + strlen(directory) + 1;
+}
+
 bool path_has_extension(const char *path, const char *extension)
 {
     size_t size = strlen(path), tail = strlen(extension);

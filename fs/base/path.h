@@ -21,5 +21,8 @@ char *path_absolute(const char *path);
 /* Whether `path` is `directory` or inside it, by their text. Nothing is under NULL. */
 bool path_is_under(const char *path, const char *directory);
 
+/* Whether it is a name in that very directory. */
+bool path_is_in(const char *path, const char *directory);
+
 /* In any letter case. `extension` starts with its dot. */
 bool path_has_extension(const char *path, const char *extension);

@@ -50,6 +50,18 @@ static inline bool stamp_equal(const struct stamp *a, const struct stamp *b)
            (a->wal_size == 0 || a->wal_mtime == b->wal_mtime);
 }
 
+/* The same for stamps that are stamp_equal. */
+uint64_t stamp_digest(const struct stamp *stamp, uint64_t seed);
+
+/*
+ * The same, for remembering that work on the file at `path` is done. It waits a moment until any
+ * later change is sure to show, and else gives a digest that nothing will match.
+ */
+uint64_t stamp_digest_settled(const char *path, const struct stamp *stamp, uint64_t seed);
+
+/* Differs after each start of the machine, so a file that records it need not be synced. */
+uint64_t stamp_of_boot(void);
+
 /* When the rows last changed. */
 static inline int64_t stamp_mtime(const struct stamp *stamp)
 {

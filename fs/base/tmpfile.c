@@ -1,5 +1,6 @@
 #include "base/tmpfile.h"
 
+#include "base/io.h"
 #include "base/lock.h"
 
 #include <fcntl.h>
@@ -146,4 +147,11 @@ int tmpfile_scratch(int at, const char *directory)
     return tmpfile_open(&file, at, directory, (struct file_rights){.mode = 0600})
                ? steal_fd(&file.fd)
                : -1;
+}
+
+bool tmpfile_write(int directory, const char *name, struct span bytes)
+{
+    AUTO_TMPFILE(file);
+    return tmpfile_open(&file, directory, ".", file_rights_inherited(directory)) &&
+           io_write(file.fd, bytes) && tmpfile_commit(&file, name);
 }

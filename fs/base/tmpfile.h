@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "base/span.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -49,6 +50,9 @@ bool tmpfile_open(struct tmpfile *file, int at, const char *directory, struct fi
  * sync `fd` before this, and `directory` after it.
  */
 bool tmpfile_commit(struct tmpfile *file, const char *name);
+
+/* Those steps for a whole file, with the rights of file_rights_inherited, and no sync. */
+bool tmpfile_write(int directory, const char *name, struct span bytes);
 
 /* Deletes what was not committed. */
 void tmpfile_close(struct tmpfile *file);

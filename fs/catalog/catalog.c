@@ -19,18 +19,6 @@ static bool open_userdb(struct catalog *catalog, const struct catalog_config *co
     return catalog->userdb != NULL;
 }
 
-static bool find_sysdb(struct catalog *catalog, const struct catalog_config *config,
-                       struct error *err)
-{
-    if (config->sysdb)
-        return sysdb_add(&catalog->sysdb, config->sysdb, err);
-    const struct vector *directories = source_directories(catalog->source);
-    for (size_t i = 0; i < directories->count; i++)
-        if (!sysdb_add(&catalog->sysdb, directories->items[i], err) && err->code == ENOMEM)
-            return false;
-    return true;
-}
-
 /* A file that SOURCE names must be usable, also when it is the user database. */
 static bool check_named_files(const struct catalog *catalog, struct error *err)
 {
@@ -64,17 +52,14 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
         return false;
     catalog->source =
         source_open(config->follow_miopen ? &narrowed : config->spec, config->mountpoint, err);
-    if (!catalog->source || !find_sysdb(catalog, config, err) || !open_userdb(catalog, config, err))
+    if (!catalog->source ||
+        !sysdb_choose(&catalog->sysdb, config->sysdb, source_directories(catalog->source), err) ||
+        !open_userdb(catalog, config, err))
         return false;
-    AUTO(store_restore_waiting)
-    __attribute__((unused)) bool waited = store_set_waiting(!catalog->no_wait);
-    catalog->loading_mtime = clock_wall();
-    catalog->system.unsettled = true;
-    /* Users' rows last: where two digests collide, writing must not change which came first. */
-    if (!refresh_system(catalog, false, err) || !user_sync(catalog, err) ||
-        !check_named_files(catalog, err))
+    if (catalog->dormant)
+        return true;
+    if (!refresh_first(catalog, err) || !check_named_files(catalog, err))
         return false;
-    catalog->loading_mtime = 0;
     if (has_or_awaits_store(catalog) || catalog_is_writable(catalog) || config->userdb)
         return true;
     AUTO_FREE char *source = allocated(source_spec_print(config->spec), err);
@@ -97,6 +82,8 @@ struct catalog *catalog_open(const struct catalog_config *config, struct error *
         .frozen = config->frozen,
         .no_wait = config->no_wait || config->mountpoint,
         .cu = config->cu,
+        .dormant = config->dormant,
+        .wake_lock = LOCK_INITIALIZER(RANK_WAKE),
         .lock = LOCK_INITIALIZER(RANK_CATALOG),
         .write_lock = LOCK_INITIALIZER(RANK_WRITE),
         .refresh_lock = LOCK_INITIALIZER(RANK_REFRESH),

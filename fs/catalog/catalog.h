@@ -29,6 +29,7 @@ struct catalog_config {
     bool shared;        /* other users see the rows, so follow who may read each store */
     bool salvage; /* with `read_only`: take what can be read of a store that a mount would refuse */
     bool frozen;  /* with `read_only`: take snapshots, and so touch not even a -shm file */
+    bool dormant; /* it is empty until catalog_wake (catalog/watch.h) */
     bool no_wait; /* as for a mount: leave out a user database that is locked or half made */
 };
 

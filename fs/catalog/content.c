@@ -63,7 +63,7 @@ static bool catch_up(struct catalog *catalog, const struct layer *layer, int64_t
         return false;
     struct error ignored; /* Only memory can be lacking, and the row then stays stale. */
     if (layer->user)
-        refresh_user(catalog);
+        refresh_user(catalog, true);
     else
         refresh_system(catalog, true, &ignored);
     bool locked = layer->locked;
@@ -215,7 +215,8 @@ static struct content *decode(struct read *read, const struct content *cached, s
     const struct blob *stored = cached ? &cached->blob : &fetched;
     struct store *store = (cached ? read->row : read->from)->layer->store;
     AUTO(blob_free) struct blob object = {.info = stored->info, .codec = stored->codec};
-    return store_decode(store, stored, &object.bytes, err) ? content_new(&object, true, err) : NULL;
+    return store_decode_quickly(store, stored, &object.bytes, err) ? content_new(&object, true, err)
+                                                                   : NULL;
 }
 
 /* Under the lock, which it releases meanwhile. */
@@ -313,10 +314,8 @@ bool row_fits(struct catalog *catalog, struct row *row, struct span object)
     bool fits = !row->misfit;
     lock_release(&catalog->lock);
     if (first)
-        log_warning(
-            "%s: %s is built for xnack%c, which %s cannot load; such kernels are not served "
-            "to MIOpen, so it compiles its own",
-            row->layer->path, row->entry->name, xnack_of_arch(arch) == XNACK_ON ? '-' : '+', arch);
+        log_warning("%s: %s " XNACK_MISFIT, row->layer->path, row->entry->name,
+                    xnack_of_arch(arch) == XNACK_ON ? '-' : '+', arch);
     return fits;
 }
 

@@ -59,7 +59,7 @@ bool catalog_put(struct catalog *catalog, struct new_kernel *kernel, struct erro
         hint.flaw = object_flaw(buffer_span(&kernel->object), kernel->arch, &hint.gpu);
     AUTO(blob_free) struct blob blob = {0};
     AUTO(change_free) struct change change = {.catalog = catalog};
-    if (!blob_encode(&kernel->object, &blob, err) ||
+    if (!blob_encode(&kernel->object, kernel->by_hand, &blob, err) ||
         !(change.to = make_entry(catalog, kernel, err)))
         return false;
     AUTO(edit_close) struct edit edit = edit_open(catalog);

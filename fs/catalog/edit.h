@@ -9,6 +9,7 @@ struct new_kernel {
     struct span name, args; /* its key */
     struct buffer object;   /* catalog_put frees it early */
     bool durable;           /* it is to survive a power cut */
+    bool by_hand;           /* as for blob_encode */
     bool check;             /* warn if it is no code object for `arch` */
 
     struct buffer path, store; /* results: its path in the tree, and that of its database */

@@ -24,6 +24,8 @@ struct watcher {
 struct catalog {
     bool read_only, shared, salvage, frozen, no_wait;
     unsigned cu;
+    struct lock wake_lock;
+    atomic_bool dormant;
     struct vector sysdb;
     int64_t loading_mtime; /* while the catalog opens, that of the store being read; else 0 */
 
@@ -85,11 +87,14 @@ void entries_free(struct catalog *catalog);
 
 /* refresh.c */
 
-/* Under the write lock. It waits for no other program. */
-void refresh_user(struct catalog *catalog);
+/* Under the write lock. It waits for no other program. `thorough` is as for stack_scan. */
+void refresh_user(struct catalog *catalog, bool thorough);
 
 /* Under the refresh lock. */
 bool refresh_system(struct catalog *catalog, bool urgent, struct error *err);
+
+/* The first reading of both stacks. No other thread uses them meanwhile. */
+bool refresh_first(struct catalog *catalog, struct error *err);
 
 /* watch.c; under the write lock */
 

@@ -37,6 +37,9 @@ struct layer {
     bool awaited;            /* a user database that is left out until it is ready */
     bool locked;             /* the last try to scan or reopen it met another program's lock */
     bool needs_scan;         /* its rows may differ from the store's */
+    int64_t last_id;         /* the highest that a scan has met */
+    int64_t scan_time;       /* that the last whole scan took */
+    int64_t scan_due;        /* of a whole one, while only new rows have been scanned; else 0 */
     unsigned absences;       /* if it is replaceable, how many listings in a row have lacked it */
     int64_t edited_at;       /* on the steady clock */
     int64_t audience_due;    /* when to check it again, on the same clock */
@@ -92,6 +95,12 @@ bool row_read_once(struct catalog *catalog, const struct row *row, bool with_byt
 
 /* Makes the layer's rows match its store's. Damage is a warning, not a failure. */
 bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err);
+
+/*
+ * Takes in a large store's new rows alone. False unless it has some, and they replace none, as with
+ * MIOpen's saves. Whatever else was changed at the same time waits for `scan_due`.
+ */
+bool layer_scan_new(struct catalog *catalog, struct layer *layer);
 
 void layer_choose(struct catalog *catalog, struct layer *layer, bool chosen);
 

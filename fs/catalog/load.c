@@ -12,12 +12,19 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* Below this, a whole scan costs next to nothing. Above it, they take 1% of the time at most. */
+#define LARGE_STORE (4 * MIB)
+#define SCAN_DELAY (60 * SECOND)
+#define SCAN_SHARE 100
+
 struct load {
     struct catalog *catalog;
     struct layer *layer;
     struct arch *arch; /* of the last row */
     struct args *args; /* likewise, with a reference: neighbours share them, and md5 is slow */
     struct span args_text;
+    bool only_new;
+    size_t added, replaced; /* of the layer's rows */
     size_t skipped;
     struct error why_skipped;
 };
@@ -172,16 +179,19 @@ static bool record(struct load *load, struct place *place, int64_t id, bool meas
     GUARD(&catalog->lock);
     struct row *old = find_row(load, place, id);
     if (old && (!measured || !old->measured || has_info(old, info))) {
-        old->seen = true;
+        old->seen = !load->only_new;
         return true;
     }
+    for (const struct row *other = place->entry->rows; other; other = other->next)
+        load->replaced += other->layer == load->layer;
+    load->added++;
     struct row *row =
         row_new(catalog, place->entry, load->layer, id, STEAL(place->private_key), err);
     if (!row)
         return false;
     if (measured)
         row_set_info(row, info);
-    row->seen = true;
+    row->seen = !load->only_new;
     row_replace(catalog, old, row);
     row_unref(catalog, row);
     return true;
@@ -206,6 +216,7 @@ static bool visit(void *context, const struct store_key *key, const struct objec
 {
     struct load *load = context;
     struct place place = {0};
+    load->layer->last_id = key->id > load->layer->last_id ? key->id : load->layer->last_id;
     bool placed = find_place(load, key, &place, err);
     if (!placed && load->skipped++ == 0)
         load->why_skipped = *err;
@@ -247,12 +258,16 @@ static bool show_arch(struct load *load, struct error *err)
 bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
 {
     struct load load = {.catalog = catalog, .layer = layer};
+    int64_t start = clock_steady();
+    layer->last_id = layer->scan_due = 0;
     bool whole = show_arch(&load, err) && store_scan(layer->store, visit, &load, err);
     bool damaged = !whole && err->code == EIO && err->cause == CAUSE_DAMAGED;
     finish_rows(&load, whole || damaged);
     layer->needs_scan = !whole && !damaged;
     layer->locked = !whole && err->code == EBUSY;
     layer->edited_at = clock_steady();
+    layer->scan_time = layer->edited_at - start;
+    layer->last_id = whole ? layer->last_id : 0;
     if (damaged && !layer->problem) {
         error_remedy(err, "the kernels that can be reached are served; restore it from a copy");
         log_warning("%s", error_message(err).text);
@@ -263,6 +278,25 @@ bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
                     error_message(&load.why_skipped).text);
     layer->skipped = load.skipped;
     return !layer->needs_scan;
+}
+
+bool layer_scan_new(struct catalog *catalog, struct layer *layer)
+{
+    struct stamp now;
+    if (layer->last_id <= 0 || !stamp_take(layer->real, &now) || now.size < (off_t)LARGE_STORE)
+        return false;
+    struct load load = {.catalog = catalog, .layer = layer, .only_new = true};
+    struct error ignored; /* The whole scan meets the same trouble. */
+    bool scanned = store_scan_after(layer->store, layer->last_id, visit, &load, &ignored);
+    GUARD(&catalog->lock);
+    args_unref(catalog, load.args);
+    if (!scanned || !load.added || load.replaced || load.skipped)
+        return false;
+    layer->needs_scan = false;
+    layer->edited_at = clock_steady();
+    if (!layer->scan_due)
+        layer->scan_due = layer->edited_at + SCAN_DELAY + SCAN_SHARE * layer->scan_time;
+    return true;
 }
 
 void layer_choose(struct catalog *catalog, struct layer *layer, bool chosen)

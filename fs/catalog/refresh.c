@@ -1,17 +1,18 @@
 /* Brings each stack up to date with its files. */
 #include "catalog/internal.h"
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "catalog/user.h"
 
 #define LISTINGS_MAX 8
 
-void refresh_user(struct catalog *catalog)
+void refresh_user(struct catalog *catalog, bool thorough)
 {
     STORE_NO_WAIT;
     struct error ignored; /* What is not seen now is seen at the next refresh. */
     user_sync(catalog, &ignored);
-    stack_scan(catalog, &catalog->user);
+    stack_scan(catalog, &catalog->user, thorough);
 }
 
 /* Under the write lock. */
@@ -73,10 +74,28 @@ bool refresh_system(struct catalog *catalog, bool urgent, struct error *err)
         if ((changed || reshaped || stack_needs_sync(&catalog->system)) &&
             !sync_system(catalog, err))
             return false;
-        stack_scan(catalog, &catalog->system);
+        stack_scan(catalog, &catalog->system, urgent);
         /* The first listing of all has no earlier one to show that files are being replaced. */
         again =
             (changed && catalog->system.doubtful) || (catalog_is_opening(catalog) && listings == 0);
     }
     return true;
+}
+
+static void set_loading_mtime(struct catalog *catalog, int64_t mtime)
+{
+    GUARD(&catalog->lock);
+    catalog->loading_mtime = mtime;
+}
+
+bool refresh_first(struct catalog *catalog, struct error *err)
+{
+    AUTO(store_restore_waiting)
+    __attribute__((unused)) bool waited = store_set_waiting(!catalog->no_wait);
+    set_loading_mtime(catalog, clock_wall());
+    catalog->system.unsettled = true;
+    /* Users' rows last: where two digests collide, writing must not change which came first. */
+    bool read = refresh_system(catalog, catalog->dormant, err) && user_sync(catalog, err);
+    set_loading_mtime(catalog, 0);
+    return read;
 }

@@ -83,6 +83,7 @@ static bool fill_layer(struct catalog *catalog, struct layer *layer, struct erro
         return false;
     if (catalog_is_opening(catalog)) {
         int64_t mtime = stamp_mtime(&layer->stamp);
+        GUARD(&catalog->lock);
         catalog->loading_mtime = mtime ? mtime : 1;
     }
     size_t rows = store_estimate(layer->store);
@@ -235,13 +236,20 @@ static void check_audience(struct catalog *catalog, struct layer *layer)
         entry_changed(catalog, row->entry, NULL);
 }
 
-void stack_scan(struct catalog *catalog, struct stack *stack)
+static bool needs_whole_scan(struct catalog *catalog, struct layer *layer, bool thorough)
+{
+    if (layer->missed || (layer->scan_due && (thorough || clock_steady() > layer->scan_due)))
+        return true;
+    return layer->needs_scan && (thorough || !layer_scan_new(catalog, layer));
+}
+
+void stack_scan(struct catalog *catalog, struct stack *stack, bool thorough)
 {
     for (size_t i = 0; i < stack->layers.count; i++) {
         struct layer *layer = stack->layers.items[i];
         check_audience(catalog, layer);
         struct error err; /* The layer still needs a scan then, and gets it next time. */
-        if (!layer->store || !(layer->needs_scan || layer->missed) ||
+        if (!layer->store || !needs_whole_scan(catalog, layer, thorough) ||
             !layer_scan(catalog, layer, &err) || !atomic_exchange(&layer->missed, false))
             continue;
         /* It can be read again, so images that lack its rows are out of date. */

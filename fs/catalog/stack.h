@@ -18,8 +18,8 @@ struct stack {
 bool stack_sync(struct catalog *catalog, struct stack *stack, const struct vector *files,
                 bool *reshaped, struct error *err);
 
-/* Scans the layers that need it. */
-void stack_scan(struct catalog *catalog, struct stack *stack);
+/* Scans the layers that need it. Unless `thorough`, layer_scan_new may do. */
+void stack_scan(struct catalog *catalog, struct stack *stack, bool thorough);
 
 /* The layer of the file at `path`, or NULL. */
 struct layer *stack_find(const struct stack *stack, const char *path);

@@ -58,9 +58,9 @@ void edit_catch_up(struct edit *edit)
 {
     STORE_NO_WAIT;
     if (edit->layer)
-        stack_scan(edit->catalog, &edit->catalog->user);
+        stack_scan(edit->catalog, &edit->catalog->user, true);
     else
-        refresh_user(edit->catalog);
+        refresh_user(edit->catalog, true);
 }
 
 bool edit_may_write(struct catalog *catalog, const struct arch *arch, struct error *err)

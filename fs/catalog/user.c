@@ -157,7 +157,7 @@ bool user_sync(struct catalog *catalog, struct error *err)
         return false;
     if (!adopt_files_without_cu(catalog))
         return true;
-    stack_scan(catalog, &catalog->user);
+    stack_scan(catalog, &catalog->user, true);
     return sync_files(catalog, err);
 }
 

@@ -5,6 +5,7 @@
 #include "catalog/watch.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/thread.h"
 #include "catalog/internal.h"
 #include "store/sqlite/writer.h"
@@ -24,7 +25,7 @@
 static bool checkpoint_if_quiet_for(struct catalog *catalog, int64_t quiet)
 {
     GUARD(&catalog->write_lock);
-    refresh_user(catalog);
+    refresh_user(catalog, false);
     bool complete = true;
     for (size_t i = 0; i < catalog->user.layers.count; i++) {
         const struct layer *layer = catalog->user.layers.items[i];
@@ -40,7 +41,7 @@ static bool checkpoint_if_quiet_for(struct catalog *catalog, int64_t quiet)
 
 bool catalog_checkpoint(struct catalog *catalog)
 {
-    return checkpoint_if_quiet_for(catalog, 0);
+    return catalog->dormant || checkpoint_if_quiet_for(catalog, 0);
 }
 
 void catalog_refresh(struct catalog *catalog, bool urgent)
@@ -102,11 +103,28 @@ static void *watch(void *context)
     return NULL;
 }
 
-bool catalog_start_watching(struct catalog *catalog, struct error *err)
+static bool start_thread(struct catalog *catalog, struct error *err)
 {
     GUARD(&catalog->lock);
     catalog->watcher.running = thread_start(&catalog->watcher.thread, "watch", watch, catalog, err);
     return catalog->watcher.running;
+}
+
+bool catalog_start_watching(struct catalog *catalog, struct error *err)
+{
+    return catalog->dormant || start_thread(catalog, err);
+}
+
+void catalog_wake(struct catalog *catalog)
+{
+    if (!catalog->dormant)
+        return;
+    GUARD(&catalog->wake_lock);
+    struct error err;
+    if (catalog->dormant && !refresh_first(catalog, &err))
+        log_warning("%s", error_message(&err).text);
+    if (atomic_exchange(&catalog->dormant, false) && !start_thread(catalog, &err))
+        log_warning("%s", error_message(&err).text);
 }
 
 void catalog_stop_watching(struct catalog *catalog)

@@ -15,3 +15,6 @@ bool catalog_checkpoint(struct catalog *catalog);
  */
 bool catalog_start_watching(struct catalog *catalog, struct error *err);
 void catalog_stop_watching(struct catalog *catalog);
+
+/* Reads the keys of a dormant catalog, and only then starts that thread. Trouble is a warning. */
+void catalog_wake(struct catalog *catalog);

@@ -70,7 +70,7 @@ static bool encode(void *context, struct export_item *item, struct error *err)
         *object = (struct buffer){0};
     } else if (blob->codec != CODEC_BZIP2) {
         blob_free(blob);
-        return blob_encode(object, blob, err);
+        return blob_encode(object, false, blob, err);
     }
     buffer_free(object);
     return true;

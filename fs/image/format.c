@@ -75,6 +75,11 @@ size_t record_size(const struct record *record)
     return size;
 }
 
+size_t index_record_size(size_t name, size_t args)
+{
+    return 1 + varint_size(TYPE_TEXT(name)) + varint_size(TYPE_TEXT(args)) + 1 + name + args + 4;
+}
+
 void record_pad(struct record *record, size_t size)
 {
     size_t missing = size - record_size(record);

@@ -37,6 +37,9 @@ void record_add_blob(struct record *record, struct span blob);
 void record_pad(struct record *record, size_t size);
 size_t record_size(const struct record *record);
 
+/* That of a record with two texts of these sizes and a number above 0. */
+size_t index_record_size(size_t name, size_t args);
+
 /* How many overflow pages a record of `size` bytes needs on a page of this kind. */
 uint32_t overflow_pages(enum page_kind kind, size_t size);
 

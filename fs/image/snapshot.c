@@ -1,8 +1,9 @@
-/* Takes the rows that an image shows, and lets go of them. */
-#include "image/internal.h"
+#include "image/snapshot.h"
 
 #include "catalog/content.h"
 #include "catalog/query.h"
+#include "image/items.h"
+#include "image/layout.h"
 #include "object/xnack.h"
 
 /*
@@ -51,27 +52,27 @@ static bool measure(void *key, struct row *row, struct error *err)
 }
 
 /* Leaves out a key that has gone, or whose database is locked: MIOpen takes it as a miss. */
-static bool add_item(struct image *image, const struct entry *entry, struct error *err)
+static bool add_item(struct items *items, const struct entry *entry, struct error *err)
 {
-    struct key key = {image->catalog, entry};
-    GUARD(catalog_lock(image->catalog));
-    if (!row_read_current(image->catalog, live_row, measure, &key, err))
+    struct key key = {items->catalog, entry};
+    GUARD(catalog_lock(items->catalog));
+    if (!row_read_current(items->catalog, live_row, measure, &key, err))
         return err->code == ESTALE || err->code == EBUSY;
     struct row *row = live_row(&key);
     if (!row)
         return true;
-    size_t before = image->names.size;
-    entry_kernel_name(image->catalog, entry, &image->names);
-    struct item *item = &image->items[image->count++];
-    *item = (struct item){.row = row_ref(row), .name.size = image->names.size - before};
-    item->kept = row_is_changeable(row) && image->kept_bytes + row->info.size <= KEPT_MAX;
+    size_t before = items->names.size;
+    entry_kernel_name(items->catalog, entry, &items->names);
+    struct item *item = &items->list[items->rows.count++];
+    *item = (struct item){.row = row_ref(row), .name.size = items->names.size - before};
+    item->kept = row_is_changeable(row) && items->first->kept_bytes + row->info.size <= KEPT_MAX;
     if (item->kept) {
-        image->kept_bytes += row->info.size;
-        row_hold(image->catalog, row);
-        lock_release(catalog_lock(image->catalog));
+        items->first->kept_bytes += row->info.size;
+        row_hold(items->catalog, row);
+        lock_release(catalog_lock(items->catalog));
         struct error ignored; /* It reads as a miss if it is gone already. */
-        row_prepare(image->catalog, row, &ignored);
-        lock_take(catalog_lock(image->catalog));
+        row_prepare(items->catalog, row, &ignored);
+        lock_take(catalog_lock(items->catalog));
     }
     return true;
 }
@@ -86,63 +87,95 @@ static int by_key(const void *a, const void *b)
                                 args_text(second->row->entry->args));
 }
 
-static bool collect(struct image *image, const struct arch *arch, struct error *err)
+/* Takes `items`, also if they are not `whole`. */
+static struct image *finish(const struct image *base, struct items *items, bool whole,
+                            struct error *err)
+{
+    const char *name = buffer_span(&items->names).data;
+    whole = whole && buffer_ok(&items->names, err);
+    for (uint32_t i = 0; whole && i < items->rows.count; i++) {
+        items->list[i].name.data = name;
+        name += items->list[i].name.size;
+    }
+    if (whole)
+        qsort(items->list, items->rows.count, sizeof *items->list, by_key);
+    struct image *image = whole ? layout_make(base, &items->rows, err) : NULL;
+    if (image)
+        return image;
+    GUARD(catalog_lock(items->catalog));
+    items->rows.free(&items->rows);
+    return NULL;
+}
+
+struct image *snapshot_take(struct catalog *catalog, const struct arch *arch, struct error *err)
 {
     /* The caller may be inside SQLite, with a mutex that the holder of a database's lock needs. */
     STORE_NO_WAIT;
     AUTO_KERNELS struct kernels kernels = {0};
-    if (!query_kernels(image->catalog, QUERY_MIOPEN, arch->name, &kernels, err))
-        return false;
+    if (!query_kernels(catalog, QUERY_MIOPEN, arch->name, &kernels, err))
+        return NULL;
     /* A size lies behind its blob, so this may read whole stores: best from front to back. */
     kernels_sort_by_store(&kernels);
-    image->items = allocated(calloc(kernels.list.count + 1, sizeof *image->items), err);
-    for (size_t i = 0; image->items && i < kernels.list.count; i++)
-        if (!add_item(image, ((const struct row *)kernels.list.items[i])->entry, err))
-            return false;
-    if (!image->items || !buffer_ok(&image->names, err))
-        return false;
-    const char *name = buffer_span(&image->names).data;
-    for (uint32_t i = 0; i < image->count; i++) {
-        image->items[i].name.data = name;
-        name += image->items[i].name.size;
-    }
-    qsort(image->items, image->count, sizeof *image->items, by_key);
-    return true;
+    struct items *items = items_new(catalog, NULL, kernels.list.count, err);
+    bool whole = true;
+    for (size_t i = 0; items && whole && i < kernels.list.count; i++)
+        whole = add_item(items, ((const struct row *)kernels.list.items[i])->entry, err);
+    return items ? finish(NULL, items, whole, err) : NULL;
 }
 
-struct image *image_new(struct catalog *catalog, const struct arch *arch, struct error *err)
+/* The row that `image` has for the entry's key, or NULL. Under the lock. */
+static const struct row *row_in(const struct image *image, struct catalog *catalog,
+                                const struct entry *entry, struct buffer *name)
 {
-    struct image *image = allocated(calloc(1, sizeof *image), err);
-    if (!image)
+    if (name->size)
+        buffer_resize(name, 0);
+    if (!entry_kernel_name(catalog, entry, name) || !entry->args->text)
         return NULL;
-    image->catalog = catalog;
-    if (collect(image, arch, err) && layout_build(image, err))
-        return image;
+    uint32_t number;
+    const struct row_shape key = {buffer_span(name), args_text(entry->args), 0};
+    const struct items *items = (const struct items *)layout_find(image, &key, &number);
+    return items ? items->list[number].row : NULL;
+}
+
+static int by_address(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+/* Finds the entries that are new to `base`, each once. False if one of its own has changed. */
+static bool find_additions(struct catalog *catalog, const struct image *base,
+                           const struct vector *changed, struct vector *added)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    struct error ignored;
     GUARD(catalog_lock(catalog));
-    image_free(image);
-    return NULL;
+    for (size_t i = 0; i < changed->count; i++) {
+        struct entry *entry = changed->items[i];
+        const struct row *shown = row_in(base, catalog, entry, &name);
+        if (shown ? shown != entry_live_row(entry) : !vector_add(added, entry, &ignored))
+            return false;
+    }
+    vector_sort(added, by_address);
+    size_t kept = 0;
+    for (size_t i = 0; i < added->count; i++)
+        if (!kept || added->items[kept - 1] != added->items[i])
+            added->items[kept++] = added->items[i];
+    added->count = kept;
+    return !name.failed;
 }
 
-void image_free(struct image *image)
+struct image *snapshot_update(struct catalog *catalog, const struct arch *arch,
+                              const struct image *base, const struct vector *changed,
+                              struct error *err)
 {
-    if (!image)
-        return;
-    for (uint32_t i = 0; i < image->count; i++) {
-        struct item *item = &image->items[i];
-        if (item->kept || item->held)
-            row_release(image->catalog, item->row);
-        row_unref(image->catalog, item->row);
-    }
-    for (size_t i = 0; i < LEVELS_MAX; i++) {
-        free(image->index[i].items);
-        free(image->index[i].starts);
-    }
-    buffer_free(&image->names);
-    free(image->items);
-    free(image);
-}
-
-uint64_t image_size(const struct image *image)
-{
-    return (uint64_t)page_of_slot(image->slots - 1) * PAGE_BYTES;
+    AUTO(vector_free) struct vector added = {0};
+    if (!layout_may_extend(base) || !find_additions(catalog, base, changed, &added))
+        return snapshot_take(catalog, arch, err);
+    STORE_NO_WAIT;
+    struct items *first = (struct items *)((const struct segment *)base->segments.items[0])->rows;
+    struct items *items = items_new(catalog, first, added.count, err);
+    bool whole = true;
+    for (size_t i = 0; items && whole && i < added.count; i++)
+        whole = add_item(items, added.items[i], err);
+    return items ? finish(base, items, whole, err) : NULL;
 }

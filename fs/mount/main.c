@@ -1,10 +1,12 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "image/offer.h"
 #include "mount/daemon.h"
 #include "mount/mountpoint.h"
 #include "mount/rights.h"
 #include "mount/serve.h"
+#include "source/mirror.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -45,8 +47,8 @@ static const char help[] =
     "\n"
     "Exit status: 0 success, 1 failure, 2 wrong call. See kdbfs(8).\n";
 
-static bool serve_catalog(struct catalog *catalog, const struct options *options,
-                          const char *mountpoint, struct error *err)
+static bool serve_catalog(struct catalog *catalog, struct offer *offer,
+                          const struct options *options, const char *mountpoint, struct error *err)
 {
     unsigned long flags = options->flags;
     if (!catalog_is_writable(catalog) && !(flags & MS_RDONLY)) {
@@ -63,7 +65,8 @@ static bool serve_catalog(struct catalog *catalog, const struct options *options
                                  .umask = options->umask,
                                  .has_umask = options->has_umask,
                                  .shared = options->allow_other,
-                                 .links = options->supervised};
+                                 .links = options->supervised,
+                                 .offer = offer};
     struct tree *tree = stop_fd >= 0 ? tree_new(catalog, &config, err) : NULL;
     if (!tree)
         return false;
@@ -92,7 +95,8 @@ static bool run_driver(const struct options *options, struct error *err)
     mallopt(M_TOP_PAD, MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * MIB);
     AUTO_SOURCE_SPEC struct source_spec spec = {0};
-    if (!source_spec_parse(&spec, options->source, err))
+    if (!source_spec_parse(&spec, options->source, err) ||
+        (options->job.mirror && !source_spec_set_mirror(&spec, options->job.mirror, err)))
         return false;
     struct catalog_config config = {
         .spec = &spec,
@@ -104,12 +108,27 @@ static bool run_driver(const struct options *options, struct error *err)
         .shared = options->allow_other,
         .read_only = options->flags & MS_RDONLY,
         .follow_miopen = !options->supervised,
+        .dormant = options->job.indexes != NULL,
     };
+    const struct offer_config for_job = {&spec,
+                                         options->userdb,
+                                         mountpoint,
+                                         options->job.indexes,
+                                         options->job.opens,
+                                         options->sysdb,
+                                         options->job.uses,
+                                         options->job.needs_count};
     struct catalog *catalog = catalog_open(&config, err);
-    if (!catalog)
-        return false;
-    bool ok = serve_catalog(catalog, options, mountpoint, err);
+    struct offer *offer = catalog && config.dormant ? offer_open(&for_job, err) : NULL;
+    const struct mirror mirror = {spec.parts[spec.count - 1].path, options->job.mirror};
+    bool ok = catalog && (offer || !config.dormant) &&
+              (!mirror.local || mirror_follow(mirror, err)) &&
+              serve_catalog(catalog, offer, options, mountpoint, err);
+    offer_close(offer);
     catalog_close(catalog);
+    /* A shared directory that hangs can keep the process from ending, but not its supervisor. */
+    if (ok && mirror.local)
+        close(STDERR_FILENO);
     return ok;
 }
 

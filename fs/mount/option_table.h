@@ -14,6 +14,7 @@ enum option_kind {
     OPTION_USERDB,
     OPTION_SYSDB,
     OPTION_FSNAME,
+    OPTION_OF_JOB,
     OPTION_CU,
     OPTION_CACHE_SIZE,
     OPTION_UID,
@@ -25,7 +26,7 @@ struct option_rule {
     const char *name;
     enum option_kind kind;
     const char *value;  /* what to call its value in a message; NULL if it takes none */
-    unsigned long flag; /* the MS_* bit, or for OPTION_SWITCH the offset of its bool */
+    unsigned long flag; /* the MS_* bit, or for OPTION_SWITCH and OPTION_OF_JOB a field's offset */
 };
 
 #define ATIME_FLAGS ((unsigned long)(MS_NOATIME | MS_RELATIME | MS_STRICTATIME))
@@ -45,6 +46,12 @@ static const struct option_rule option_rules[] = {
     {"auto_unmount", OPTION_SWITCH, NULL, offsetof(struct options, auto_unmount)},
     {"debug", OPTION_SWITCH, NULL, offsetof(struct options, debug)},
     {"remount", OPTION_REMOUNT, NULL, 0},
+
+    {"job_indexes", OPTION_OF_JOB, "DIR", offsetof(struct options, job.indexes)},
+    {"job_opens", OPTION_OF_JOB, "DIR", offsetof(struct options, job.opens)},
+    {"job_mirror", OPTION_OF_JOB, "DIR", offsetof(struct options, job.mirror)},
+    {"job_uses", OPTION_OF_JOB, "FILE", offsetof(struct options, job.uses)},
+    {"job_needs_count", OPTION_SWITCH, NULL, offsetof(struct options, job.needs_count)},
 
     {"ro", OPTION_SET_FLAG, NULL, MS_RDONLY},
     {"rw", OPTION_CLEAR_FLAG, NULL, MS_RDONLY},

@@ -59,6 +59,8 @@ static bool apply_value(struct options *options, const struct option_rule *rule,
         return set_text(&options->userdb, strdup(value), err);
     case OPTION_SYSDB:
         return set_text(&options->sysdb, path_absolute(value), err);
+    case OPTION_OF_JOB:
+        return set_text((void *)((char *)options + rule->flag), path_absolute(value), err);
     case OPTION_FSNAME:
         return set_text(&options->fsname, strdup(value), err);
     case OPTION_CU:
@@ -226,6 +228,9 @@ static bool finish(const struct parser *parser, struct error *err)
         return fail(err, EINVAL, "%s is empty", options->source[0] ? "MOUNTPOINT" : "SOURCE");
     if (options->allow_other && options->allow_root)
         return fail(err, EINVAL, "allow_other and allow_root exclude each other");
+    if ((options->job.indexes || options->job.mirror) &&
+        (!options->supervised || !options->userdb || options->allow_other))
+        return fail(err, EINVAL, "the job_ options are for kdb run alone");
     options->foreground |= options->debug || options->supervised;
     /* Or else every local user could write. */
     options->default_permissions |= options->allow_other || options->allow_root;
@@ -272,5 +277,9 @@ void options_free(struct options *options)
     free(options->userdb);
     free(options->sysdb);
     free(options->fsname);
+    free(options->job.indexes);
+    free(options->job.opens);
+    free(options->job.mirror);
+    free(options->job.uses);
     vector_free_items(&options->labels);
 }

@@ -18,7 +18,11 @@ struct options {
     char *userdb;                    /* as typed, or NULL */
     char *sysdb;                     /* absolute, or NULL */
     char *fsname;                    /* NULL for SOURCE */
-    unsigned cu;                     /* 0 if not given */
+    struct {
+        char *indexes, *opens, *mirror, *uses;
+        bool needs_count;
+    } job; /* from kdb run; each is absolute, or NULL. See image/offer.h and source/mirror.h. */
+    unsigned cu; /* 0 if not given */
     size_t cache_size;
     bool has_cache_size;
     uid_t uid;

@@ -32,6 +32,8 @@ static void on_init(void *data, struct fuse_conn_info *connection)
     server->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
     /* The tree decides for each name whether its attributes come along. */
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_HANDLE_KILLPRIV);
+    /* A node never gets another target, and MIOpen follows one link five times for each load. */
+    connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
     connection->max_write = LOOP_WRITE_MAX;
     connection->time_gran = 1;
     daemon_report_ready();

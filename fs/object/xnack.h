@@ -13,6 +13,11 @@ enum xnack {
     XNACK_ON
 };
 
+/* A warning's format, after a kernel's name. It takes the sign of its mode, and the arch. */
+#define XNACK_MISFIT                                                                               \
+    "is built for xnack%c, which %s cannot load; such kernels are not served to MIOpen, so it "    \
+    "compiles its own"
+
 /* The mode that MIOpen opens `arch` in. XNACK_ANY for a processor that has no modes. */
 enum xnack xnack_of_arch(const char *arch);
 

@@ -24,15 +24,6 @@ static bool fail_busy(const char *directory, struct error *err)
                    "other programs keep replacing its packs" REMEDY "try again");
 }
 
-/* Whether a kernel was withdrawn meanwhile, which our new pack may have brought back. */
-static bool missed_withdrawal(const struct pack_dir *listing)
-{
-    struct error ignored; /* The next attempt reports it. */
-    AUTO(withdrawals_free) struct withdrawals now = {0};
-    return !withdrawals_read(&now, listing->dir, &ignored) ||
-           !span_equal(buffer_span(&now.text), buffer_span(&listing->withdrawals.text));
-}
-
 static bool report_skipped(const struct pack_dir *listing, bool dropping, struct error *err)
 {
     bool dropped = true;
@@ -65,7 +56,7 @@ static bool compact_identity(const struct compaction *compaction, const char *di
         if (listing.skipped && pack_dir_is_stale(&listing))
             continue;
         struct fold_result result = {0};
-        if (!fold_packs(&listing, &result, err)) {
+        if (!fold_packs(&listing, 0, &result, err)) {
             /* No other cause goes away by starting over. */
             if (err->code == ESTALE || err->code == ENOENT ||
                 (err->code == EIO && pack_dir_is_stale(&listing)))
@@ -77,7 +68,7 @@ static bool compact_identity(const struct compaction *compaction, const char *di
             return false;
         reported = true;
         /* After a drop, list again: another compaction may have copied the kernel meanwhile. */
-        if (result.dropped || missed_withdrawal(&listing))
+        if (result.dropped || pack_dir_missed_withdrawal(&listing))
             continue;
         counts->skipped += listing.skipped;
         counts->intact += listing.packs.count - listing.skipped;

@@ -1,11 +1,14 @@
 #include "share/fold.h"
 
 #include "base/directory.h"
+#include "base/dirlist.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "export/pack.h"
 
 struct fold {
     const struct pack_dir *listing;
+    int level;
     struct catalog *old, *fresh; /* NULL where there are no packs */
     struct kernels all;          /* of `old` */
     struct vector kept;          /* those that are not withdrawn */
@@ -28,25 +31,38 @@ static bool open_packs(const struct source_spec *source, struct catalog **catalo
     return !source->count || (*catalog = catalog_open(&config, err));
 }
 
+static bool keep_if_wanted(struct fold *fold, struct kernel *kernel, struct error *err)
+{
+    const struct pack_dir *listing = fold->listing;
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct store_key key;
+    if (listing->unwanted && !kernel_key(fold->old, kernel, &key, &scratch, err))
+        return false;
+    return (listing->unwanted && digest_set_has(listing->unwanted, store_key_digest(&key))) ||
+           withdrawals_filter(&listing->withdrawals, kernel, &fold->kept, err);
+}
+
 static bool write_arch(struct fold *fold, const char *arch, struct error *err)
 {
     size_t first = fold->all.list.count, first_kept = fold->kept.count;
     if (!query_kernels(fold->old, QUERY_FILES, arch, &fold->all, err))
         return false;
     for (size_t i = first; i < fold->all.list.count; i++)
-        if (!withdrawals_filter(&fold->listing->withdrawals, fold->all.list.items[i], &fold->kept,
-                                err))
+        if (!keep_if_wanted(fold, fold->all.list.items[i], err))
             return false;
     if (fold->kept.count == first_kept)
         return true;
     const struct vector kernels = {fold->kept.items + first_kept, fold->kept.count - first_kept, 0};
     const struct share_dir *dir = fold->listing->dir;
-    AUTO_FREE char *path = share_dir_name(dir, arch, ".kdbz", err);
+    const struct pack_file *top = fold->listing->packs.items[0];
+    AUTO_FREE char *path = fold->listing->partial
+                               ? share_dir_name_for(dir, path_base(top->path), err)
+                               : share_dir_name(dir, arch, ".kdbz", err);
     struct newfile_place place = {dir->fd, path, dir->rights};
     place.rights.mode &= (mode_t)~S_IWGRP;
     struct exporter exporter = {.catalog = fold->old};
     progress_begin(&exporter.progress, "packing", kernels.count);
-    bool written = path && export_pack(&exporter, &kernels, place, 0, err);
+    bool written = path && export_pack(&exporter, &kernels, place, fold->level, err);
     progress_end(&exporter.progress);
     return written && source_spec_add(&fold->outputs, SOURCE_PATH, path, err);
 }
@@ -113,10 +129,11 @@ static bool delete_inputs(const struct fold *fold, struct error *err)
     return all && (directory_sync_at(dir->fd) || fail_errno_at(err, dir->path, "cannot sync"));
 }
 
-bool fold_packs(const struct pack_dir *listing, struct fold_result *result, struct error *err)
+bool fold_packs(const struct pack_dir *listing, int level, struct fold_result *result,
+                struct error *err)
 {
     AUTO_SOURCE_SPEC struct source_spec inputs = {0};
-    AUTO(fold_free) struct fold fold = {.listing = listing};
+    AUTO(fold_free) struct fold fold = {listing, .level = level};
     AUTO(vector_free) struct vector archs = {0};
     if (!pack_dir_source(listing, false, &inputs, err) || !open_packs(&inputs, &fold.old, err))
         return false;
@@ -133,4 +150,34 @@ bool fold_packs(const struct pack_dir *listing, struct fold_result *result, stru
     *result = (struct fold_result){inputs.count, fold.outputs.count, fold.kept.count,
                                    fold.all.list.count - fold.kept.count};
     return true;
+}
+
+/* The packs that have taken the place of the one called `first`. */
+static bool list_successors(const struct share_dir *dir, const char *first, struct vector *names,
+                            struct error *err)
+{
+    AUTO_FREE char *pattern =
+        allocated(text_format("%.*s+*.kdbz", SPAN_BRIEF(share_dir_stem(first))), err);
+    return pattern && dirlist_read(dir->fd, dir->path, pattern, names, err);
+}
+
+bool fold_run(const struct share_dir *dir, struct pack_run run, struct fold_result *result,
+              struct error *err)
+{
+    AUTO(pack_dir_free) struct pack_dir listing = {.unwanted = run.unwanted, .mirror = run.mirror};
+    AUTO(vector_free_items) struct vector successors = {0};
+    if (!pack_dir_list_run(&listing, dir, &run.names, err) ||
+        (!listing.lost_one && !pack_dir_choose(&listing, err)))
+        return false;
+    if (listing.lost_one)
+        return true;
+    if (!fold_packs(&listing, run.level, result, err) && err->code != ESTALE &&
+        err->code != ENOENT && (err->code != EIO || !pack_dir_is_stale(&listing)))
+        return false;
+    if (!pack_dir_missed_withdrawal(&listing))
+        return true;
+    if (!list_successors(dir, run.names.items[0], &successors, err))
+        return false;
+    run.names = successors;
+    return !successors.count || fold_run(dir, run, result, err);
 }

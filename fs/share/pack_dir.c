@@ -3,6 +3,8 @@
 #include "base/dirlist.h"
 #include "base/path.h"
 #include "miopen/target.h"
+#include "source/folder.h"
+#include "source/mirror.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -29,6 +31,8 @@ static const char *path_of(struct pack_scan *scan, const struct store_key *key, 
 static bool is_withdrawn(struct pack_scan *scan, const struct store_key *key)
 {
     const struct withdrawals *list = &scan->listing->withdrawals;
+    if (scan->listing->unwanted && digest_set_has(scan->listing->unwanted, store_key_digest(key)))
+        return true;
     return list->paths.count && (withdrawals_have(list, path_of(scan, key, false)) ||
                                  withdrawals_have(list, path_of(scan, key, true)));
 }
@@ -88,6 +92,11 @@ static bool find_key(void *context, const struct store_key *key, const struct ob
            fail(err, EIO, "%s is not in the new pack", path_of(scan, key, false));
 }
 
+static const char *readable(const struct pack_file *pack)
+{
+    return pack->copy ? pack->copy : pack->path;
+}
+
 static bool scan_pack(const char *path, struct pack_scan scan, store_visitor *visit,
                       struct error *err)
 {
@@ -114,7 +123,7 @@ static bool skip(struct pack_dir *listing, struct pack_file *pack, struct error 
 static bool examine(struct pack_dir *listing, struct pack_file *pack, store_visitor *visit,
                     struct error *err)
 {
-    return scan_pack(pack->path, (struct pack_scan){listing, .pack = pack}, visit, err) ||
+    return scan_pack(readable(pack), (struct pack_scan){listing, .pack = pack}, visit, err) ||
            skip(listing, pack, err);
 }
 
@@ -134,21 +143,36 @@ static bool add_pack(struct pack_dir *listing, const char *name, struct error *e
     if (!vector_adopt(&listing->packs, pack, err))
         return false;
     snprintf(pack->path, size, "%s/%s", listing->dir->path, name);
+    pack->copy = listing->mirror ? mirror_copy_of(listing->mirror, name) : NULL;
     return take_stamp(listing->dir, pack, err) ? examine(listing, pack, count_key, err)
                                                : skip(listing, pack, err);
+}
+
+static bool add_packs(struct pack_dir *listing, const struct vector *names, struct error *err)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (!add_pack(listing, names->items[i], err))
+            return false;
+    return true;
 }
 
 bool pack_dir_list(struct pack_dir *listing, const struct share_dir *dir, struct error *err)
 {
     listing->dir = dir;
     AUTO(vector_free_items) struct vector names = {0};
-    if (!withdrawals_read(&listing->withdrawals, dir, err) ||
-        !dirlist_read(dir->fd, dir->path, "*.[kK][dD][bB][zZ]", &names, err))
-        return false;
-    for (size_t i = 0; i < names.count; i++)
-        if (!add_pack(listing, names.items[i], err))
-            return false;
-    return true;
+    struct stat status;
+    return withdrawals_read(&listing->withdrawals, dir, err) &&
+           dirlist_read_stable(dir->fd, dir->path, PACK_PATTERN, DIRLIST_TRIES, &names, &status,
+                               err) &&
+           add_packs(listing, &names, err);
+}
+
+bool pack_dir_list_run(struct pack_dir *listing, const struct share_dir *dir,
+                       const struct vector *names, struct error *err)
+{
+    listing->dir = dir;
+    listing->partial = true;
+    return withdrawals_read(&listing->withdrawals, dir, err) && add_packs(listing, names, err);
 }
 
 void pack_dir_free(struct pack_dir *listing)
@@ -157,6 +181,7 @@ void pack_dir_free(struct pack_dir *listing)
         struct pack_file *pack = listing->packs.items[i];
         vector_free_items(&pack->archs);
         free(pack->problem);
+        free(pack->copy);
     }
     vector_free_items(&listing->packs);
     withdrawals_free(&listing->withdrawals);
@@ -208,13 +233,21 @@ bool pack_dir_is_stale(const struct pack_dir *listing)
     return listing->lost_one;
 }
 
+bool pack_dir_missed_withdrawal(const struct pack_dir *listing)
+{
+    struct error ignored; /* The next attempt reports it. */
+    AUTO(withdrawals_free) struct withdrawals now = {0};
+    return !withdrawals_read(&now, listing->dir, &ignored) ||
+           !span_equal(buffer_span(&now.text), buffer_span(&listing->withdrawals.text));
+}
+
 bool pack_dir_source(const struct pack_dir *listing, bool all, struct source_spec *source,
                      struct error *err)
 {
     for (size_t i = 0; i < listing->packs.count; i++) {
         const struct pack_file *pack = listing->packs.items[i];
         if ((all ? !pack->problem : pack->fold) &&
-            !source_spec_add(source, SOURCE_PATH, pack->path, err))
+            !source_spec_add(source, SOURCE_PATH, readable(pack), err))
             return false;
     }
     return true;
@@ -223,6 +256,6 @@ bool pack_dir_source(const struct pack_dir *listing, bool all, struct source_spe
 bool pack_dir_check_replaced(const struct pack_dir *listing, const struct pack_file *pack,
                              struct catalog *successor, struct error *err)
 {
-    return scan_pack(pack->path, (struct pack_scan){listing, .successor = successor}, find_key,
+    return scan_pack(readable(pack), (struct pack_scan){listing, .successor = successor}, find_key,
                      err);
 }

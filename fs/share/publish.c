@@ -2,17 +2,12 @@
 
 #include "base/path.h"
 #include "export/pack.h"
+#include "share/usage.h"
 #include "share/withdrawn.h"
 #include "source/folder.h"
 
 #define PACK_KERNELS_MAX 2000 /* so that a publisher that is cut short keeps most of its work */
-#define QUICK_LEVEL 6         /* SIGKILL may be seconds away, and compacting compresses again */
 #define ATTEMPTS 4
-
-static bool lies_in(const char *path, const char *directory)
-{
-    return path_is_under(path, directory) && path_base(path) == path + strlen(directory) + 1;
-}
 
 /* `versioned` is the catalog's user directory. MIOpen's own cache may lie elsewhere in the userdb.
  */
@@ -21,7 +16,7 @@ static bool is_users(const struct publication *publication, const char *versione
 {
     const char *store = kernel_origin(kernel).path;
     return kernel_state(kernel) != ROW_LIVE ||
-           ((lies_in(store, publication->userdb) || lies_in(store, versioned)) &&
+           ((path_is_in(store, publication->userdb) || path_is_in(store, versioned)) &&
             folder_is_user_database(store));
 }
 
@@ -44,31 +39,41 @@ static bool choose(const struct publication *publication, const struct kernels *
     return true;
 }
 
-static bool write_pack(const char *directory, struct catalog *catalog, const struct vector *kernels,
-                       _Atomic size_t *published, struct error *err)
+static bool write_pack(const struct outlet *outlet, struct catalog *catalog,
+                       const struct vector *kernels, struct error *err)
 {
     AUTO_SHARE_DIR(dir);
-    if (!share_dir_make(&dir, directory, err))
+    if (!share_dir_make(&dir, outlet->directory, err))
         return false;
     AUTO_FREE char *path = share_dir_name(&dir, NULL, ".kdbz", err);
     const struct newfile_place place = {dir.fd, path, dir.rights};
     struct exporter exporter = {.catalog = catalog, .policy = EXPORT_SALVAGE};
     /* If nothing was left out, ENODATA is the filesystem's. */
-    if (!path || !export_pack(&exporter, kernels, place, QUICK_LEVEL, err))
+    if (!path || !export_pack(&exporter, kernels, place, SHARE_QUICK_LEVEL, err))
         return err->code == ENODATA && exporter.left_out > 0;
-    *published += exporter.written;
+    *outlet->published += exporter.written;
     share_dir_touch(&dir);
-    return true;
+    return vector_adopt(outlet->names, strdup(path_base(path)), err);
 }
 
-bool share_write_packs(const char *directory, struct catalog *catalog, const struct vector *kernels,
-                       _Atomic size_t *published, struct error *err)
+bool share_write_packs(const struct outlet *outlet, struct catalog *catalog,
+                       const struct vector *kernels, struct error *err)
 {
-    for (size_t at = 0; at < kernels->count; at += PACK_KERNELS_MAX) {
-        size_t count =
-            kernels->count - at < PACK_KERNELS_MAX ? kernels->count - at : PACK_KERNELS_MAX;
-        if (!write_pack(directory, catalog, &(struct vector){kernels->items + at, count, 0},
-                        published, err))
+    AUTO(vector_free) struct vector wanted = {0};
+    AUTO_BUFFER struct buffer scratch = {0};
+    bool was_pruned = kernels->count && !digest_set_is_empty(outlet->offered) &&
+                      usage_was_pruned(outlet->directory);
+    for (size_t i = 0; i < kernels->count; i++) {
+        struct store_key key;
+        if (was_pruned && !kernel_key(catalog, kernels->items[i], &key, &scratch, err))
+            return false;
+        if (!(was_pruned && digest_set_has(outlet->offered, outlet->digest(&key))) &&
+            !vector_add(&wanted, kernels->items[i], err))
+            return false;
+    }
+    for (size_t at = 0; at < wanted.count; at += PACK_KERNELS_MAX) {
+        size_t count = wanted.count - at < PACK_KERNELS_MAX ? wanted.count - at : PACK_KERNELS_MAX;
+        if (!write_pack(outlet, catalog, &(struct vector){wanted.items + at, count, 0}, err))
             return false;
     }
     return true;
@@ -83,7 +88,7 @@ static bool publish_arch(const struct publication *publication, struct catalog *
         return false;
     kernels_sort_by_store(&all);
     return choose(publication, &all, withdrawn, &chosen, err) &&
-           share_write_packs(publication->directory, catalog, &chosen, publication->published, err);
+           share_write_packs(&publication->outlet, catalog, &chosen, err);
 }
 
 static bool publish_all(const struct publication *publication, struct error *err)
@@ -98,7 +103,7 @@ static bool publish_all(const struct publication *publication, struct error *err
         return refuse(err, ECANCELED);
     /* After the packs: a kernel is listed as withdrawn before it leaves them. */
     AUTO(withdrawals_free) struct withdrawals withdrawn = {0};
-    if (!withdrawals_read_in(&withdrawn, publication->directory, err))
+    if (!withdrawals_read_in(&withdrawn, publication->outlet.directory, err))
         return false;
     for (size_t i = 0; i < archs.count; i++)
         if (!publish_arch(publication, catalog, archs.items[i], &withdrawn, err))

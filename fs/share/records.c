@@ -3,7 +3,6 @@
 #include "base/digest.h"
 #include "base/directory.h"
 #include "base/dirlist.h"
-#include "base/io.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "tuning/bundle.h"
@@ -11,7 +10,7 @@
 
 #include <fcntl.h>
 
-#define LISTINGS_MAX 20
+#define PATTERN "[!.]*" BUNDLE_EXTENSION
 
 void shared_records_free(struct shared_records *records)
 {
@@ -53,7 +52,7 @@ static bool read_file(const struct share_dir *dir, const char *name, struct tuni
 }
 
 static bool add_file(const struct share_dir *dir, const char *name, struct shared_records *records,
-                     struct error *err)
+                     bool *gone, struct error *err)
 {
     AUTO_TUNING_SET struct tuning_set one = {0};
     if (read_file(dir, name, &one, err))
@@ -63,7 +62,7 @@ static bool add_file(const struct share_dir *dir, const char *name, struct share
     struct stat status;
     if (err->code == ENOENT || err->code == ESTALE ||
         (fstatat(dir->fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT))
-        return true;
+        return *gone = true;
     return err->code != ENOMEM &&
            vector_adopt(&records->skipped, strdup(error_message(err).text), err);
 }
@@ -73,26 +72,27 @@ static uint64_t digest_of_name(const char *name)
     return digest_of(span_of(name), 0);
 }
 
-/* A listing can miss both a file and its successor, so the last one must bring nothing new. */
+/* A file that has gone since the listing has a successor in the next. */
 static bool read_files(const struct share_dir *dir, struct digest_set *seen,
                        struct shared_records *records, struct error *err)
 {
     AUTO(digest_set_free) struct digest_set tried = {0};
-    for (int listing = 0; listing < LISTINGS_MAX; listing++) {
+    bool gone = true;
+    for (int listing = 0; gone && listing < DIRLIST_TRIES; listing++) {
         AUTO(vector_free_items) struct vector names = {0};
         AUTO(digest_set_free) struct digest_set fresh = {0};
-        if (!dirlist_read(dir->fd, dir->path, "[!.]*" BUNDLE_EXTENSION, &names, err))
+        struct stat status;
+        if (!dirlist_read_stable(dir->fd, dir->path, PATTERN, DIRLIST_TRIES, &names, &status, err))
             return false;
+        gone = false;
         for (size_t i = 0; i < names.count; i++) {
             uint64_t digest = digest_of_name(names.items[i]);
             if (digest_set_has(&tried, digest) || (seen && digest_set_has(seen, digest)))
                 continue;
             digest_set_add(&fresh, digest);
-            if (!add_file(dir, names.items[i], records, err))
+            if (!add_file(dir, names.items[i], records, &gone, err))
                 return false;
         }
-        if (listing && digest_set_is_empty(&fresh))
-            break;
         digest_set_merge(&tried, &fresh);
     }
     return true;
@@ -143,17 +143,9 @@ static char *write_file(const struct share_dir *dir, struct tuning_set *set, con
 {
     AUTO_BUFFER struct buffer bytes = {0};
     AUTO_FREE char *path = share_dir_name(dir, folded, BUNDLE_EXTENSION, err);
-    if (!path || !tuning_bundle_print(set, &bytes, err))
+    if (!path || !tuning_bundle_print(set, &bytes, err) ||
+        !share_dir_write(dir, path, buffer_span(&bytes), true, err))
         return NULL;
-    AUTO_TMPFILE(file);
-    struct file_rights rights = dir->rights;
-    rights.mode &= (mode_t)~S_IWGRP;
-    if (!tmpfile_open(&file, dir->fd, ".", rights) || !io_write(file.fd, buffer_span(&bytes)) ||
-        fsync(file.fd) != 0 || !tmpfile_commit(&file, path_base(path)) ||
-        !directory_sync_at(file.directory)) {
-        error_set_errno(err, path, "cannot write it");
-        return NULL;
-    }
     share_dir_touch(dir);
     return STEAL(path);
 }
@@ -196,26 +188,6 @@ static bool choose(const struct shared_records *shared, const struct tuning_set 
             return false;
     }
     return true;
-}
-
-bool share_records_publish(const char *identity, const struct tuning_set *own, size_t *published,
-                           struct error *err)
-{
-    AUTO(shared_records_free) struct shared_records shared = {0};
-    AUTO_TUNING_SET struct tuning_set chosen = {0};
-    if (!share_records_read(identity, NULL, &shared, err) || !choose(&shared, own, &chosen, err))
-        return false;
-    if (!chosen.files.count)
-        return true;
-    AUTO_SHARE_DIR(above);
-    AUTO_SHARE_DIR(dir);
-    AUTO_FREE char *directory = allocated(path_join(identity, SHARE_RECORDS_DIRECTORY), err);
-    AUTO_FREE char *path =
-        directory && share_dir_make(&above, identity, err) && share_dir_make(&dir, directory, err)
-            ? write_file(&dir, &chosen, NULL, err)
-            : NULL;
-    *published += path ? tuning_count(&chosen) : 0;
-    return path != NULL;
 }
 
 static bool names_entry(const char *typed, const char *entry)
@@ -303,4 +275,42 @@ bool share_records_fold(const char *identity, struct fold_result *result, size_t
     share_dir_touch(&dir);
     *result = (struct fold_result){records.names.count, count > 0, count, records.dropped};
     return directory_sync_at(dir.fd) || fail_errno_at(err, dir.path, "cannot sync");
+}
+
+static bool fold_in_turn(const char *identity, const char *own, struct error *err)
+{
+    AUTO_SHARE_DIR(dir);
+    AUTO(vector_free_items) struct vector names = {0};
+    struct fold_result result;
+    size_t index;
+    if (!open_directory(&dir, identity, err) ||
+        !dirlist_read(dir.fd, dir.path, PATTERN, &names, err))
+        return false;
+    if (!share_dir_elects(&names, own, &index))
+        return true;
+    struct stat status;
+    for (size_t i = 0; dir.is_sticky && i < names.count; i++)
+        if (!share_dir_may_delete(&dir, names.items[i], &status))
+            return true;
+    return share_records_fold(identity, &result, &index, err);
+}
+
+bool share_records_publish(const char *identity, const struct tuning_set *own, bool may_fold,
+                           size_t *published, struct error *err)
+{
+    AUTO(shared_records_free) struct shared_records shared = {0};
+    AUTO_TUNING_SET struct tuning_set chosen = {0};
+    if (!share_records_read(identity, NULL, &shared, err) || !choose(&shared, own, &chosen, err))
+        return false;
+    if (!chosen.files.count)
+        return true;
+    AUTO_SHARE_DIR(above);
+    AUTO_SHARE_DIR(dir);
+    AUTO_FREE char *directory = allocated(path_join(identity, SHARE_RECORDS_DIRECTORY), err);
+    AUTO_FREE char *path =
+        directory && share_dir_make(&above, identity, err) && share_dir_make(&dir, directory, err)
+            ? write_file(&dir, &chosen, NULL, err)
+            : NULL;
+    *published += path ? tuning_count(&chosen) : 0;
+    return path && (!may_fold || fold_in_turn(identity, path_base(path), err));
 }

@@ -33,9 +33,10 @@ bool share_records_read(const char *identity, struct digest_set *seen,
 bool share_records_is_withdrawn(const struct shared_records *records,
                                 const struct tuning_file *file, struct span key);
 
-/* Adds those of a node's records that would win a merge, each with its other half. */
-bool share_records_publish(const char *identity, const struct tuning_set *own, size_t *published,
-                           struct error *err);
+/* Adds those of a node's records that would win a merge, each with its other half. With
+ * `may_fold`, it takes its turn at folding the files. */
+bool share_records_publish(const char *identity, const struct tuning_set *own, bool may_fold,
+                           size_t *published, struct error *err);
 
 /* `typed` is KEY or GPU/KEY. Sets `found` if the identity has it, or has withdrawn it already. */
 bool share_records_withdraw(const char *identity, const char *typed, bool *found,

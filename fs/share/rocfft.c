@@ -2,7 +2,6 @@
 
 #include "base/bounds.h"
 #include "base/digest_set.h"
-#include "share/publish.h"
 #include "share/withdrawn.h"
 #include "store/formats/rocfft_cache.h"
 
@@ -65,16 +64,16 @@ static bool choose(const struct listed *from, struct digest_set *present,
     return true;
 }
 
-bool share_rocfft_publish(const struct rocfft_exchange *exchange, struct error *err)
+bool share_rocfft_publish(const struct outlet *outlet, const char *cache, struct error *err)
 {
     AUTO(listed_free) struct listed packs = {0}, own = {0};
     AUTO(withdrawals_free) struct withdrawals withdrawn = {0};
     AUTO(digest_set_free) struct digest_set present = {0};
     AUTO(vector_free) struct vector chosen = {0};
     AUTO_BUFFER struct buffer scratch = {0};
-    if (!list(&packs, SOURCE_PACKS, exchange->directory, err) ||
-        !withdrawals_read_in(&withdrawn, exchange->directory, err) ||
-        !list(&own, SOURCE_PATH, exchange->cache, err))
+    if (!list(&packs, SOURCE_PACKS, outlet->directory, err) ||
+        !withdrawals_read_in(&withdrawn, outlet->directory, err) ||
+        !list(&own, SOURCE_PATH, cache, err))
         return false;
     for (size_t i = 0; i < packs.kernels.list.count; i++) {
         struct store_key key;
@@ -83,7 +82,7 @@ bool share_rocfft_publish(const struct rocfft_exchange *exchange, struct error *
         digest_set_add(&present, rocfft_digest(&key));
     }
     return choose(&own, &present, &withdrawn, &chosen, err) &&
-           share_write_packs(exchange->directory, own.catalog, &chosen, exchange->count, err);
+           share_write_packs(outlet, own.catalog, &chosen, err);
 }
 
 struct survey {

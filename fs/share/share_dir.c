@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/directory.h"
 #include "base/dirlist.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/owner.h"
 #include "base/path.h"
@@ -16,6 +17,8 @@
 #include <stdio.h>
 #include <sys/random.h>
 
+#define FILES_MIN 16 /* fewer are not worth folding */
+#define TURN 8
 #define PARTIAL_LIFE (SECOND * 24 * 60 * 60)
 
 /* Never writable for everyone, whatever the directory allows. */
@@ -44,6 +47,7 @@ bool share_dir_open(struct share_dir *dir, const char *path, struct error *err)
     if (dir->fd < 0 || fstat(dir->fd, &status) != 0)
         return dir->fd >= 0 && fail_on_path(err, path);
     dir->rights = rights_in(&status, status.st_mode);
+    dir->is_sticky = (status.st_mode & S_ISVTX) && status.st_uid != geteuid();
     return true;
 }
 
@@ -136,28 +140,80 @@ bool share_list_identities(const char *top, struct vector *paths, struct error *
     return true;
 }
 
-char *share_dir_name(const struct share_dir *dir, const char *folded, const char *extension,
-                     struct error *err)
+/* The digits start with the microsecond of `now`, so that a host's files sort as they were made. */
+static char *name_file(const struct share_dir *dir, const char *start, int64_t now,
+                       const char *extension, struct error *err)
 {
-    char rank[32] = "", host[HOST_NAME_MAX + 1] = "";
-    struct tm date;
-    /* Folded packs come first, the newest of them on top; then published ones, the oldest on top.
-     */
-    if (folded)
-        snprintf(rank, sizeof rank, "0-%016" PRIx64, UINT64_MAX - (uint64_t)clock_wall());
-    else if (gmtime_r(&(time_t){time(NULL)}, &date))
-        strftime(rank, sizeof rank, "%Y%m%dT%H%M%SZ", &date);
-    gethostname(host, sizeof host - 1);
-    for (char *at = host; *at; at++)
-        *at = isalnum((unsigned char)*at) || *at == '-' ? *at : '_';
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0) {
         error_set_errno(err, dir->path, "cannot name a file");
         return NULL;
     }
-    return allocated(text_format("%s/%s-%s-%016" PRIx64 "%s", dir->path, rank,
-                                 folded ? folded : host, random, extension),
-                     err);
+    uint64_t digits = (uint64_t)(now % SECOND / 1000) << 44 | random >> 20;
+    return allocated(
+        start ? text_format("%s/%s%016" PRIx64 "%s", dir->path, start, digits, extension) : NULL,
+        err);
+}
+
+char *share_dir_name(const struct share_dir *dir, const char *folded, const char *extension,
+                     struct error *err)
+{
+    char rank[32] = "", host[HOST_NAME_MAX + 1] = "";
+    struct tm date;
+    int64_t now = clock_wall();
+    /* Folded packs come first, the newest of them on top; then published ones, the oldest on top.
+     */
+    if (folded)
+        snprintf(rank, sizeof rank, "0-%016" PRIx64, UINT64_MAX - (uint64_t)now);
+    else if (gmtime_r(&(time_t){now / SECOND}, &date))
+        strftime(rank, sizeof rank, "%Y%m%dT%H%M%SZ", &date);
+    gethostname(host, sizeof host - 1);
+    for (char *at = host; *at; at++)
+        *at = isalnum((unsigned char)*at) || *at == '-' ? *at : '_';
+    AUTO_FREE char *start = text_format("%s-%s-", rank, folded ? folded : host);
+    return name_file(dir, start, now, extension, err);
+}
+
+struct span share_dir_stem(const char *name)
+{
+    return (struct span){name, strcspn(name, "+.")};
+}
+
+char *share_dir_name_for(const struct share_dir *dir, const char *first, struct error *err)
+{
+    AUTO_FREE char *start = text_format("%.*s+", SPAN_BRIEF(share_dir_stem(first)));
+    return name_file(dir, start, clock_wall(), ".kdbz", err);
+}
+
+bool share_dir_write(const struct share_dir *dir, const char *path, struct span bytes, bool durable,
+                     struct error *err)
+{
+    AUTO_TMPFILE(file);
+    struct file_rights rights = dir->rights;
+    rights.mode &= (mode_t)~S_IWGRP;
+    return (tmpfile_open(&file, dir->fd, ".", rights) && io_write(file.fd, bytes) &&
+            (!durable || fsync(file.fd) == 0) && tmpfile_commit(&file, path_base(path)) &&
+            (!durable || directory_sync_at(file.directory))) ||
+           fail_errno_at(err, path, "cannot write it");
+}
+
+bool share_dir_elects(const struct vector *names, const char *own, size_t *index)
+{
+    for (*index = names->count; *index && names->count >= FILES_MIN;) {
+        size_t place = (*index)--;
+        if (!span_equal(share_dir_stem(names->items[*index]), share_dir_stem(own)))
+            continue;
+        /* After a burst, whoever comes last clears up. Names given by hand may follow theirs. */
+        bool is_last = place == names->count || !isdigit(*(unsigned char *)names->items[place]);
+        return place % TURN == 0 || (is_last && place > SHARE_CROWDED);
+    }
+    return false;
+}
+
+bool share_dir_may_delete(const struct share_dir *dir, const char *name, struct stat *status)
+{
+    return fstatat(dir->fd, name, status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status->st_mode) &&
+           (!dir->is_sticky || status->st_uid == geteuid() || owner_is_root());
 }
 
 void share_dir_touch(const struct share_dir *dir)

@@ -3,6 +3,8 @@
  *
  *   DIR/IDENTITY/TIME-HOST-RANDOM.kdbz     a pack that a node published
  *   DIR/IDENTITY/0-AGE-ARCH-RANDOM.kdbz    a pack that replaces others
+ *   DIR/IDENTITY/FIRST+RANDOM.kdbz         one that replaces a run of them, and ranks as the first
+ *   DIR/IDENTITY/.use/                     when kernels were last used: share/usage.h
  *   DIR/IDENTITY/withdrawn                 share/withdrawn.h
  *   DIR/IDENTITY/tuning/                   the same three for records: share/records.h
  *   DIR/.rocfft/                           and for rocFFT's kernels: share/rocfft.h
@@ -16,6 +18,7 @@
 #include "base/vector.h"
 
 #include <linux/limits.h>
+#include <sys/stat.h>
 
 #define SHARE_ROCFFT_DIRECTORY ".rocfft"
 
@@ -24,6 +27,7 @@ struct share_dir {
     char *path;
     int fd;
     struct file_rights rights; /* for a new file */
+    bool is_sticky;            /* and not ours; known after share_dir_open */
 };
 
 #define AUTO_SHARE_DIR(variable) AUTO(share_dir_close) struct share_dir variable = {.fd = -1}
@@ -47,6 +51,28 @@ bool share_list_identities(const char *top, struct vector *paths, struct error *
 /* A new file's path: for what is `folded`, such as an arch, or if that is NULL for this node's. */
 char *share_dir_name(const struct share_dir *dir, const char *folded, const char *extension,
                      struct error *err);
+
+/* The path of a pack that takes the place of the pack `first`, and of others that follow it. */
+char *share_dir_name_for(const struct share_dir *dir, const char *first, struct error *err);
+
+/* What the names of those two have in common. */
+struct span share_dir_stem(const char *name);
+
+/* Makes a file that is never changed. Errors name `path`, which lies in the directory. */
+bool share_dir_write(const struct share_dir *dir, const char *path, struct span bytes, bool durable,
+                     struct error *err);
+
+/* Above this many files, a directory has fallen behind with folding. */
+#define SHARE_CROWDED 32
+
+/*
+ * Whether the writer of the file `own` is to fold some of the sorted `names`. About one in eight
+ * is, so that few get in each other's way with no lock. `index` gets the place of that file.
+ */
+bool share_dir_elects(const struct vector *names, const char *own, size_t *index);
+
+/* Whether we may delete a file, so that folding it does more than copy it. */
+bool share_dir_may_delete(const struct share_dir *dir, const char *name, struct stat *status);
 
 /* Readers poll the directory's times, which some filesystems leave alone when names change. */
 void share_dir_touch(const struct share_dir *dir);

@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 
-#define LIST_NAME "withdrawn"
 #define LIST_MAX (16 * MIB)
 #define APPEND_TRIES 5
 
@@ -20,10 +19,10 @@ static int by_text(const void *a, const void *b)
 
 bool withdrawals_read(struct withdrawals *list, const struct share_dir *dir, struct error *err)
 {
-    AUTO_FREE char *file = allocated(path_join(dir->path, LIST_NAME), err);
+    AUTO_FREE char *file = allocated(path_join(dir->path, WITHDRAWN_FILE), err);
     if (!file)
         return false;
-    AUTO_CLOSE int fd = openat(dir->fd, LIST_NAME, O_RDONLY | OPEN_FLAGS);
+    AUTO_CLOSE int fd = openat(dir->fd, WITHDRAWN_FILE, O_RDONLY | OPEN_FLAGS);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return errno == ENOENT || fail_errno_at(err, file, "cannot read it");
@@ -80,17 +79,17 @@ bool withdrawals_filter(const struct withdrawals *list, struct kernel *kernel, s
 static int open_to_append(const struct share_dir *dir)
 {
     const int flags = O_RDWR | O_APPEND | OPEN_FLAGS;
-    AUTO_CLOSE int fd = openat(dir->fd, LIST_NAME, flags | O_CREAT | O_EXCL, dir->rights.mode);
+    AUTO_CLOSE int fd = openat(dir->fd, WITHDRAWN_FILE, flags | O_CREAT | O_EXCL, dir->rights.mode);
     if (fd >= 0)
         return file_rights_apply(fd, dir->rights) ? steal_fd(&fd) : -1;
-    fd = errno == EEXIST ? openat(dir->fd, LIST_NAME, flags) : -1;
+    fd = errno == EEXIST ? openat(dir->fd, WITHDRAWN_FILE, flags) : -1;
     if (fd < 0 || geteuid() != 0)
         return steal_fd(&fd);
     /* It may be a hard link to any file of root's, and its maker may have removed it just now. */
     struct stat opened, named;
     errno = EPERM;
     bool alone = fstat(fd, &opened) == 0 &&
-                 fstatat(dir->fd, LIST_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 fstatat(dir->fd, WITHDRAWN_FILE, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
                  named.st_ino == opened.st_ino && named.st_nlink <= 1;
     return alone ? steal_fd(&fd) : -1;
 }
@@ -112,7 +111,7 @@ static bool append(const struct share_dir *dir, const char *file, const char *pa
 
 bool withdrawals_add(const struct share_dir *dir, const char *path, struct error *err)
 {
-    AUTO_FREE char *file = allocated(path_join(dir->path, LIST_NAME), err);
+    AUTO_FREE char *file = allocated(path_join(dir->path, WITHDRAWN_FILE), err);
     if (!file)
         return false;
     /* Appends from two machines can land on each other, so only reading it back is proof. */

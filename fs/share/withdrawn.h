@@ -5,6 +5,8 @@
 #include "catalog/query.h"
 #include "share/share_dir.h"
 
+#define WITHDRAWN_FILE "withdrawn"
+
 /* Zeroed is empty. */
 struct withdrawals {
     struct buffer text;

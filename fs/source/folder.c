@@ -3,7 +3,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/directory.h"
+#include "base/dirlist.h"
 #include "base/path.h"
+#include "base/span.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -32,7 +34,18 @@ bool folder_is_store(const char *name)
            (strncasecmp(name, rocfft, sizeof rocfft - 1) == 0 && path_has_extension(name, ".db"));
 }
 
-static bool is_version(const char *name)
+bool folder_is_published_pack(const char *name)
+{
+    size_t size = strlen(name), digits = 16, tail = digits + strlen(".kdbz");
+    return size > tail && strspn(name + size - tail, "0123456789abcdef") == digits;
+}
+
+bool folder_is_folded_pack(const char *name)
+{
+    return strchr(name, '+') || span_starts(span_of(name), "0-");
+}
+
+bool folder_is_version(const char *name)
 {
     size_t major = strspn(name, "0123456789");
     return major > 0 && name[major] == '.' && isdigit((unsigned char)name[major + 1]);
@@ -66,7 +79,8 @@ static bool add_name(struct folder *folder, const struct dirent *entry, struct e
         folder->has_system_store |= !folder_is_user_database(name);
         return vector_adopt(&folder->stores, strdup(name), err);
     }
-    bool counts = folder->only_version ? strcmp(name, folder->only_version) == 0 : is_version(name);
+    bool counts =
+        folder->only_version ? strcmp(name, folder->only_version) == 0 : folder_is_version(name);
     return entry->d_type == DT_REG || !counts || vector_adopt(&folder->versions, strdup(name), err);
 }
 
@@ -89,6 +103,17 @@ static bool read_names(struct folder *folder, struct error *err)
     if (failure == EACCES)
         error_remedy(err, "get read permission on it, or name its stores one by one");
     return false;
+}
+
+static bool read_stable_names(struct folder *folder, struct error *err)
+{
+    AUTO_CLOSE int fd = safe_open(folder->real, O_PATH | O_DIRECTORY | O_CLOEXEC, 0);
+    struct stat status;
+    if (fd < 0)
+        return errno == ENOENT || fail_errno_at(err, folder->path, "cannot list the directory");
+    return dirlist_read_stable(fd, folder->path, PACK_PATTERN, DIRLIST_TRIES, &folder->stores,
+                               &status, err) ||
+           err->code == EAGAIN;
 }
 
 static bool is_unchanged(const struct folder *folder, const struct stat *now)
@@ -131,12 +156,13 @@ bool folder_refresh(struct folder *folder, struct error *err)
         .path = folder->path,
         .purpose = folder->purpose,
         .only_version = folder->only_version,
+        .is_volatile = folder->is_volatile,
         .real = STEAL(real),
         .status = status,
         .settled = !is_recent(status.st_mtim) && !is_recent(status.st_ctim),
         .generation = folder->generation + 1,
     };
-    if (!read_names(&fresh, err)) {
+    if (!(folder->is_volatile ? read_stable_names : read_names)(&fresh, err)) {
         forget(&fresh);
         return false;
     }

@@ -4,11 +4,14 @@
 #include "base/resolve.h"
 #include "base/vector.h"
 
+#define PACK_PATTERN "*.[kK][dD][bB][zZ]"
+
 /* Set `path` and `purpose`, and zero the rest. */
 struct folder {
     char *path;
     enum purpose purpose;
     const char *only_version; /* optional, borrowed: no other version counts; "" for none */
+    bool is_volatile;         /* optional: only packs count, which go and come meanwhile */
     char *real;               /* NULL while the directory is missing */
     bool absent;              /* it was missing, with no link on the way */
     struct stat status;
@@ -35,6 +38,11 @@ char *folder_resolve(const struct folder *folder, const char *name, struct stat 
 int folder_order(const void *a, const void *b);
 
 /* Each by the name alone. A system store is MIOpen's, so not rocFFT's. */
+bool folder_is_version(const char *name);
 bool folder_is_store(const char *name);
 bool folder_is_system_store(const char *name);
 bool folder_is_user_database(const char *name);
+
+/* kdbfs ends the names of its packs in a random number, and never gives such a name other bytes. */
+bool folder_is_published_pack(const char *name);
+bool folder_is_folded_pack(const char *name); /* of those, one that has replaced others */

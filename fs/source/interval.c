@@ -31,3 +31,8 @@ int64_t interval_jitter(int64_t interval)
         random = (uint64_t)clock_wall();
     return interval - interval / 12 + (int64_t)(random % (uint64_t)(interval / 6 + 1));
 }
+
+int64_t interval_between_polls(void)
+{
+    return interval_from("KDBFS_POLL_SECONDS", 60 * SECOND);
+}

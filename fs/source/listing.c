@@ -31,6 +31,7 @@ struct file_listing {
     struct vector entries;
     struct vector files; /* with room for every entry */
     int64_t packs_due;
+    char *mirrored; /* the directory that its files stand for, or NULL */
     bool remote;
     unsigned polls;
     bool warned;
@@ -91,7 +92,9 @@ static bool mirror(struct file_listing *listing, const struct folder *folder, bo
         bool wanted =
             listing->kind == LISTING_STORES ||
             (listing->kind == LISTING_PACKS ? is_pack(name) : folder_is_user_database(name));
-        if (wanted && !add_entry(&entries, path_join(folder->path, name), err))
+        if (wanted &&
+            !add_entry(&entries,
+                       path_join(listing->mirrored ? listing->mirrored : folder->path, name), err))
             return false;
     }
     /* Grow now, so that collect_files cannot fail halfway. */
@@ -178,7 +181,8 @@ static bool examine(const struct file_listing *listing, struct listed *entry)
                                  stamp,
                                  listing->kind == LISTING_FILE,
                                  is_pack(file->path),
-                                 listing->kind == LISTING_PACKS};
+                                 listing->kind == LISTING_PACKS,
+                                 listing->mirrored != NULL};
     return true;
 }
 
@@ -250,15 +254,9 @@ static bool add_fixed_entries(struct file_listing *listing, const char *path, st
     return added;
 }
 
-struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
-                                  struct error *err)
-{
-    return listing_open_version(path, NULL, kind, purpose, err);
-}
-
-struct file_listing *listing_open_version(const char *path, const char *version,
-                                          enum listing_kind kind, enum purpose purpose,
-                                          struct error *err)
+static struct file_listing *open_listing(const char *path, const char *version,
+                                         const char *mirrored, enum listing_kind kind,
+                                         enum purpose purpose, struct error *err)
 {
     struct file_listing *listing = allocated(calloc(1, sizeof *listing), err);
     if (!listing)
@@ -266,10 +264,12 @@ struct file_listing *listing_open_version(const char *path, const char *version,
     listing->kind = kind;
     listing->versions.top = (struct folder){.path = strdup(path),
                                             .purpose = purpose,
+                                            .is_volatile = kind == LISTING_PACKS,
                                             .only_version = version ? listing->version : NULL};
     snprintf(listing->version, sizeof listing->version, "%s", version ? version : "");
     bool changed = true;
     if (allocated(listing->versions.top.path, err) &&
+        (!mirrored || (listing->mirrored = allocated(strdup(mirrored), err))) &&
         (!is_fixed(listing) || add_fixed_entries(listing, path, err)) &&
         update(listing, true, &changed, err))
         return listing;
@@ -282,6 +282,24 @@ struct file_listing *listing_open_version(const char *path, const char *version,
     return NULL;
 }
 
+struct file_listing *listing_open(const char *path, enum listing_kind kind, enum purpose purpose,
+                                  struct error *err)
+{
+    return open_listing(path, NULL, NULL, kind, purpose, err);
+}
+
+struct file_listing *listing_open_version(const char *path, const char *version,
+                                          enum listing_kind kind, enum purpose purpose,
+                                          struct error *err)
+{
+    return open_listing(path, version, NULL, kind, purpose, err);
+}
+
+struct file_listing *listing_open_mirror(const char *local, const char *remote, struct error *err)
+{
+    return open_listing(local, NULL, remote, LISTING_PACKS, FOR_READING, err);
+}
+
 void listing_close(struct file_listing *listing)
 {
     if (!listing)
@@ -289,6 +307,7 @@ void listing_close(struct file_listing *listing)
     versions_free(&listing->versions);
     entries_free(&listing->entries);
     vector_free(&listing->files);
+    free(listing->mirrored);
     free(listing);
 }
 

@@ -26,6 +26,9 @@ struct file_listing *listing_open(const char *path, enum listing_kind kind, enum
 struct file_listing *listing_open_version(const char *path, const char *version,
                                           enum listing_kind kind, enum purpose purpose,
                                           struct error *err);
+
+/* The packs in the mirror `local`, under the paths that they have in `remote`. */
+struct file_listing *listing_open_mirror(const char *local, const char *remote, struct error *err);
 void listing_close(struct file_listing *listing);
 
 /* From now on, a pack that is complete gets no more stats while its directory is unchanged. */

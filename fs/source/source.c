@@ -1,6 +1,7 @@
 #include "source/source.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/filesystem.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -11,13 +12,12 @@
 #include "source/folder.h"
 #include "source/interval.h"
 #include "source/listing.h"
+#include "source/stub.h"
 #include "source/suggest.h"
 #include "source/unpack.h"
 #include "tuning/read.h"
 
 #include <fcntl.h>
-
-#define NETWORK_INTERVAL (60 * SECOND)
 
 struct part {
     struct file_listing *listing;
@@ -47,25 +47,31 @@ static void schedule_polls(struct source *source, struct part *part)
     if (!part->networked)
         return;
     if (!source->interval)
-        source->interval = interval_from("KDBFS_POLL_SECONDS", NETWORK_INTERVAL);
+        source->interval = interval_between_polls();
     part->due = clock_steady() + interval_jitter(source->interval);
     listing_set_remote(part->listing);
+}
+
+/* Takes `listing`, which may be NULL. */
+static bool adopt_listing(struct source *source, struct file_listing *listing,
+                          enum listing_kind kind, struct error *err)
+{
+    if (!listing || !vector_adopt(&source->parts, calloc(1, sizeof(struct part)), err)) {
+        listing_close(listing);
+        return false;
+    }
+    struct part *part = source->parts.items[source->parts.count - 1];
+    *part = (struct part){listing, .kind = kind};
+    schedule_polls(source, part);
+    return true;
 }
 
 static bool add_listing(struct source *source, const char *path, const char *version,
                         enum listing_kind kind, struct error *err)
 {
-    if (!vector_adopt(&source->parts, calloc(1, sizeof(struct part)), err))
-        return false;
-    struct part *part = source->parts.items[source->parts.count - 1];
-    part->listing = listing_open_version(path, version, kind, FOR_READING, err);
-    if (!part->listing) {
-        free(source->parts.items[--source->parts.count]);
-        return false;
-    }
-    part->kind = kind;
-    schedule_polls(source, part);
-    return kind != LISTING_STORES || vector_adopt(&source->directories, strdup(path), err);
+    return adopt_listing(source, listing_open_version(path, version, kind, FOR_READING, err), kind,
+                         err) &&
+           (kind != LISTING_STORES || vector_adopt(&source->directories, strdup(path), err));
 }
 
 static bool check_part(const char *path, const char *real, mode_t mode, struct error *err)
@@ -231,6 +237,9 @@ static bool add_part(struct source *source, const struct source_part *part, stru
     AUTO_FREE char *path = path_absolute(part->path);
     if (!path)
         return fail_errno_at(err, part->path, "cannot tell the working directory");
+    if (part->mirror)
+        return adopt_listing(source, listing_open_mirror(part->mirror, path, err), LISTING_PACKS,
+                             err);
     if (part->kind == SOURCE_LIBS)
         return add_libraries(source, part->path, path, err);
     return part->kind == SOURCE_PACKS ? add_listing(source, path, NULL, LISTING_PACKS, err)
@@ -349,6 +358,17 @@ const struct vector *source_files(const struct source *source)
     return &source->files;
 }
 
+uint64_t source_digest_files(const struct vector *files, uint64_t seed)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        const struct source_file *file = files->items[i];
+        seed = digest_of(span_of(file->path), seed);
+        seed = file->replaceable ? stamp_digest(&file->stamp, seed)
+                                 : stamp_digest_settled(file->real, &file->stamp, seed);
+    }
+    return seed;
+}
+
 const struct vector *source_directories(const struct source *source)
 {
     return &source->directories;
@@ -367,7 +387,10 @@ const struct model *source_model(const struct source *source)
 static struct store *open_store(const struct source_file *file, enum store_access access,
                                 struct error *err)
 {
-    struct store *store = store_open(file->real, access, err);
+    AUTO_FREE char *remote = file->mirrored ? allocated(path_directory(file->path), err) : NULL;
+    struct store *store = !file->mirrored ? store_open(file->real, access, err)
+                          : remote        ? stub_open(file->real, remote, err)
+                                          : NULL;
     if (!store && err->cause == CAUSE_COMPRESSED)
         store = unpack_open(file->real, err);
     if (store)

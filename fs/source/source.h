@@ -17,6 +17,7 @@ struct source_file {
     bool named;       /* given in SOURCE itself, not found in a directory */
     bool replaceable; /* a pack, in any part: it may vanish as SOURCE_PACKS describes */
     bool published;   /* it lies in a SOURCE_PACKS part */
+    bool mirrored;    /* `real` is its stand-in in that part's mirror */
 };
 
 static inline bool source_is_same_file(const struct source_file *file, const char *real,
@@ -43,6 +44,9 @@ bool source_refresh(struct source *source, bool urgent);
 
 /* Each `struct source_file` once, highest precedence first. Valid until the next refresh. */
 const struct vector *source_files(const struct source *source);
+
+/* The same for the same files, unchanged. It waits until any later change would alter it. */
+uint64_t source_digest_files(const struct vector *files, uint64_t seed);
 
 /* The directories in SOURCE, as strings. */
 const struct vector *source_directories(const struct source *source);

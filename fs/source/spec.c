@@ -10,8 +10,10 @@ static const char *const prefixes[] = {[SOURCE_PACKS] = "packs=", [SOURCE_LIBS] 
 
 void source_spec_free(struct source_spec *spec)
 {
-    for (size_t i = 0; i < spec->count; i++)
+    for (size_t i = 0; i < spec->count; i++) {
         free(spec->parts[i].path);
+        free(spec->parts[i].mirror);
+    }
     free(spec->parts);
     *spec = (struct source_spec){0};
 }
@@ -31,9 +33,18 @@ bool source_spec_add(struct source_spec *spec, enum source_kind kind, const char
         copy ? reallocarray(spec->parts, spec->count + 1, sizeof *parts) : NULL;
     if (!parts)
         return fail_on_path(err, path);
-    parts[spec->count++] = (struct source_part){kind, STEAL(copy)};
+    parts[spec->count++] = (struct source_part){kind, STEAL(copy), NULL};
     spec->parts = parts;
     return true;
+}
+
+bool source_spec_set_mirror(struct source_spec *spec, const char *mirror, struct error *err)
+{
+    struct source_part *last = spec->count ? &spec->parts[spec->count - 1] : NULL;
+    if (!last || last->kind != SOURCE_PACKS)
+        return fail(err, EINVAL, "a mirror needs packs=DIR at the end of SOURCE");
+    free(last->mirror);
+    return (last->mirror = allocated(strdup(mirror), err)) != NULL;
 }
 
 static enum source_kind kind_of(const char *text)

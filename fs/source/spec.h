@@ -25,7 +25,8 @@ enum source_kind {
 
 struct source_part {
     enum source_kind kind;
-    char *path; /* as given, so perhaps relative; absolute for SOURCE_PACKS */
+    char *path;   /* as given, so perhaps relative; absolute for SOURCE_PACKS */
+    char *mirror; /* of SOURCE_PACKS, to be read in its place (source/mirror.h); or NULL */
 };
 
 /* Zeroed is empty. */
@@ -41,6 +42,9 @@ void source_spec_free(struct source_spec *spec);
 /* Appends a copy of `path`, which may hold any bytes. */
 bool source_spec_add(struct source_spec *spec, enum source_kind kind, const char *path,
                      struct error *err);
+
+/* Gives the last part, which is SOURCE_PACKS, a mirror. The text of SOURCE does not show that. */
+bool source_spec_set_mirror(struct source_spec *spec, const char *mirror, struct error *err);
 
 /* Appends the parts of what a user typed. EINVAL if it has none. */
 bool source_spec_parse(struct source_spec *spec, const char *text, struct error *err);

@@ -3,6 +3,8 @@
 #include "base/directory.h"
 #include "base/path.h"
 #include "base/resolve.h"
+#include "object/xnack.h"
+#include "store/formats/miopen_check.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,7 +15,19 @@ static bool belongs_to_a_store(const char *name)
     return strcasestr(name, ".kdb") || strcasestr(name, ".ukdb");
 }
 
-bool sysdb_add(struct vector *directories, const char *path, struct error *err)
+bool sysdb_is_bare_store(const char *directory, const char *path, const struct store *store,
+                         const struct target *gpu, bool needs_count)
+{
+    struct span name = span_of(path_base(path));
+    struct target target;
+    return path_is_in(path, directory) && span_ends(name, ".kdb") &&
+           target_parse(span_head(name, name.size - strlen(".kdb")), &target) &&
+           strcmp(target.arch, gpu->arch) == 0 &&
+           (target.cu ? target.cu == gpu->cu : !needs_count) &&
+           xnack_of_arch(gpu->arch) != XNACK_ON && store_is_plain(store);
+}
+
+static bool add_directory(struct vector *directories, const char *path, struct error *err)
 {
     AUTO_FREE char *absolute = path_absolute(path);
     if (!absolute)
@@ -24,6 +38,17 @@ bool sysdb_add(struct vector *directories, const char *path, struct error *err)
         return fail_at(err, ENOTDIR, path,
                        "not a directory" REMEDY "give MIOpen's share/miopen/db as sysdb");
     return real && vector_adopt(directories, STEAL(absolute), err);
+}
+
+bool sysdb_choose(struct vector *directories, const char *given, const struct vector *of_source,
+                  struct error *err)
+{
+    if (given)
+        return add_directory(directories, given, err);
+    for (size_t i = 0; i < of_source->count; i++)
+        if (!add_directory(directories, of_source->items[i], err) && err->code == ENOMEM)
+            return false;
+    return true;
 }
 
 char *sysdb_resolve(const struct vector *directories, enum sysdb_use use, const char *name,

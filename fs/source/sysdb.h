@@ -7,14 +7,26 @@
 #include "base/buffer.h"
 #include "base/stamp.h"
 #include "base/vector.h"
+#include "miopen/target.h"
 
 enum sysdb_use {
     SYSDB_READ,
     SYSDB_LINK, /* subdirectories count as files too */
 };
 
-/* Adds a directory, which must exist. The caller frees the items. */
-bool sysdb_add(struct vector *directories, const char *path, struct error *err);
+/*
+ * Whether `store`, at `path`, is the one that a job without kdbfs finds for its `gpu` in
+ * `directory`, which may be NULL. Before ROCm 5.7 it `needs_count` in the name. Whatever its rows
+ * are like, a job that is given that file is then no worse off. Under an _xnack name none counts,
+ * since AMD's stores have code for the other mode.
+ */
+bool sysdb_is_bare_store(const char *directory, const char *path, const struct store *store,
+                         const struct target *gpu, bool needs_count);
+
+/* Adds the `given` one, which must exist, or if that is NULL those of SOURCE. The caller frees
+ * them. */
+bool sysdb_choose(struct vector *directories, const char *given, const struct vector *of_source,
+                  struct error *err);
 
 /*
  * The resolved path of a regular file, which the caller frees. ENOENT if there is none. It may be

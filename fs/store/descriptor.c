@@ -49,6 +49,12 @@ void lock_holder_add(struct lock_holder *holder, const struct stamp *file)
     LIST_INSERT_HEAD(&holders, holder, link);
 }
 
+bool lock_holder_exists(const struct stamp *file)
+{
+    GUARD(&lock);
+    return find(&holders, file) != NULL;
+}
+
 void lock_holder_remove(struct lock_holder *holder)
 {
     if (!holder->file)

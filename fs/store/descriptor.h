@@ -30,6 +30,8 @@ struct lock_holder {
 void lock_holder_add(struct lock_holder *holder, const struct stamp *file);
 void lock_holder_remove(struct lock_holder *holder);
 
+bool lock_holder_exists(const struct stamp *file);
+
 struct file_head {
     char bytes[512];
     size_t size;

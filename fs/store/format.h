@@ -12,7 +12,8 @@ struct store {
     bool salvage;
     struct stamp opened;
     const struct format *format;
-    void *state; /* the format's own */
+    void *state;         /* the format's own */
+    const void *context; /* likewise, from whoever opened it */
 };
 
 struct format {
@@ -34,6 +35,9 @@ struct format {
     /* The rest may be NULL, and are as in store.h. `decode` stands in for codec_decode. */
     bool (*decode)(const struct store *store, const struct blob *blob, struct buffer *object,
                    struct error *err);
+    bool (*has_checksum_of)(const struct blob *blob, struct span object);
+    bool (*scan_after)(struct store *store, int64_t after, store_visitor *visit, void *context,
+                       struct error *err);
     size_t (*estimate)(struct store *store);
     bool (*check_integrity)(struct store *store, damage_visitor *visit, void *context,
                             struct error *err);

@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include "base/digest.h"
 #include "base/directory.h"
 #include "base/lock.h"
 #include "base/stream.h"
@@ -164,13 +165,15 @@ static bool was_renumbered(const struct store *store)
 }
 
 static struct store *open_as(const struct format *const *formats, const char *path,
-                             enum store_access access, bool salvage, struct error *err)
+                             enum store_access access, bool salvage, const void *context,
+                             struct error *err)
 {
     lock_check_io();
     AUTO(cleanup_store) struct store *store = allocated(calloc(1, sizeof *store), err);
     if (!store)
         return NULL;
-    *store = (struct store){allocated(strdup(path), err), access, .salvage = salvage};
+    *store = (struct store){allocated(strdup(path), err), access, .salvage = salvage,
+                            .context = context};
     if (store->path && recognise(store, formats, err))
         return STEAL(store);
     if (store->path && err->code == ESTALE && was_renumbered(store) &&
@@ -193,19 +196,19 @@ static struct store *open_as(const struct format *const *formats, const char *pa
 }
 
 struct store *store_open_among(const struct format *const *formats, const char *path,
-                               enum store_access access, struct error *err)
+                               enum store_access access, const void *context, struct error *err)
 {
-    return open_as(formats, path, access, false, err);
+    return open_as(formats, path, access, false, context, err);
 }
 
 struct store *store_open(const char *path, enum store_access access, struct error *err)
 {
-    return open_as(store_formats, path, access, false, err);
+    return open_as(store_formats, path, access, false, NULL, err);
 }
 
 struct store *store_salvage(const char *path, struct error *err)
 {
-    return open_as(store_formats, path, STORE_FROZEN, true, err);
+    return open_as(store_formats, path, STORE_FROZEN, true, NULL, err);
 }
 
 void store_close(struct store *store)
@@ -268,6 +271,15 @@ bool store_scan(struct store *store, store_visitor *visit, void *context, struct
     return store->format->scan(store, visit, context, err) || explain(store, err);
 }
 
+bool store_scan_after(struct store *store, int64_t after, store_visitor *visit, void *context,
+                      struct error *err)
+{
+    lock_check_io();
+    if (!store->format->scan_after)
+        return refuse(err, ENOTSUP);
+    return store->format->scan_after(store, after, visit, context, err) || explain(store, err);
+}
+
 size_t store_estimate(struct store *store)
 {
     return store->format->estimate ? store->format->estimate(store) : 0;
@@ -319,14 +331,38 @@ bool store_fetch(struct store *store, const struct store_key *key, struct blob *
     return read_row(store, key, true, blob, err);
 }
 
-bool store_decode(struct store *store, const struct blob *blob, struct buffer *object,
-                  struct error *err)
+static bool decode(struct store *store, const struct blob *blob, bool quickly,
+                   struct buffer *object, struct error *err)
 {
     if (store->format->decode
             ? !store->format->decode(store, blob, object, err)
             : !codec_decode(blob->codec, buffer_span(&blob->bytes), blob->info.size, object, err))
         return explain(store, err);
-    if (blob->info.hashed && !md5_equal(md5_of(buffer_span(object)), blob->info.md5))
+    bool checked = blob->checked || (quickly && store->format->has_checksum_of &&
+                                     store->format->has_checksum_of(blob, buffer_span(object)));
+    if (blob->info.hashed && !checked && !md5_equal(md5_of(buffer_span(object)), blob->info.md5))
         return fail(err, EIO, "its bytes do not match their md5") || explain(store, err);
     return true;
+}
+
+bool store_decode(struct store *store, const struct blob *blob, struct buffer *object,
+                  struct error *err)
+{
+    return decode(store, blob, false, object, err);
+}
+
+bool store_decode_quickly(struct store *store, const struct blob *blob, struct buffer *object,
+                          struct error *err)
+{
+    return decode(store, blob, true, object, err);
+}
+
+bool store_is_open_here(const struct stamp *file)
+{
+    return lock_holder_exists(file);
+}
+
+uint64_t store_key_digest(const struct store_key *key)
+{
+    return digest_of(key->args, digest_of(key->name, digest_of(key->arch, 0)));
 }

@@ -33,10 +33,10 @@ bool store_has_device_code(const char *path);
  */
 struct store *store_salvage(const char *path, struct error *err);
 
-/* As store_open, among the formats of a list that ends with NULL. */
+/* As store_open, among the formats of a list that ends with NULL. They get `context`. */
 struct format;
 struct store *store_open_among(const struct format *const *formats, const char *path,
-                               enum store_access access, struct error *err);
+                               enum store_access access, const void *context, struct error *err);
 
 void store_close(struct store *store);
 
@@ -57,6 +57,12 @@ static inline bool store_error_is_damage(const struct error *err)
     return err->code == EIO && err->cause != CAUSE_UNREADABLE && err->cause != CAUSE_OUTPUT;
 }
 
+/* Whether a shared store of this process has the file open. */
+bool store_is_open_here(const struct stamp *file);
+
+/* Of its arch, name and args. */
+uint64_t store_key_digest(const struct store_key *key);
+
 /* Whether this store follows other programs' commits, rather than being a snapshot. */
 bool store_is_shared(const struct store *store);
 
@@ -65,6 +71,10 @@ bool store_is_shared(const struct store *store);
  * visit a key twice, and then fails with CAUSE_DAMAGED.
  */
 bool store_scan(struct store *store, store_visitor *visit, void *context, struct error *err);
+
+/* The same for the rows with an id above `after`, at a cost that follows them. May be ENOTSUP. */
+bool store_scan_after(struct store *store, int64_t after, store_visitor *visit, void *context,
+                      struct error *err);
 
 /* About how many rows it has, or 0. It costs a page or two. */
 size_t store_estimate(struct store *store);
@@ -78,6 +88,10 @@ bool store_fetch(struct store *store, const struct store_key *key, struct blob *
 /* Decodes a blob of this store into the empty `object`, and checks its size and md5. */
 bool store_decode(struct store *store, const struct blob *blob, struct buffer *object,
                   struct error *err);
+
+/* The same for serving: a fast checksum that the blob carries may stand in for its md5. */
+bool store_decode_quickly(struct store *store, const struct blob *blob, struct buffer *object,
+                          struct error *err);
 
 /* Runs the format's own check of its structure, if it has one. Damage is no failure here. */
 bool store_check_integrity(struct store *store, damage_visitor *visit, void *context,

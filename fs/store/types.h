@@ -51,6 +51,7 @@ struct blob {
     struct buffer bytes;
     struct object_info info;
     enum codec codec;
+    bool checked;          /* it is raw, and is known to have that md5 */
     const char *rejection; /* why MIOpen would throw on the row even if it decodes, or NULL */
 };
 

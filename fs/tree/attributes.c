@@ -5,6 +5,7 @@
 #include "catalog/attribute.h"
 #include "catalog/private_key.h"
 #include "catalog/transaction.h"
+#include "catalog/watch.h"
 
 #include <inttypes.h>
 
@@ -68,6 +69,7 @@ static uint64_t resident_bytes(void)
 
 static void get_stats(struct tree *tree, struct buffer *value)
 {
+    catalog_wake(tree->catalog);
     struct catalog_stats stats = catalog_stats(tree->catalog);
     uint64_t resident = resident_bytes();
     GUARD(tree->lock);

@@ -3,10 +3,14 @@
 #include "tree/whiteout.h"
 
 #include "catalog/transaction.h"
+#include "catalog/watch.h"
 
 bool tree_lookup(struct tree *tree, const struct name *name, struct found *found, struct error *err)
 {
     *found = (struct found){0};
+    /* All else lies behind a name that wakes the catalog, or a listing that does. */
+    if (!name->directory->view->needs_no_keys && strcmp(name->text, ".miopen") != 0)
+        catalog_wake(tree->catalog);
     return name->directory->view->lookup(tree, name, found, err);
 }
 

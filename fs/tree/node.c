@@ -50,7 +50,7 @@ void node_unref(struct tree *tree, struct node *node, uint64_t count)
     if (!node || (node->references -= count))
         return;
     if (node_is_computed(node) && node->view->release)
-        node->view->release(node);
+        node->view->release(tree, node);
     row_unref(tree->catalog, node->row);
     detach(tree, node);
     free(node);

@@ -1,5 +1,7 @@
 #include "tree/paths.h"
 
+#include "catalog/watch.h"
+
 /* Offsets 1 and 2 are those of "." and "..". */
 #define DOTS 2
 
@@ -140,6 +142,8 @@ static bool list_dots(struct tree *tree, const struct node *directory, struct li
 bool tree_list(struct tree *tree, struct node *directory, struct listing *listing,
                struct error *err)
 {
+    if (!directory->view->needs_no_keys)
+        catalog_wake(tree->catalog);
     uint64_t after = listing->offset > DOTS ? listing->offset - DOTS : 0;
     return !list_dots(tree, directory, listing) ||
            directory->view->list(tree, directory, after, listing, err);

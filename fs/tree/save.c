@@ -28,8 +28,8 @@ static void snapshot_free(struct snapshot *snapshot)
     blob_free(&snapshot->blob);
 }
 
-static bool take_snapshot(struct tree *tree, struct file *file, struct snapshot *snapshot,
-                          struct error *err)
+static bool take_snapshot(struct tree *tree, struct file *file, bool by_hand,
+                          struct snapshot *snapshot, struct error *err)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     {
@@ -44,7 +44,7 @@ static bool take_snapshot(struct tree *tree, struct file *file, struct snapshot 
     }
     if (snapshot->flaw == FLAW_NONE)
         snapshot->flaw = object_flaw(buffer_span(&bytes), snapshot->arch->name, &snapshot->gpu);
-    return blob_encode(&bytes, &snapshot->blob, err);
+    return blob_encode(&bytes, by_hand, &snapshot->blob, err);
 }
 
 /* The node has the name from now on, also if another version took it meanwhile. */
@@ -137,7 +137,7 @@ static bool save(struct tree *tree, struct node *node, uint64_t only, bool durab
         snapshot_free(&snapshot);
         snapshot.try_again = false;
         if ((!large || await_database(tree, snapshot.arch, deadline, err)) &&
-            take_snapshot(tree, node->file, &snapshot, err) &&
+            take_snapshot(tree, node->file, node->view == tree->root->view, &snapshot, err) &&
             ((only && snapshot.version != only) ||
              commit(tree, node, &snapshot, durable, deadline, err))) {
             vetting_report(&vetting);

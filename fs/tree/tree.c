@@ -34,6 +34,7 @@ static void observe(void *context, struct entry *entry, const void *actor)
         views[i]->announce(tree, views[i], entry, view_follow(tree, views[i], entry),
                            views[i] == actor);
     access_changed(tree, entry);
+    db_note_change(entry);
 }
 
 struct tree *tree_new(struct catalog *catalog, const struct tree_config *config, struct error *err)

@@ -17,14 +17,16 @@
 
 struct tree;
 struct node;
+struct offer;
 
 struct tree_config {
     uid_t uid;
     gid_t gid;
     mode_t umask;
-    bool has_umask; /* it was given: what a user makes is theirs, and shared with the group */
-    bool shared;    /* other users may enter */
-    bool links;     /* MIOpen's own files in `.miopen/db` are symbolic links */
+    bool has_umask;      /* it was given: what a user makes is theirs, and shared with the group */
+    bool shared;         /* other users may enter */
+    bool links;          /* MIOpen's own files in `.miopen/db` are symbolic links */
+    struct offer *offer; /* borrowed: what that directory has for a job; or NULL */
 };
 
 /* Borrows the catalog, and starts watching it. */

@@ -8,6 +8,7 @@
 struct view {
     uint64_t tag;          /* keeps its inode numbers apart from other views' */
     const char *root_name; /* by which it is reached from the root, or NULL */
+    bool needs_no_keys;    /* its directories leave a dormant catalog asleep */
 
     /* Leaves `found->node` NULL if there is no such name. */
     bool (*lookup)(struct tree *tree, const struct name *name, struct found *found,
@@ -33,7 +34,7 @@ struct view {
     size_t node_size;
     bool (*compute)(const struct node *node, uint64_t offset, size_t size, struct buffer *out,
                     struct error *err);
-    void (*release)(struct node *node); /* under the lock; may be NULL */
+    void (*release)(struct tree *tree, struct node *node); /* under the lock; may be NULL */
 
     /* For writable views. Under the lock: a name's entry, present or not, with a reference. */
     struct entry *(*place)(struct tree *tree, const struct name *name, struct error *err);
@@ -44,7 +45,7 @@ struct view {
 };
 
 extern const struct view main_view, elf_view, miopen_view, cache_view, db_view, sysdb_view,
-    version_view;
+    version_view, offer_view;
 
 static inline bool view_is_writable(const struct view *view)
 {
@@ -59,10 +60,19 @@ static inline struct row *view_row(const struct view *view, const struct entry *
     return view->shown_row ? view->shown_row(entry) : entry->rows;
 }
 
+/* Under the lock. Lets db_view make an arch's next image from its last. */
+void db_note_change(struct entry *entry);
+
 /* Without the lock, for db_view, which shows sysdb_view's files. */
 bool sysdb_find(struct tree *tree, const char *name, struct found *found, struct error *err);
 bool sysdb_list(struct tree *tree, uint64_t skip, uint64_t first_offset, struct listing *listing,
                 struct error *err);
+
+/* Likewise for offer_view's, which take the place of its own. `all` tells whether all names fit. */
+bool offer_view_find(struct tree *tree, const struct target *target, struct found *found,
+                     struct error *err);
+bool offer_view_list(struct tree *tree, uint64_t skip, struct listing *listing, bool *all,
+                     struct error *err);
 
 /* Under the lock, for cache_view, which shows version_view's links in the directory of an arch. */
 bool version_is_shown(const struct tree *tree, const char *name);

@@ -15,15 +15,15 @@ import report
 import stores
 from clients import Tally, checksum, time_files
 from inputs import kept, write_list
-from mounting import BUILD
-from session import CACHE_SIZE, Session
+from mounting import BUILD, mounted
+from session import Session
 
-MIB = 1 << 20
 # Raw and tiny, yet 300,000 of them overfill the cache.
 CODE_BYTES = 256
 ARGS_BYTES = 120
 READ_ONE_IN = 10
 GROWTH_LIMIT = 1.5
+MEMORY_LIMIT = 300
 
 
 @dataclass(frozen=True)
@@ -108,16 +108,17 @@ def scaling(session: Session) -> report.Table:
 
 
 def memory(session: Session) -> report.Table:
-    def row(title: str, source: Path, tally: Tally, args_bytes: int) -> dict[str, str]:
-        with session.mount(source) as mount:
-            time_files(tally, "walk", mount.root)
-            peak = mount.peak_memory()
-        limit = CACHE_SIZE + 24 * MIB + 300 * tally.files + args_bytes
-        return {"kernels": title, "peak": f"{peak / MIB:.0f}", "limit": f"{limit / MIB:.0f}",
-                "peak / limit": f"{peak / limit:.2f}", "target": report.verdict(peak, limit)}
+    """With no cache for decoded kernels, all that grows is what the driver keeps for each."""
+    def peak(crowd: Crowd, mode: str | None) -> int:
+        with mounted(crowd.warmed(), "ro,cache_size=0", session.driver) as mount:
+            if mode:
+                time_files(crowd.tally("all"), mode, mount.root)
+            return mount.peak_memory()
 
-    inputs, largest = session.inputs, Crowd(session.scaled(300_000), session.scaled(1000))
-    args_bytes = sum(map(len, {args for _, args in inputs.keys.values()}))
-    return report.Table("Peak memory after reading every kernel: MiB", [
-        row(f"{inputs.tally.files:,} in a pack", inputs.pack, inputs.tally, args_bytes),
-        row(str(largest), largest.warmed(), largest.tally("all"), largest.kernels * ARGS_BYTES)])
+    rows = []
+    crowd = Crowd(session.scaled(300_000), 1)
+    for title, mode in {"mounted": None, "every kernel read": "walk"}.items():
+        each = (peak(crowd, mode) - peak(Crowd(1, 1), mode)) / crowd.kernels - ARGS_BYTES
+        rows.append({"state": title, "bytes": f"{each:.0f}", "limit": str(MEMORY_LIMIT),
+                     "target": report.verdict(each, MEMORY_LIMIT)})
+    return report.Table(f"Peak memory for each of {crowd.kernels:,} kernels, beyond its args", rows)

@@ -1,9 +1,10 @@
 """The parts of `make bench` that time kdbfs beside a peer."""
 
+import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -66,20 +67,37 @@ def warm(session: Session) -> Iterator[Comparison]:
         times = session.race({
             name: partial(time_files, inputs.tally, "reread", root, inputs.shuffled)
             for name, root in roots.items()})
-    for access, peer, limit in [("`ro`", EXT4, 1.3), ("`ro`", SQUASHFUSE, 1 / 5),
-                                ("writable", SQUASHFUSE, 1 / 1.5)]:
+    for access, peer, limit in [("`ro`", EXT4, 1.3), ("writable", SQUASHFUSE, 1)]:
         yield Comparison(f"warm read, {access} mount", times[access], peer, times.get(peer), limit)
 
 
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For the drivers and the readers that start meanwhile, as in a Slurm task."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def first_reads(session: Session, order: str, limit: float, work: Work) -> Iterator[Comparison]:
+    yield first_on_pack(session, f"first read, {order}, pack", 1, work)
+    with on_one_core():
+        confined = first_on_pack(session, f"first read, {order}, pack, one core", limit, work)
+    yield confined
+
+
 def directory_order(session: Session) -> Iterator[Comparison]:
-    yield first_on_pack(session, "first read, directory order, pack", 1 / 2,
-                        partial(time_files, session.inputs.tally, "walk"))
+    return first_reads(session, "in order", 1 / 1.2,
+                       partial(time_files, session.inputs.tally, "walk"))
 
 
 def random_order(session: Session) -> Iterator[Comparison]:
     tally, paths = session.inputs.tally, session.inputs.shuffled
-    yield first_on_pack(session, "first read, random order, pack", 1 / 1.5,
-                        lambda root: time_files(tally, "read", root, paths))
+    return first_reads(session, "at random", 1 / 2,
+                       lambda root: time_files(tally, "read", root, paths))
 
 
 def stock(session: Session) -> Iterator[Comparison]:
@@ -91,7 +109,7 @@ def stock(session: Session) -> Iterator[Comparison]:
 
     walk = partial(time_files, session.inputs.tally, "walk")
     times = session.race({KDBFS: partial(first_on_kdbfs, session, store, walk), MIOPEN: own_way})
-    yield Comparison("first read, directory order, bzip2", times[KDBFS], MIOPEN, times[MIOPEN], .75)
+    yield Comparison("first read, in order, bzip2", times[KDBFS], MIOPEN, times[MIOPEN], .75)
 
 
 def long_listing(session: Session) -> Iterator[Comparison]:

@@ -1,4 +1,4 @@
-"""Counts a job's system calls on the shared directory. docs/testing.md quotes what this prints."""
+"""Counts a job's system calls on the shared directory."""
 
 import re
 import time

@@ -7,6 +7,7 @@ import bz2
 import gzip
 import json
 import lzma
+import struct
 import sys
 import tempfile
 from functools import partial
@@ -72,6 +73,14 @@ def records() -> list[bytes]:
             solid + b"=S:1e-3,8,miopenConvolutionBwdWeightsAlgoGEMM\r\n"]
 
 
+def state() -> list[bytes]:
+    header = struct.pack("=16sQIIQ", b"kdbfs-keys 1\n", 0, 1, 2, 0)
+    rows = [struct.pack("=Qq5I4B16s", 0, 1, 3, 2, origin, 1 - origin, 9, 0, 0, 1, 1, b"")
+            for origin in (0, 1)]
+    return [header + b"".join(rows) + b"a.o-D",
+            (Path(__file__).resolve().parents[1] / "fixtures/version-1.use").read_bytes()]
+
+
 def logs() -> list[bytes]:
     text = ('\x1b[1mMIOpen(HIP): Loading binary for: "a\\"b.o"; args:  -O\r\n-mcpu=gfx90a:xnack-\n'
             "Saving binary for: c size=1 ;args: -D\njob: kdbfs: hit /.miopen/cache/gfx942/0/a.o\n")
@@ -85,7 +94,7 @@ def main(target: str, kernels: Path, directory: Path) -> None:
     special = {"names": partial(names, objects), "private_key": partial(notes, objects),
                "options": options, "bundle": partial(bundles, objects), "pack": stores,
                "tuning": records, "log": logs, "fatbin": partial(libraries, objects),
-               "kpack": archives}
+               "kpack": archives, "state": state}
     old = Path(__file__).resolve().parents[1] / "fixtures/code-object-v2.co"
     seeds = special[target]() if target in special else [*objects.values(), old.read_bytes()]
     directory.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ def shell_environment(kdb):
 def offers(shell_environment, tmp_path):
     def complete(line):
         script = ('. "$0"; COMP_LINE=$1 COMP_POINT=${#1}; _kdb kdb "${1##*[ :=]}";'
-                  'for reply in "${COMPREPLY[@]}"; do echo "$reply"; done')
+                  'for reply in "${COMPREPLY[@]}"; do printf "%s\\n" "$reply"; done')
         result = run("bash", "-uc", script, COMPLETION, line, env=shell_environment, cwd=tmp_path)
         assert result.stderr == ""
         return result.stdout.splitlines()
@@ -103,7 +103,7 @@ def test_tab_in_a_real_bash_reaches_an_oddly_named_kernel(shell_environment, tmp
     kernel = samples.conv.but(name=solver + "a:b $(touch ran)`touch ran`'\"\\!x*.cl.o")
     make_store(tmp_path / "gfx942.kdb", [kernel])
     keys = (f". {shlex.quote(str(COMPLETION))}\n"
-            f"kdb ca\tgfx942.k\t{typed} > out.co\nexit\n")
+            f"kdb cat\tgfx942.k\t{typed} > out.co\nexit\n")
     ours, theirs = pty.openpty()
     with open(ours, "wb", buffering=0) as keyboard, open(theirs, "rb") as terminal:
         keyboard.write(keys.encode())

@@ -207,14 +207,24 @@ def test_random_damage_never_gives_wrong_bytes(pack_of, kdb, samples, tmp_path):
     assert rescued > 60
 
 
-@pytest.mark.parametrize("name", ["version-1.kdbz", "gfx942130.ukdb"])
+@pytest.mark.parametrize("name", ["version-1.kdbz", "version-1-checksums.kdbz", "gfx942130.ukdb"])
 def test_every_release_opens_the_kept_files(mount, tmp_path, name):
     mnt = mount(shutil.copy(DATA / name, tmp_path))
     found = {
         path: {"md5": md5((mnt / path).read_bytes()), "state": attribute(mnt / path, "state")}
         for path in list_files(mnt)
     }
-    assert found == json.loads((DATA / "expected.json").read_text())[name]
+    assert found == json.loads((DATA / "expected.json").read_text())[name.replace("-checksums", "")]
+
+
+@pytest.mark.parametrize("change_sql", [
+    "UPDATE keys SET md5 = zeroblob(16)", "UPDATE keys SET object = 3 - object"])
+def test_a_frames_checksum_vouches_only_for_its_own_key(pack_of, mount, samples, change_sql):
+    kernels = [samples.conv.but(args=f" -D{n}", code=samples.conv.code + b"%d" % n) for n in (0, 1)]
+    pack = pack_of(kernels)
+    change(pack, change_sql)
+    with fails_with(errno.EIO):
+        (mount(pack) / kernels[0].path).read_bytes()
 
 
 def test_the_kept_user_database_remembers_the_key_of_a_renamed_kernel(mount, samples, tmp_path):

@@ -4,14 +4,27 @@
 //
 // A problem is TYPE:SIZE, such as fp32:32, for 3x3 filters on images of SIZE by SIZE. Each size
 // needs a search, and each type (fp32, fp16 or bf16) a kernel. "-" reads more problems from
-// standard input. Each problem is printed once it has run.
+// standard input. "load:FILE" only loads kernels, as MIOpen does before it launches one: each
+// line of FILE has a source's name, a tab and its options. Each problem is printed once it has run.
 #include <miopen/miopen.h>
 
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+// Not in the public API, which has no problem for which a store's every kernel is needed.
+namespace miopen
+{
+struct Handle {
+    std::shared_ptr<void> LoadProgram(const std::filesystem::path &source, std::string options,
+                                      const std::string &text, bool keep_binary) const;
+};
+} // namespace miopen
 
 namespace
 {
@@ -62,6 +75,17 @@ void convolve(miopenHandle_t handle, const std::string &problem)
     CHECK(miopenConvolutionForward(handle, &one, x.shape, x.data.data(), w.shape, w.data.data(),
                                    conv, best.fwd_algo, &zero, y.shape, y.data.data(),
                                    workspace.data(), room));
+}
+
+void run(miopenHandle_t handle, const std::string &problem)
+{
+    if (problem.rfind("load:", 0) == 0) {
+        std::ifstream keys(problem.substr(5));
+        for (std::string source, options; getline(keys, source, '\t') && getline(keys, options);)
+            reinterpret_cast<miopen::Handle *>(handle)->LoadProgram(source, options, "", false);
+    } else {
+        convolve(handle, problem);
+    }
     std::cout << problem << std::endl;
 }
 
@@ -73,10 +97,10 @@ try {
     CHECK(miopenCreate(&handle));
     for (std::string problem : std::vector<std::string>(words + 1, words + count)) {
         if (problem != "-")
-            convolve(handle, problem);
+            run(handle, problem);
         else
             while (std::getline(std::cin, problem))
-                convolve(handle, problem);
+                run(handle, problem);
     }
     CHECK(miopenDestroy(handle));
     return 0;

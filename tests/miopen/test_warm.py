@@ -2,6 +2,7 @@
 
 from miopen import make_store
 from support import read_files
+from usage import let_days_pass
 
 
 def test_the_own_cache_serves_by_each_route_and_its_overrides_are_loaded(machine, samples):
@@ -25,3 +26,13 @@ def test_the_own_cache_serves_by_each_route_and_its_overrides_are_loaded(machine
     # The fallback is the bare job, and so as warm.
     job = machine.run("--userdb", database / "impossible")
     assert job.compilations == 0 and "runs without kdbfs" in job.stderr
+
+
+def test_the_librarys_loads_are_recorded_so_that_pruning_keeps_them(machine):
+    both = ["fp32:32", "fp16:32"]
+    machine.settle(lambda: machine.run(problems=both))
+    let_days_pass(machine.home, 40)
+    assert machine.run(problems=both[:1]).compilations == 0
+    pruned = machine.call(machine.kdb, "prune", "--older-than=30d")
+    assert "dropping 1 of 2 kernels" in pruned.stdout
+    assert machine.run(problems=both[:1]).compilations == 0

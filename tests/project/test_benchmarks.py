@@ -16,7 +16,10 @@ TINY = "--shrink 1000 --no-squashfuse"
 
 @pytest.fixture
 def page(tmp_path):
-    return shutil.copyfile(TOP / "docs/performance.md", tmp_path / "performance.md")
+    both = tmp_path / "performance.md"
+    both.write_text("".join((TOP / "docs" / name).read_text()
+                            for name in ("performance.md", "benchmarks.md")))
+    return both
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def section(page, name):
 def test_bench_judges_every_row_but_those_of_a_peer_left_out(bench, page, tmp_path):
     others = section(page, "scale")
     output = bench("bench", TINY).stdout
-    assert len(re.findall(r"\| squashfuse +\| left out .*\| not judged", output)) == 5
+    assert len(re.findall(r"\| squashfuse +\| left out .*\| not judged", output)) == 6
     assert len(re.findall(r"\| (met|MISSED) +\|", output)) == 12
     tables = (tmp_path / "bench.md").read_text()
     assert tables in output and section(page, "bench").strip() == tables.strip()

@@ -234,7 +234,8 @@ def content(path):
         if path.suffix == ".kdbz":  # A compaction takes its inputs in the order of random names.
             held = [(k.path, md5(k.code)) for k in in_order(read_pack(path))]
         else:
-            held = db.execute("SELECT * FROM kern_db").fetchall()
+            # The block size in a blob's header now marks what was written by hand.
+            held = ascii(db.execute("SELECT * FROM kern_db").fetchall()).replace("BZh8", "BZh9")
         return settings, tables, md5(ascii(held).encode())
 
 
@@ -243,7 +244,7 @@ def changed_files(top, world):
     found = []
     for path in top.rglob("*"):
         name = path.relative_to(top)
-        if (path.is_symlink() or not path.is_file() or ".run" in name.parts
+        if (path.is_symlink() or not path.is_file() or {".run", ".use"} & set(name.parts)
                 or name.match("home/.cache/kdbfs/*")
                 or name.name.endswith(("-wal", "-shm", ".miopen-identity"))):
             continue

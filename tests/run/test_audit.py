@@ -33,12 +33,12 @@ def served(kdb, *command, **options):
     return kdb("run", "--no-fuse", "--tag=t", *command, **options)
 
 
-def test_the_library_needs_nothing_and_hooks_no_symbol(kdb):
+def test_the_library_needs_nothing_and_adds_nothing_to_calls_between_libraries(kdb):
     library = kdb.build / "libkdbfs-audit.so"
     headers = run("readelf", "-dl", library).stdout
     assert "NEEDED" not in headers and "TLS" not in headers
     assert [line.split()[-1] for line in run("nm", "-D", library).stdout.splitlines()] == [
-        "la_activity", "la_objclose", "la_objopen", "la_version"]
+        "la_activity", "la_objclose", "la_objopen", "la_symbind64", "la_version"]
 
 
 def test_a_program_with_much_static_tls_starts_as_it_would_bare(kdb, cc):

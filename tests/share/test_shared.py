@@ -1,4 +1,4 @@
-"""kdb run --shared on a local directory. A node is a userdb of its own."""
+"""kdb run --shared on a local directory."""
 
 import fcntl
 import os
@@ -13,56 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from launcher import BUILDS, EMBEDDED, ROUTES, contents, kdb_fixture, warnings  # noqa: F401
-from miopen import connect, live_rows, make_store, save
+from miopen import connect, make_store, save
 from sandbox import ROOT, USER
+from shared_site import site_fixture  # noqa: F401
 from support import MAY_MOUNT, eventually, run
-
-
-class Site:
-    def __init__(self, kdb):
-        self.kdb, self.top = kdb, kdb.top / "shared: dir"
-        self.top.mkdir()
-        self.directory = self.top / "t"
-
-    def options(self, node):
-        return ["--shared", self.top, "--tag=t", "--userdb", self.kdb.top / node]
-
-    def database(self, node):
-        return self.kdb.top / node / "gfx942130.ukdb"
-
-    def job(self, node, count, *options, variant="stock"):
-        return self.kdb.client(variant, count, *self.options(node), *options)
-
-    def idle(self, node, *options):
-        return self.kdb("run", *self.options(node), *options, "true")
-
-    def start(self, node, count, *options, variant="stock", then="exec sleep 60"):
-        prefix = self.kdb.install(variant)
-        process, line = self.kdb.start(
-            *self.options(node), *options, "--miopen", prefix / "lib/libMIOpen.so", "sh", "-c",
-            f'trap "" TERM; "$0" gfx942 304 {count}; {then}', prefix / "bin/client")
-        assert line.startswith("compiles=")
-        return process
-
-    def packs(self):
-        return sorted(self.directory.glob("*.kdbz"))
-
-    def published(self):
-        """Every kernel, having checked that none is in two packs."""
-        kernels = {}
-        for pack in self.packs():
-            merged = self.kdb.top / "merged/gfx942.kdb"
-            shutil.rmtree(merged.parent, ignore_errors=True)
-            merged.parent.mkdir()
-            self.kdb("merge", str(pack).replace(":", "\\:"), "-o", merged)
-            assert not kernels.keys() & live_rows(merged).keys()
-            kernels.update(live_rows(merged))
-        return kernels
-
-
-@pytest.fixture
-def site(kdb):
-    return Site(kdb)
 
 
 @ROUTES
@@ -79,7 +33,8 @@ def test_another_node_compiles_only_what_is_new(site, samples, variant, route):
             "gave it nothing\n")
     assert site.directory.stat().st_mtime_ns == before
     assert site.job("c", 6, *route, variant=variant).stdout == "compiles=2\n"
-    assert len(os.listdir(site.directory)) == 2
+    assert sorted(site.directory.iterdir()) == [site.directory / ".use", *site.packs()]
+    assert len(site.packs()) == 2
     assert site.published() == contents(samples.many(6))
 
 
@@ -165,6 +120,7 @@ def trace_until(kdb, text, count, *words, **env):
     """The calls on files that kdb makes while its command waits for `count` of them with `text`."""
     command = """if 1:
         import os, sys, time
+        os.listdir(os.environ.get("KDBFS_MOUNT", "/"))  # Until then, the driver polls no store.
         os.access("/begin", 0)
         with open(sys.argv[1]) as trace:
             seen = ""
@@ -276,7 +232,7 @@ def test_published_files_keep_the_directorys_group_and_stay_its_owners(kdb, sand
     sandbox.run(sandbox.top / "bin/kdb", "run", "--no-fuse", "--tag=t", "--shared", shared,
                 "--userdb", database.parent, "true", user=ROOT)
     owners = [(path.stat().st_uid, path.stat().st_gid) for path in (shared, *shared.rglob("*"))]
-    assert owners == [owners[0]] * 3 and owners[0][1] != 0
+    assert owners == [owners[0]] * 5 and owners[0][1] != 0
 
 
 @pytest.mark.parametrize("prefix", ["", "packs="])

@@ -57,7 +57,7 @@ static void add_draft(struct catalog *catalog)
     assert_true(query_kernels(catalog, QUERY_MIOPEN, NULL, &kernels, &err));
     struct entry *entry = ((struct row *)kernels.list.items[0])->entry;
     AUTO(edit_close) struct edit edit = edit_open(catalog);
-    assert_true(blob_encode(&object, &blob, &err) &&
+    assert_true(blob_encode(&object, false, &blob, &err) &&
                 edit_begin(&edit, entry_arch(entry), false, edit_deadline(), &err) &&
                 edit_put(&edit, entry, &blob, &(struct key_hint){.flaw = FLAW_CUT}, &err) &&
                 edit_commit(&edit, &err));

@@ -141,7 +141,7 @@ static void what_we_compress_reads_back_with_the_call_that_miopen_makes(void **s
     (void)state;
     AUTO_BUFFER struct buffer out = {0};
     struct error err;
-    assert_true(codec_bzip2(sample, &out, &err));
+    assert_true(codec_bzip2(sample, 9, &out, &err));
     assert_in_range(out.size, 1, sample.size - 1);
     char back[sizeof plain];
     unsigned size = sizeof back;
@@ -157,7 +157,7 @@ static void bytes_that_do_not_shrink_stay_raw(void **state)
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
         AUTO_BUFFER struct buffer out = {0};
         struct error err;
-        assert_true(codec_bzip2(inputs[i], &out, &err));
+        assert_true(codec_bzip2(inputs[i], 9, &out, &err));
         assert_int_equal(out.size, 0);
     }
 }

@@ -89,7 +89,7 @@ extern const struct format miopen_format;
 static struct store *open_lines(const char *name, enum store_access access, struct error *err)
 {
     const struct format *const formats[] = {&miopen_format, &lines_format, NULL};
-    return store_open_among(formats, sandbox_path(name), access, err);
+    return store_open_among(formats, sandbox_path(name), access, NULL, err);
 }
 
 struct transcript {

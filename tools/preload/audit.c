@@ -1,13 +1,15 @@
 /*
  * libkdbfs-audit.so, which `kdb run` names in LD_AUDIT. The loader shows it each library before any
  * of that library's code runs. It records each MIOpen, and gives one that kdb did not expect the
- * user's own variables back. It has no libc, no thread-local storage and no hook on symbols, and
- * the loader's lock serializes its calls.
+ * user's own variables back. It has no libc and no thread-local storage, and the loader's lock
+ * serializes its calls. audit_use.c has its only hook on a symbol.
  */
 #include "preload/audit.h"
 
+#include "base/use.h"
 #include "preload/audit_elf.h"
 #include "preload/audit_system.h"
+#include "preload/audit_use.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -402,7 +404,9 @@ EXPORT unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie
     }
     if (!started && space == LM_ID_BASE && could_be_harmed(map))
         restart();
-    return 0;
+    static struct path notes;
+    const char *records = cookie == served ? value_of(AUDIT_RECORDS) : NULL;
+    return records ? use_watch(join(&notes, records, USE_FILE)) : 0;
 }
 
 /* The first time that the list of libraries is whole, no constructor has run yet. */

@@ -3,6 +3,9 @@
 #include "base/log.h"
 #include "base/md5.h"
 #include "base/stem.h"
+#include "base/text.h"
+#include "base/use.h"
+#include "preload/audit.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -150,6 +153,26 @@ static bool read_kernel(const char *path, const struct host *host, size_t header
     return false;
 }
 
+/* A write past this limit would kill the program with SIGXFSZ. */
+static bool may_write(size_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+/* Under kdb run. */
+static void note_use(const struct request *request, const struct place *place)
+{
+    const char *records = getenv(AUDIT_RECORDS);
+    AUTO_FREE char *path =
+        records && may_write(INT64_MAX) ? text_format("%s/" USE_FILE, records) : NULL;
+    AUTO_CLOSE int fd = path ? open(path, USE_FLAGS, USE_MODE) : -1;
+    uint64_t digest =
+        use_digest(place->name.data, place->name.size, request->args.data, request->args.size);
+    if (fd >= 0 && write(fd, &digest, sizeof digest) < 0)
+        report("not noted", place, errno);
+}
+
 bool cache_load(const struct request *request, const struct host *host, size_t header,
                 struct loaded *loaded)
 {
@@ -159,8 +182,10 @@ bool cache_load(const struct request *request, const struct host *host, size_t h
         return false;
     bool hit = read_kernel(place.path.data, host, header, loaded);
     report(hit ? "hit" : "miss", &place, hit || errno == ENOENT ? 0 : errno);
-    if (hit)
+    if (hit) {
         log_hit(request, &place);
+        note_use(request, &place);
+    }
     return hit;
 }
 
@@ -196,9 +221,7 @@ static int create_temporary(const struct place *place, size_t cu, struct buffer 
 
 static bool write_all(int fd, struct span bytes)
 {
-    /* A write past this limit would kill the program with SIGXFSZ. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes.size > limit.rlim_cur) {
+    if (!may_write(bytes.size)) {
         errno = EFBIG;
         return false;
     }

@@ -15,8 +15,8 @@ PRELOAD_CXXFLAGS := -std=c++17 -iquote fs -iquote tools -fno-exceptions -fno-rtt
 # libkdbfs-audit.so has no libc at all, so it takes none of the user's flags that might call one.
 # It makes x86-64's system calls; elsewhere kdb run does without it.
 AUDIT := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(BUILD)/libkdbfs-audit.so)
-AUDIT_OBJECTS := $(patsubst %,$(BUILD)/audit/%.o,tools/preload/audit tools/preload/audit_elf \
-	fs/base/digest)
+AUDIT_OBJECTS := $(patsubst %,$(BUILD)/audit/%.o,fs/base/digest \
+	$(addprefix tools/preload/,audit audit_elf audit_use))
 AUDIT_FLAGS = $(CPPFLAGS) $(filter -g% -ffile-prefix-map% -fcf-protection% -Werror,$(CFLAGS)) -O2 \
 	-fPIC -fno-builtin -fno-stack-protector -Wp,-U_FORTIFY_SOURCE -fvisibility=hidden -MMD -MP
 

@@ -12,7 +12,7 @@ from pathlib import Path
 LAYERS = ["base", "object", "store", "tuning", "miopen", "source", "catalog", "image", "export",
           "share", "tree", "mount"]
 SUBFOLDERS = {"store": ["store/sqlite", "store/formats"], "tree": ["tree/views"]}
-KDB_PARTS = ["kdb/code", "kdb/doctor", "kdb/find", "kdb/run", "kdb/verify"]
+KDB_PARTS = ["kdb/cache", "kdb/code", "kdb/doctor", "kdb/find", "kdb/run", "kdb/verify"]
 
 
 def up_to(last: str) -> list[str]:
@@ -26,6 +26,7 @@ ALLOWED["tools/kdb/cli"] = CLI = [*up_to("share"), "kdb/cli"]
 ALLOWED |= {f"tools/{part}": [*CLI, part] for part in KDB_PARTS}
 ALLOWED["tools/kdb"] = ALLOWED["tools/kdb/commands"] = [*CLI, *KDB_PARTS, "kdb/commands"]
 ALLOWED["tools/kdb/run"].append("preload")
+ALLOWED["tools/kdb/cache"].append("kdb/run")
 ALLOWED["tools/preload"] = ["base", "preload"]
 
 # Headers that only some folders, and their subfolders, may include.

@@ -89,7 +89,7 @@ static bool scan_by_sql(struct scan *scan, struct error *err)
     if (!sql_number(scan->connection, "PRAGMA page_size", &page_size, err))
         return false;
     int64_t inline_max = page_size / 4 - 48;
-    bool by_index = !has_long_keys(scan->connection, inline_max);
+    bool by_index = !scan->after && !has_long_keys(scan->connection, inline_max);
     scan->inline_max = by_index ? (size_t)inline_max : SIZE_MAX;
     /* The unique index covers this query, so SQLite leaves the table and its blobs alone. */
     bool scanned = scan_rows(scan, by_index ? KEYS_SQL : NULL,
@@ -223,5 +223,6 @@ const struct format miopen_format = {
     .probe = database_probe,
     .open = miopen_open,
     .close = database_close,
+    .scan_after = database_scan_after,
     DATABASE_OPERATIONS,
 };

@@ -1,6 +1,7 @@
 /* Reads a pack, whose format docs/formats.md describes. */
 #include "base/bounds.h"
 #include "base/lock.h"
+#include "store/formats/pack_checksum.h"
 #include "store/schema.h"
 #include "store/sqlite/connection.h"
 #include "store/sqlite/database.h"
@@ -144,6 +145,13 @@ static bool pack_decode(const struct store *store, const struct blob *blob, stru
                              blob->info.size, object, err);
 }
 
+static bool pack_has_checksum_of(const struct blob *blob, struct span object)
+{
+    const struct pack_checksum sum = pack_checksum_of(object, blob->info.md5);
+    return blob->bytes.size >= sizeof sum &&
+           memcmp(blob->bytes.data + blob->bytes.size - sizeof sum, &sum, sizeof sum) == 0;
+}
+
 static bool pack_probe(struct span head)
 {
     return database_probe(head) && database_header_word(head, 68) == PACK_APPLICATION_ID;
@@ -199,5 +207,6 @@ const struct format pack_format = {
     .open = pack_open,
     .close = pack_close,
     .decode = pack_decode,
+    .has_checksum_of = pack_has_checksum_of,
     DATABASE_OPERATIONS,
 };

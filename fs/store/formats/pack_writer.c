@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "store/formats/pack_checksum.h"
 #include "store/schema.h"
 #include "store/sqlite/sql.h"
 
@@ -138,8 +139,12 @@ bool pack_compress(struct pack_writer *writer, unsigned worker, struct span byte
         return true;
     if (!writer->contexts[worker])
         writer->contexts[worker] = ZSTD_createCCtx();
-    return pack_frame(writer->contexts[worker], writer->dictionary, writer->level, bytes,
-                      &object->frame, err);
+    if (!pack_frame(writer->contexts[worker], writer->dictionary, writer->level, bytes,
+                    &object->frame, err))
+        return false;
+    const struct pack_checksum sum = pack_checksum_of(bytes, md5);
+    buffer_add(&object->frame, (struct span){sum.bytes, sizeof sum.bytes});
+    return buffer_ok(&object->frame, err);
 }
 
 static int64_t object_id(struct pack_writer *writer, const struct pack_object *object,

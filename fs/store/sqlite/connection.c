@@ -41,12 +41,13 @@ void connection_close(struct connection **connection)
 /*
  * A snapshot without a WAL is "immutable". With one, exclusive mode keeps the WAL's index in
  * memory, and the VFS without locks grants that mode on a read-only file. Neither makes a file.
+ * That VFS also holds no process-wide mutex in a system call, which may hang on a network.
  */
 static const char *uri_query(const struct store *store)
 {
     if (is_shared(store))
         return store->access == STORE_WRITABLE ? "mode=rw" : "mode=ro";
-    return store->opened.wal_size ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
+    return store->opened.wal_size ? "mode=ro&vfs=unix-none" : "mode=ro&vfs=unix-none&immutable=1";
 }
 
 static int wait_for_lock(void *context, int tries)

@@ -185,12 +185,21 @@ static _Thread_local struct connection *scanning;
 
 bool database_scan(struct store *store, store_visitor *visit, void *context, struct error *err)
 {
+    return database_scan_after(store, 0, visit, context, err);
+}
+
+bool database_scan_after(struct store *store, int64_t after, store_visitor *visit, void *context,
+                         struct error *err)
+{
+    if (after == INT64_MAX)
+        return true;
     struct database *database = database_of(store);
     AUTO(pool_return) struct connection *connection = pool_take(&database->pool, err);
     struct connection *outer = scanning;
     scanning = connection;
-    bool scanned = connection && database->table->scan(
-                                     &(struct scan){connection, visit, .context = context}, err);
+    bool scanned =
+        connection &&
+        database->table->scan(&(struct scan){connection, visit, context, .after = after}, err);
     scanning = outer;
     return scanned;
 }

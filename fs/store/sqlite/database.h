@@ -60,6 +60,8 @@ bool database_start(struct store *store, struct error *err);
 /* The members of struct format of the same names. */
 void database_close(struct store *store);
 bool database_scan(struct store *store, store_visitor *visit, void *context, struct error *err);
+bool database_scan_after(struct store *store, int64_t after, store_visitor *visit, void *context,
+                         struct error *err);
 bool database_read(struct store *store, const struct store_key *key, bool with_bytes,
                    struct blob *blob, struct error *err);
 size_t database_estimate(struct store *store);

@@ -30,7 +30,7 @@ static bool walk_by_id(struct row_walk *walk, const char *sql, struct error *err
     if (!statement)
         return false;
     bool whole = true;
-    int64_t from = INT64_MIN;
+    int64_t from = walk->scan->after > 0 ? walk->scan->after + 1 : INT64_MIN;
     int64_t step = 1;
     unsigned misses = 0;
     while (true) {
@@ -64,7 +64,7 @@ bool scan_rows(struct scan *scan, const char *by_index, const char *by_id, row_r
         stamp_take(connection->store->path, &stamp);
     int64_t most_rows = (stamp.size + stamp.wal_size) / 8 + 2 * (int64_t)PROBES_IN_A_ROW;
     struct row_walk walk = {scan, read_row, .rows_left = most_rows};
-    if (!by_index)
+    if (!by_index || scan->after > 0)
         return walk_by_id(&walk, by_id, err);
 
     AUTO(sql_finalize) sqlite3_stmt *statement = sql_prepare_once(connection, by_index, err);

@@ -8,6 +8,7 @@ struct scan {
     struct connection *connection;
     store_visitor *visit;
     void *context;
+    int64_t after;     /* if above 0, only rows with a higher id are wanted */
     size_t keyless;    /* for the format: rows that it left out */
     size_t inline_max; /* for the format: a longer key spills out of its index page */
 };

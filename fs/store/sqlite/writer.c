@@ -23,12 +23,12 @@ static bool name_store(const struct store *store, struct error *err)
     return false;
 }
 
-bool blob_encode(struct buffer *object, struct blob *blob, struct error *err)
+bool blob_encode(struct buffer *object, bool by_hand, struct blob *blob, struct error *err)
 {
     AUTO_BUFFER struct buffer raw = *object;
     *object = (struct buffer){0};
     *blob = (struct blob){.info = {md5_of(buffer_span(&raw)), (uint32_t)raw.size, true}};
-    if (!codec_bzip2(buffer_span(&raw), &blob->bytes, err))
+    if (!codec_bzip2(buffer_span(&raw), by_hand ? 8 : 9, &blob->bytes, err))
         return false;
     blob->codec = blob->bytes.size ? CODEC_BZIP2 : CODEC_RAW;
     if (blob->codec == CODEC_RAW) {
@@ -37,6 +37,11 @@ bool blob_encode(struct buffer *object, struct blob *blob, struct error *err)
         raw = unused;
     }
     return true;
+}
+
+bool blob_is_by_hand(const struct blob *blob)
+{
+    return blob->codec == CODEC_BZIP2 && span_starts(buffer_span(&blob->bytes), "BZh8");
 }
 
 static bool enter_wal_mode(struct store *store, struct error *err)
@@ -58,6 +63,7 @@ static bool enter_wal_mode(struct store *store, struct error *err)
     database_of(store)->in_wal_mode =
         sql_run(own(store),
                 "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=4194304;"
+                "PRAGMA secure_delete=FAST;"
                 "PRAGMA cache_size=-1024; SELECT 1 FROM sqlite_master LIMIT 1",
                 err);
     return database_of(store)->in_wal_mode;
@@ -239,6 +245,28 @@ bool store_checkpoint(struct store *store)
         return true;
     lock_check_io();
     return change_checkpoint(&database_of(store)->tracker);
+}
+
+bool store_vacuum(struct store *store, struct error *err)
+{
+    lock_check_io();
+    if (!own(store))
+        return fail_at(err, EBUSY, store->path, "it is being replaced");
+    if (!enter_wal_mode(store, err) || !sql_run(own(store), "PRAGMA temp_store=FILE; VACUUM", err))
+        return name_store(store, err);
+    change_own_write(&database_of(store)->tracker);
+    return true;
+}
+
+uint64_t store_free_bytes(const struct store *store)
+{
+    struct file_head start = {0};
+    struct error ignored;
+    descriptor_read_head(store->path, &store->opened, &start, &ignored);
+    const struct span head = {start.bytes, start.size};
+    uint64_t page_size = database_header_word(head, 16) >> 16;
+    uint64_t bytes = (page_size == 1 ? 65536 : page_size) * database_header_word(head, 36);
+    return bytes < (uint64_t)store->opened.size ? bytes : 0;
 }
 
 bool store_destroy(struct store *store, struct error *err)

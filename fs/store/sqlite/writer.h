@@ -8,8 +8,13 @@
 
 #include "store/types.h"
 
-/* Hashes and compresses an object for store_insert, and frees it. Any thread may. */
-bool blob_encode(struct buffer *object, struct blob *blob, struct error *err);
+/*
+ * Hashes and compresses an object for store_insert, and frees it. Any thread may. What a person
+ * writes, rather than MIOpen, is marked `by_hand`, so that it is never pruned. MIOpen's table has
+ * no column to spare, so the mark is bzip2's block size: 8, where MIOpen always takes 9.
+ */
+bool blob_encode(struct buffer *object, bool by_hand, struct blob *blob, struct error *err);
+bool blob_is_by_hand(const struct blob *blob);
 
 /* Gives an existing file that store_open calls CAUSE_EMPTY its schema. */
 bool store_prepare(const char *path, struct error *err);
@@ -42,6 +47,13 @@ bool store_sync(struct store *store, struct error *err);
  * saw an empty WAL. False if another connection is in the way: call it again later.
  */
 bool store_checkpoint(struct store *store);
+
+/* Outside a transaction: gives the file's free pages back. Writers wait while it copies all rows.
+ */
+bool store_vacuum(struct store *store, struct error *err);
+
+/* How much that would free, as of the last checkpoint. For a store of any access. */
+uint64_t store_free_bytes(const struct store *store);
 
 /* Deletes the database and the files beside it. A transaction keeps other writers out meanwhile. */
 bool store_destroy(struct store *store, struct error *err);

@@ -32,6 +32,7 @@ static bool list(struct tree *tree, struct node *directory, uint64_t after, stru
 const struct view miopen_view = {
     .tag = 3,
     .root_name = ".miopen",
+    .needs_no_keys = true,
     .lookup = lookup,
     .list = list,
 };

@@ -82,8 +82,9 @@ static bool read_file(const struct node *node, uint64_t offset, size_t size, str
     return sysdb_read(file->path, &file->stamp, offset, size, out, err);
 }
 
-static void release(struct node *node)
+static void release(struct tree *tree, struct node *node)
 {
+    (void)tree;
     free(((struct sysdb_node *)node)->path);
 }
 

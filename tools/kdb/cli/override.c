@@ -115,7 +115,7 @@ bool override_put(struct catalog *catalog, struct new_kernel *kernel, const char
         if (object_flaw(object, kernel->arch, &(struct gpu_name){0}) == FLAW_NONE)
             log_warning("%s: %s; it is live as asked", label, err->reason);
     }
-    kernel->durable = kernel->check = true;
+    kernel->durable = kernel->check = kernel->by_hand = true;
     if (!catalog_put(catalog, kernel, err)) {
         if (!error_has_reason(err))
             error_at(err, call->operands[0]);

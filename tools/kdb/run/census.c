@@ -1,6 +1,5 @@
 #include "kdb/run/census.h"
 
-#include "base/clock.h"
 #include "base/digest.h"
 #include "catalog/query.h"
 #include "miopen/target.h"
@@ -27,16 +26,35 @@ static struct target target_of(const char *path)
     return target_from_file_name(path, &target) ? target : (struct target){"", 0};
 }
 
-bool census_row(const char *path, struct store *store, const struct store_key *key,
-                struct row_digests *digests, struct error *err)
+uint64_t census_key(const char *path, const struct store_key *key)
 {
+    const struct target target = target_of(path);
+    return store_key_digest(
+        &(struct store_key){0, key->name, key->args, .arch = span_of(target.arch)});
+}
+
+bool census_row(const char *path, struct store *store, const struct store_key *key,
+                struct digest_set *known, struct row_digests *digests, struct error *err)
+{
+    const struct stamp *file = store_stamp(store);
+    const int64_t place[] = {(int64_t)file->inode, key->id};
+    digests->key = census_key(path, key);
+    digests->content = digests->place = DIGEST_OF_VALUE(place, digests->key);
+    if (known && file->size > (off_t)CENSUS_LARGE && digest_set_has(known, digests->place))
+        return true;
     struct object_info info;
     if (!store_measure(store, key, &info, err))
         return false;
-    const struct target target = target_of(path);
-    digests->key = digest_of(key->args, digest_of(key->name, digest_of(span_of(target.arch), 0)));
     digests->content = DIGEST_OF_VALUE(info.md5, digests->key);
     return true;
+}
+
+void census_add_row(struct digest_set *rows, const struct row_digests *digests)
+{
+    digest_set_add(rows, digests->key);
+    digest_set_add(rows, digests->place);
+    if (digests->content != digests->place)
+        digest_set_add(rows, digests->content);
 }
 
 static struct span copy_to(char **room, struct span text)
@@ -64,14 +82,10 @@ uint64_t census_stamp(const struct vector *paths)
 {
     uint64_t digest = 0;
     for (size_t i = 0; i < paths->count; i++) {
-        struct stamp stamp;
-        /* The clock makes a digest that nothing will match. */
-        if (!stamp_take(paths->items[i], &stamp) ||
-            stamp_mtime(&stamp) > clock_wall() - TIMESTAMP_TICK)
-            return (uint64_t)clock_wall();
-        const int64_t parts[] = {(int64_t)stamp.inode, stamp.size, stamp.ctime, stamp.wal_size,
-                                 stamp_mtime(&stamp)};
-        digest = DIGEST_OF_VALUE(parts, digest_of(span_of(paths->items[i]), digest));
+        struct stamp stamp = {0};
+        stamp_take(paths->items[i], &stamp);
+        digest = stamp_digest_settled(paths->items[i], &stamp,
+                                      digest_of(span_of(paths->items[i]), digest));
     }
     return digest;
 }
@@ -84,10 +98,9 @@ static bool count_row(void *context, const struct store_key *key, const struct o
     struct row_digests digests;
     if (key_is_private(key->args))
         return true;
-    if (!census_row(count->path, count->store, key, &digests, err))
+    if (!census_row(count->path, count->store, key, count->earlier, &digests, err))
         return err->code == ESTALE || store_error_is_damage(err);
-    digest_set_add(&count->census->rows, digests.key);
-    digest_set_add(&count->census->rows, digests.content);
+    census_add_row(&count->census->rows, &digests);
     if (digest_set_has(count->earlier, digests.content))
         return true;
     count->changed++;

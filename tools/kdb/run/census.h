@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/bounds.h"
 #include "base/digest_set.h"
 #include "kdb/run/userdb.h"
 
@@ -30,13 +31,24 @@ void census_take(const struct run_config *config, struct digest_set *earlier,
 
 bool census_add_new(struct census *census, const struct store_key *key, struct error *err);
 
-/* For taking one along with other work. A census holds both. */
+/* For taking one along with other work. A census holds all three. */
 struct row_digests {
-    uint64_t key, content;
+    uint64_t key, place, content;
 };
 
+/*
+ * An md5 lies behind its blob. So in a large database, a row that `known` has at this place is
+ * taken to be unchanged, and its `place` stands for its `content`. MIOpen and kdbfs give a row that
+ * they replace a new id. `known` may be NULL.
+ */
 bool census_row(const char *path, struct store *store, const struct store_key *key,
-                struct row_digests *digests, struct error *err);
+                struct digest_set *known, struct row_digests *digests, struct error *err);
+void census_add_row(struct digest_set *rows, const struct row_digests *digests);
+
+/* The `key` of those. */
+uint64_t census_key(const char *path, const struct store_key *key);
+
+#define CENSUS_LARGE (4 * MIB)
 
 /* Likewise: a digest of the files' stamps, taken first, which spares a later census all reading. */
 uint64_t census_stamp(const struct vector *paths);

@@ -10,41 +10,56 @@
 #include "catalog/query.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
+
+#define SUSPECT "suspect" /* in the state directory: a job has failed since the last check */
 
 struct database_check {
     const char *path;
+    bool trusts; /* the rows that were there at the last check, as census_row does */
     struct store *store;
-    struct digest_set before, now; /* for each row that decodes: its stored bytes, and its census */
-    struct digest_set bad;         /* ids */
+    struct digest_set rows_before, rows;   /* the census of those that decode */
+    struct digest_set blobs_before, blobs; /* their stored bytes */
+    struct digest_set bad;                 /* ids */
+    bool skipped;
 };
 
 static void check_free(struct database_check *check)
 {
-    digest_set_free(&check->before);
-    digest_set_free(&check->now);
+    digest_set_free(&check->rows_before);
+    digest_set_free(&check->rows);
+    digest_set_free(&check->blobs_before);
+    digest_set_free(&check->blobs);
     digest_set_free(&check->bad);
 }
 
 /* Hashing a blob costs a few hundredths of decoding it, so only new ones are decoded. */
-static bool is_intact(struct database_check *check, const struct store_key *key, struct error *err)
+static bool check_blob(struct database_check *check, const struct store_key *key, struct error *err)
 {
     AUTO(blob_free) struct blob blob = {0};
-    struct row_digests row;
-    if (!census_row(check->path, check->store, key, &row, err) ||
-        !store_fetch(check->store, key, &blob, err))
+    if (!store_fetch(check->store, key, &blob, err))
         return false;
     if (blob.rejection)
         return refuse(err, EIO);
     uint64_t seed = DIGEST_OF_VALUE(blob.info.md5, (uint64_t)blob.codec << 32 | blob.info.size);
     uint64_t digest = digest_of(buffer_span(&blob.bytes), seed);
     AUTO_BUFFER struct buffer object = {0};
-    if (!digest_set_has(&check->before, digest) && !store_decode(check->store, &blob, &object, err))
+    if (!digest_set_has(&check->blobs_before, digest) &&
+        !store_decode(check->store, &blob, &object, err))
         return false;
-    digest_set_add(&check->now, digest);
-    digest_set_add(&check->now, row.key);
-    digest_set_add(&check->now, row.content);
+    digest_set_add(&check->blobs, digest);
+    return true;
+}
+
+static bool is_intact(struct database_check *check, const struct store_key *key, struct error *err)
+{
+    struct row_digests row;
+    if (!census_row(check->path, check->store, key, check->trusts ? &check->rows_before : NULL,
+                    &row, err) ||
+        (row.content != row.place && !check_blob(check, key, err)))
+        return false;
+    check->skipped |= row.content == row.place;
+    census_add_row(&check->rows, &row);
     return true;
 }
 
@@ -64,7 +79,8 @@ static bool check_row(void *context, const struct store_key *key, const struct o
 static bool check_rows(void *context, struct store *store, struct error *err)
 {
     struct database_check *check = context;
-    digest_set_free(&check->now);
+    digest_set_free(&check->rows);
+    digest_set_free(&check->blobs);
     digest_set_free(&check->bad);
     check->store = store;
     return store_scan(store, check_row, check, err);
@@ -132,23 +148,47 @@ static bool is_ruined(enum cause cause)
            cause == CAUSE_ARCHIVE || cause == CAUSE_LFS_POINTER || cause == CAUSE_DVC_POINTER;
 }
 
+/* Fills `check->rows`, with no reading at all if the file is as it was at its last clean check. */
+static bool survey(const struct run_config *config, struct database_check *check,
+                   const struct stamp *stamp, struct error *err)
+{
+    AUTO_FREE char *rows = userdb_record_of(config, "census", check->path, err);
+    AUTO_FREE char *blobs = userdb_record_of(config, "checked", check->path, err);
+    AUTO_FREE char *lock = userdb_record_of(config, "checking", check->path, err);
+    uint64_t tag = stamp_digest_settled(check->path, stamp, 0);
+    if (!rows || !blobs || !lock || (check->trusts && digest_set_recall(&check->rows, rows, tag)))
+        return rows && blobs && lock;
+    AUTO_CLOSE int turn = -1;
+    if (stamp->size > (off_t)CENSUS_LARGE && !userdb_lock(config, lock, &turn, err))
+        return false;
+    if (check->trusts && digest_set_recall(&check->rows, rows, tag))
+        return true;
+    digest_set_load(&check->rows_before, rows);
+    digest_set_load(&check->blobs_before, blobs);
+    if (!userdb_read(check->path, FOR_WRITING, check_rows, check, err))
+        return false;
+    if (check->skipped)
+        digest_set_merge(&check->blobs, &check->blobs_before);
+    if (!digest_set_equal(&check->blobs_before, &check->blobs))
+        digest_set_save(&check->blobs, blobs);
+    digest_set_keep(&check->rows, rows, digest_set_is_empty(&check->bad) ? tag : 0);
+    return true;
+}
+
 /* `*usable` tells whether it can be served, now or once it is unlocked. */
-static bool check_database(const struct run_config *config, const char *path, const char *record,
+static bool check_database(const struct run_config *config, const char *path, bool trusts,
                            struct digest_set *census, bool *usable, struct error *err)
 {
-    AUTO(check_free) struct database_check check = {.path = path};
+    AUTO(check_free) struct database_check check = {path, .trusts = trusts};
     struct stamp stamp = {0};
     stamp_take(path, &stamp);
-    digest_set_load(&check.before, record);
     refuse(err, 0);
-    bool read = userdb_read(path, FOR_WRITING, check_rows, &check, err);
-    if (read && !digest_set_equal(&check.before, &check.now))
-        digest_set_save(&check.now, record);
+    bool read = survey(config, &check, &stamp, err);
     *usable = read || err->code == EBUSY;
     /* What a locked database held at its last check is the best guess at what it holds. */
     if (*usable)
-        digest_set_merge(census, read ? &check.now : &check.before);
-    if (*usable && !read && digest_set_is_empty(&check.before))
+        digest_set_merge(census, read ? &check.rows : &check.rows_before);
+    if (*usable && !read && digest_set_is_empty(&check.rows_before))
         digest_set_add(census, CENSUS_INCOMPLETE);
     if (!*usable && is_ruined(err->cause))
         return check_set_file_aside(config, path, &stamp, "MIOpen would throw", err);
@@ -165,16 +205,41 @@ bool check_userdb(const struct run_config *config, struct digest_set *census,
     AUTO(vector_free_items) struct vector paths = {0};
     if (!userdb_list(config, &paths, err))
         return false;
-    digest_set_add(census, census_stamp(&paths));
+    AUTO_FREE char *suspect = allocated(path_join(config->state, SUSPECT), err);
+    if (!suspect)
+        return false;
+    bool trusts = access(suspect, F_OK) != 0;
+    uint64_t stamp = census_stamp(&paths);
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
-        AUTO_FREE char *record = allocated(
-            text_format("%s/checked-%016" PRIx64, config->state, digest_of(span_of(path), 0)), err);
         bool usable;
-        if (!record || !check_database(config, path, record, census, &usable, err) ||
+        if (!check_database(config, path, trusts, census, &usable, err) ||
             (usable && userdb_is_loose(config, path) &&
              !source_spec_add(source, SOURCE_PATH, path, err)))
             return false;
     }
+    digest_set_add(census, stamp);
+    if (!trusts)
+        safe_unlink(suspect);
     return true;
+}
+
+void check_new_rows(const struct run_config *config)
+{
+    struct error ignored; /* The next run meets the same trouble, and deals with it. */
+    AUTO(vector_free_items) struct vector paths = {0};
+    userdb_list(config, &paths, &ignored);
+    for (size_t i = 0; i < paths.count; i++) {
+        AUTO(check_free) struct database_check check = {paths.items[i], .trusts = true};
+        struct stamp stamp;
+        if (stamp_take(check.path, &stamp))
+            survey(config, &check, &stamp, &ignored);
+    }
+}
+
+void check_all_next_time(const struct run_config *config)
+{
+    AUTO_FREE char *suspect = path_join(config->state, SUSPECT);
+    if (suspect)
+        digest_set_save(&(struct digest_set){0}, suspect);
 }

@@ -12,6 +12,13 @@
 bool check_userdb(const struct run_config *config, struct digest_set *census,
                   struct source_spec *source, struct error *err);
 
+/* After a job that has saved: does the reading that the next start would, and changes nothing. */
+void check_new_rows(const struct run_config *config);
+
+/* After a job that has failed, perhaps over damage that no stamp shows: the next check reads all.
+ */
+void check_all_next_time(const struct run_config *config);
+
 /* As catalog_set_aside, or with a `why` as catalog_set_aside_for, in the user database at `path`.
  */
 bool check_set_aside(const char *path, struct digest_set *ids, const char *why, struct error *err);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/directory.h"
-#include "base/interrupt.h"
+#include "base/flock.h"
 #include "base/io.h"
 #include "base/owner.h"
 #include "base/path.h"
@@ -11,11 +11,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 
 #define HEADING "kdbfs-userdb 1"
 #define RECORD_MAX 4096
-#define PAUSE (2 * MILLISECOND)
 #define LOCK_PATIENCE (5 * SECOND)
 
 struct claim claim_of(const char *build, const char *version, const char *tag)
@@ -84,10 +82,7 @@ static int lock_directory(int directory)
 {
     struct error ignored;
     int fd = openat(directory, ".", O_RDONLY | O_CLOEXEC);
-    int64_t deadline = clock_steady() + LOCK_PATIENCE;
-    while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        if (clock_steady() > deadline || !interrupt_sleep(PAUSE, &ignored))
-            break;
+    flock_take(fd, clock_steady() + LOCK_PATIENCE, &ignored);
     return fd;
 }
 

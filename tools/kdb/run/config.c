@@ -4,9 +4,9 @@
 
 void run_config_free(struct run_config *config)
 {
-    char *const strings[] = {config->userdb, config->databases, config->expected,
-                             config->state,  config->files,     config->shared,
-                             config->packs,  config->tuning,    config->rocfft};
+    char *const strings[] = {config->userdb, config->databases, config->expected, config->state,
+                             config->files,  config->shared,    config->packs,    config->tuning,
+                             config->rocfft, config->mirror};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
     vector_free_items(&config->caches);
@@ -27,5 +27,6 @@ bool run_config_add_stores(const struct run_config *config, bool packs, struct s
     if (config->given_source ? !source_spec_parse(source, config->given_source, err)
                              : path && !source_spec_add(source, SOURCE_PATH, path, err))
         return false;
-    return !packs || source_spec_add(source, SOURCE_PACKS, config->packs, err);
+    return !packs || (source_spec_add(source, SOURCE_PACKS, config->packs, err) &&
+                      source_spec_set_mirror(source, config->mirror, err));
 }

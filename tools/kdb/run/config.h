@@ -8,6 +8,16 @@
 /* Part of each record of what `files` holds. It changes with the rules for what may be served. */
 #define RUN_FILES_REVISION 1
 
+/* A userdb's state, and the names in it that `kdb prune` knows too. */
+#define STATE_DIRECTORY ".run"
+#define FILES_PREFIX "files-"
+#define MIRROR_PREFIX "mirror-"
+#define RUNNING_FILE "running" /* each run holds a shared flock on it */
+
+/* What a userdb holds beside the kernels. rocFFT's own name would make a mount serve its cache. */
+#define TUNING_IN_USERDB "tuning"
+#define ROCFFT_IN_USERDB "rocfft.db"
+
 /* It owns the strings that are not const, and every path is absolute. */
 struct run_config {
     /* The call */
@@ -45,7 +55,8 @@ struct run_config {
     /* publisher_open; NULL without --shared */
     char *shared;
     char *packs;         /* the identity's directory in it, which may be missing */
-    bool packs_unusable; /* it did not answer, or root must not go there */
+    bool packs_unusable; /* root must not go there */
+    char *mirror;        /* of `packs`, in the state directory; from placement_choose */
 };
 
 void run_config_free(struct run_config *config);

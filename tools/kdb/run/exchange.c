@@ -9,8 +9,13 @@
 #include "kdb/run/own_cache.h"
 #include "kdb/run/quarantine.h"
 #include "kdb/run/records.h"
+#include "kdb/run/uses.h"
 #include "share/publish.h"
 #include "share/rocfft.h"
+#include "share/tidy.h"
+#include "share/withdrawn.h"
+#include "source/stub.h"
+#include "store/formats/rocfft_cache.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -38,8 +43,22 @@ static bool is_allowed(const void *context)
            !quarantine_is_marked(turn->config);
 }
 
+static struct mirror mirror_of(const struct run_config *config)
+{
+    return (struct mirror){config->packs, config->mirror};
+}
+
+/* The node's kernels are out by now, so trouble with others' packs is none of this run's. */
+static void tidy(const struct turn *turn, const struct outlet *outlet, const char *mirror)
+{
+    struct error ignored;
+    for (size_t i = 0; !turn->exchange->hurried && i < outlet->names->count; i++)
+        share_tidy((struct mirror){outlet->directory, mirror}, outlet->names->items[i],
+                   &turn->exchange->steps, &ignored);
+}
+
 /* The user databases may have come and gone since the command started. */
-static bool publish_kernels(const struct turn *turn, struct error *err)
+static bool publish_kernels(const struct turn *turn, const struct outlet *outlet, struct error *err)
 {
     const struct run_config *config = turn->config;
     AUTO(vector_free_items) struct vector paths = {0};
@@ -53,17 +72,12 @@ static bool publish_kernels(const struct turn *turn, struct error *err)
             return false;
     /* A key in MIOpen's own cache may be an override, which no row shows. */
     bool locked;
-    if (!own_cache_add(config, &source, &locked, err))
+    if (!own_cache_add(config, &source, NULL, &locked, err))
         return false;
     if (locked)
         return fail(err, EBUSY, "another program keeps MIOpen's own cache locked");
-    const struct publication publication = {config->packs,
-                                            config->userdb,
-                                            config->databases,
-                                            &source,
-                                            &turn->exchange->given.kernels,
-                                            is_allowed,
-                                            turn};
+    const struct publication publication = {*outlet, config->userdb, config->databases,
+                                            &source, is_allowed,     turn};
     return run_config_add_stores(config, true, &source, err) && share_publish(&publication, err);
 }
 
@@ -74,18 +88,76 @@ static bool has_news(const struct turn *turn, const struct census *census)
            (turn->exchange->thorough && !digest_set_is_empty(&census->rows));
 }
 
+/* Stands for which of the node's kernels the directory has, and for why it may lack the others. */
+static uint64_t digest_outcome(const struct run_config *config, struct digest_set *rows)
+{
+    AUTO(digest_set_free) struct digest_set shared = {0};
+    AUTO_FREE char *withdrawn = path_join(config->packs, WITHDRAWN_FILE);
+    struct stat status = {0};
+    if (withdrawn)
+        lstat(withdrawn, &status);
+    const int64_t list[] = {status.st_size, clock_from_timespec(status.st_mtim)};
+    stub_digest_keys(mirror_of(config), &shared);
+    digest_set_filter(&shared, rows, true);
+    return digest_of(buffer_span(&shared.values),
+                     DIGEST_OF_VALUE(list, digest_of(span_of(config->files), 0)));
+}
+
 static bool give_kernels(struct turn *turn, struct error *err)
 {
+    const struct run_config *config = turn->config;
+    struct exchange *exchange = turn->exchange;
     AUTO(census_free) struct census census = {0};
     if (!is_allowed(turn))
         return true;
-    census_take(turn->config, &turn->done, &census);
-    if (!has_news(turn, &census) && !census.busy)
+    census_take(config, &turn->done, &census);
+    bool is_new = census.new_keys.count || census.replaced || census.busy;
+    if (!is_new && !has_news(turn, &census))
         return true;
-    if (!publish_kernels(turn, err))
+    if (!mirror_update(mirror_of(config), MIRROR_LIST, 0, &exchange->steps, err))
+        return false;
+    uint64_t outcome = is_new ? 0 : digest_outcome(config, &census.rows);
+    AUTO(vector_free_items) struct vector names = {0};
+    const struct outlet outlet = {config->packs, &exchange->given.kernels, &names, &turn->done,
+                                  store_key_digest};
+    bool given =
+        (!is_new && digest_set_has(&turn->done, outcome)) || publish_kernels(turn, &outlet, err);
+    struct error ignored; /* The next update brings it. */
+    for (size_t i = 0; i < names.count; i++)
+        mirror_add(mirror_of(config), names.items[i], &ignored);
+    if (!given)
         return err->code == ECANCELED;
-    replace_done(turn, &census.rows);
+    if (is_new || names.count)
+        outcome = digest_outcome(config, &census.rows);
+    if (!digest_set_has(&census.rows, outcome)) {
+        digest_set_add(&census.rows, outcome);
+        replace_done(turn, &census.rows);
+    }
+    tidy(turn, &outlet, config->mirror);
     return true;
+}
+
+/* Each kernel once an hour is precise enough, and spares the directory most runs' files. */
+static bool give_uses(struct turn *turn, struct error *err)
+{
+    struct digest_set *used = turn->exchange->used;
+    if (!used || !is_allowed(turn))
+        return true;
+    AUTO(digest_set_free) struct digest_set fresh = {0};
+    uint64_t hour = (uint64_t)(clock_wall() / (3600 * SECOND));
+    if (!digest_set_has(&turn->done, hour))
+        digest_set_free(&turn->done);
+    digest_set_merge(&fresh, used);
+    digest_set_filter(&fresh, &turn->done, false);
+    if (digest_set_is_empty(&fresh) &&
+        (!turn->exchange->thorough || digest_set_has(&turn->done, hour)))
+        return true;
+    /* One who may only read the directory has lost nothing of theirs. */
+    if (!uses_record(turn->config, &fresh, turn->config->packs, err))
+        return true;
+    digest_set_merge(&turn->done, &fresh);
+    digest_set_add(&turn->done, hour);
+    return turn->changed = true;
 }
 
 static bool give_records(struct turn *turn, struct error *err)
@@ -98,7 +170,7 @@ static bool give_records(struct turn *turn, struct error *err)
         (!turn->exchange->thorough && digest_set_equal(&digests, &turn->done)))
         return true;
     size_t count = 0;
-    if (!share_records_publish(turn->config->packs, &own, &count, err))
+    if (!share_records_publish(turn->config->packs, &own, !turn->exchange->hurried, &count, err))
         return false;
     turn->exchange->given.records += count;
     replace_done(turn, &digests);
@@ -113,11 +185,13 @@ static bool give_rocfft(struct turn *turn, struct error *err)
     if (census.busy || !has_news(turn, &census))
         return true;
     AUTO_FREE char *directory = allocated(path_join(config->shared, SHARE_ROCFFT_DIRECTORY), err);
-    const struct rocfft_exchange exchange = {directory, config->rocfft,
-                                             &turn->exchange->given.rocfft};
-    if (!directory || !share_rocfft_publish(&exchange, err))
+    AUTO(vector_free_items) struct vector names = {0};
+    const struct outlet outlet = {directory, &turn->exchange->given.rocfft, &names, &turn->done,
+                                  rocfft_digest};
+    if (!directory || !share_rocfft_publish(&outlet, config->rocfft, err))
         return false;
     replace_done(turn, &census.rows);
+    tidy(turn, &outlet, NULL);
     return true;
 }
 
@@ -176,6 +250,14 @@ static bool take_rocfft(struct turn *turn, struct error *err)
     return turn->changed;
 }
 
+/* From then on, the driver keeps the mirror up to date. */
+static bool take_packs(struct turn *turn, struct error *err)
+{
+    struct exchange *exchange = turn->exchange;
+    return !exchange->at_start ||
+           mirror_update(mirror_of(turn->config), MIRROR_WHOLE, 0, &exchange->steps, err);
+}
+
 struct part {
     const char *name; /* of its file in the state directory */
     bool (*run)(struct turn *turn, struct error *err);
@@ -185,9 +267,12 @@ struct part {
 static const struct part giving[] = {{"published", give_kernels},
                                      {"published-records", give_records},
                                      {"published-rocfft", give_rocfft},
+                                     {"published-uses", give_uses},
                                      {NULL, NULL}};
-static const struct part taking[] = {
-    {"taken-records", take_records}, {"taken-rocfft", take_rocfft}, {NULL, NULL}};
+static const struct part taking[] = {{"taken-packs", take_packs},
+                                     {"taken-records", take_records},
+                                     {"taken-rocfft", take_rocfft},
+                                     {NULL, NULL}};
 
 static char *state_file(const struct run_config *config, const char *name, const char *suffix,
                         struct error *err)
@@ -243,6 +328,8 @@ static bool run_parts(const struct run_config *config, struct exchange *exchange
 bool exchange_round(const struct run_config *config, struct exchange *exchange, struct error *err)
 {
     struct error later;
+    if (exchange->copies)
+        return mirror_update(mirror_of(config), MIRROR_COPY, 0, &exchange->steps, err);
     if (exchange->gives && exchange->imports)
         import_files(config, true);
     bool given = !exchange->gives || run_parts(config, exchange, giving, err);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/digest_set.h"
 #include "kdb/run/config.h"
 
 #include <stdint.h>
@@ -17,10 +18,13 @@ struct traffic {
 struct exchange {
     /* What this round is to do */
     bool takes, gives;
-    bool at_start; /* take everything, and let copies follow their source */
-    bool thorough; /* also give again what the directory has lost */
-    bool imports;  /* new kernels may be files */
-    int64_t rest;  /* do nothing if this node had a round less than so long ago */
+    bool at_start;           /* take everything, and let copies follow their source */
+    bool thorough;           /* also give again what the directory has lost */
+    bool imports;            /* new kernels may be files */
+    bool copies;             /* do nothing but bring the large packs too onto the node */
+    bool hurried;            /* SIGKILL may be near, so fold nothing */
+    struct digest_set *used; /* as in run/uses.h, or NULL */
+    int64_t rest;            /* do nothing if this node had a round less than so long ago */
 
     /* Whether the userdb's kernels are known to be the identity's, or NULL. */
     bool (*is_sure)(void *context);
@@ -28,6 +32,7 @@ struct exchange {
 
     /* Of all rounds. They grow with each file. */
     struct traffic taken, given;
+    _Atomic size_t steps;   /* other signs of life */
     struct message skipped; /* the first file of records that could not be read, or empty */
 };
 

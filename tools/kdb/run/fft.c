@@ -6,9 +6,6 @@
 #include "kdb/run/check.h"
 #include "store/formats/rocfft_cache.h"
 
-/* Not rocFFT's own name, under which a mount of the userdb would serve it. */
-#define IN_USERDB "rocfft.db"
-
 struct row_count {
     struct rocfft_cache *cache;
     struct digest_set *earlier;
@@ -57,7 +54,7 @@ bool fft_place(struct run_config *config, struct error *err)
         config->rocfft = path && is_local_file(path) ? STEAL(path) : NULL;
         return true;
     }
-    config->rocfft = allocated(path_join(config->userdb, IN_USERDB), err);
+    config->rocfft = allocated(path_join(config->userdb, ROCFFT_IN_USERDB), err);
     struct error why;
     struct stamp stamp = {0};
     AUTO(census_free) struct census census = {0};

@@ -115,7 +115,7 @@ struct import_result import_files(const struct run_config *config, bool waits)
     struct import import = {.config = config, .lock = -1};
     AUTO(vector_free_items) struct vector names = {0};
     AUTO_CLOSE int state = directory_open(config->state, false, &err);
-    bool imported = state < 0 || dirlist_read(state, config->state, "files-*", &names, &err);
+    bool imported = state < 0 || dirlist_read(state, config->state, FILES_PREFIX "*", &names, &err);
     if (!waits)
         interrupt_watch(always, NULL);
     for (size_t i = 0; imported && i < names.count; i++) {

@@ -18,6 +18,8 @@
 #include "kdb/run/quarantine.h"
 #include "kdb/run/serve.h"
 #include "kdb/run/summary.h"
+#include "kdb/run/uses.h"
+#include "source/stub.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -30,9 +32,11 @@ struct run {
     struct census rocfft;    /* likewise */
     struct digest_set lines; /* likewise, of the find and tuning records */
     bool lines_are_whole;
+    size_t shared_kernels; /* how many the shared packs supplied then */
     struct service service;
     struct publisher publisher;
     struct loaded loaded;
+    struct uses uses;
     bool mixed;             /* two libraries have had the userdb */
     bool confirmed;         /* the userdb's record, by what was loaded */
     struct vector settings; /* for child_run */
@@ -45,6 +49,7 @@ static void run_free(struct run *run)
     serve_free(&run->service);
     publisher_close(&run->publisher);
     loaded_free(&run->loaded);
+    uses_free(&run->uses);
     run_config_free(&run->config);
     source_spec_free(&run->source);
     census_free(&run->census);
@@ -53,6 +58,16 @@ static void run_free(struct run *run)
     free(run->report);
     summary_free(&run->summary);
     vector_free_items(&run->settings);
+}
+
+/* Those that the node has in no store of the user's. */
+static size_t count_shared_kernels(struct run *run, struct digest_set *in_own_cache)
+{
+    AUTO(digest_set_free) struct digest_set shared = {0};
+    stub_digest_keys((struct mirror){run->config.packs, run->config.mirror}, &shared);
+    digest_set_filter(&shared, &run->census.rows, false);
+    digest_set_filter(&shared, in_own_cache, false);
+    return digest_set_count(&shared);
 }
 
 static bool choose_stores(struct run *run, struct error *err)
@@ -69,11 +84,28 @@ static bool choose_stores(struct run *run, struct error *err)
         census_take(config, &(struct digest_set){0}, &run->census);
     if (config->model.build == BUILD_FILE_CACHE)
         own_cache_link_files(config);
-    bool locked;
-    if (!own_cache_add(config, &run->source, &locked, err))
+    bool locked, shares = config->packs && !config->packs_unusable;
+    AUTO(digest_set_free) struct digest_set in_own_cache = {0};
+    if (!own_cache_add(config, &run->source, shares ? &in_own_cache : NULL, &locked, err))
         return false;
-    return run_config_add_stores(config, config->packs && !config->packs_unusable, &run->source,
-                                 err);
+    run->shared_kernels = shares ? count_shared_kernels(run, &in_own_cache) : 0;
+    return run_config_add_stores(config, shares, &run->source, err);
+}
+
+static bool serve(struct run *run, bool use_fuse, struct error *err)
+{
+    if (!serve_start(&run->service, &run->config, &run->source, use_fuse, err))
+        return false;
+    run->uses.notes = uses_path(run->service.supervisor.scratch);
+    if (run->service.mounted)
+        return true;
+    /* kdb itself must never wait for the shared directory. */
+    struct source_spec source = run->source;
+    if (source.parts[source.count - 1].mirror && !publisher_copy_packs(&run->publisher)) {
+        source.count--;
+        run->shared_kernels = 0;
+    }
+    return serve_files(&run->service, &run->config, &source, err);
 }
 
 /* Beside the kernels: find and tuning records, and rocFFT's cache. */
@@ -82,8 +114,9 @@ static bool prepare_records(struct run *run, bool in_userdb, struct error *err)
     struct run_config *config = &run->config;
     if (!records_place(config, in_userdb, err) || !fft_place(config, err))
         return false;
+    uses_begin(&run->uses, config);
     records_prepare(config);
-    publisher_seed(&run->publisher, config);
+    publisher_seed(&run->publisher);
     run->lines_are_whole = records_census(config, &run->lines);
     fft_census(config, NULL, &run->rocfft);
     return true;
@@ -169,8 +202,7 @@ static bool prepare(struct run *run, const struct call *call, struct error *err)
     }
     return (!shared || publisher_open(&run->publisher, config, shared, err)) &&
            placement_choose(config, userdb, err) && prepare_records(run, userdb, err) &&
-           choose_stores(run, err) &&
-           serve_start(&run->service, config, &run->source, !call_option(call, "no-fuse"), err) &&
+           choose_stores(run, err) && serve(run, !call_option(call, "no-fuse"), err) &&
            environment_make(config, call->operands, &run->service, &run->loaded, &run->settings,
                             err);
 }
@@ -228,15 +260,32 @@ static int64_t work_meanwhile(void *context, bool got_sigterm)
     struct run *run = context;
     int64_t until_look = loaded_poll(&run->loaded);
     take_note(run);
+    uses_poll(&run->uses);
     int64_t until_round = publisher_poll(&run->publisher, got_sigterm);
     return until_look < until_round ? until_look : until_round;
 }
 
-static void finish(struct run *run)
+/* What makes the next start quick, or careful. */
+static void leave_records(struct run *run, enum loaded_verdict verdict, int status)
+{
+    const struct census *kernels = &run->summary.kernels;
+    struct error ignored;
+    uses_add_compiled(&run->uses, kernels);
+    if (verdict != LOADED_OTHER)
+        uses_record(&run->config, &run->uses.used, run->config.state, &ignored);
+    if (status == 0 && (kernels->new_keys.count || kernels->replaced))
+        check_new_rows(&run->config);
+    /* MIOpen throws at a damaged row, which ends a program by abort or with an error. */
+    if (WIFEXITED(status) ? status != 0 : WTERMSIG(status) == SIGABRT)
+        check_all_next_time(&run->config);
+}
+
+static void finish(struct run *run, int status)
 {
     /* Another rank may have given the userdb back meanwhile. */
     run->confirmed = false;
     enum loaded_verdict verdict = take_note(run);
+    uses_poll(&run->uses);
     /* SIGKILL may follow soon, and the driver can take a while to stop. */
     publisher_wind_down(&run->publisher);
     serve_stop(&run->service);
@@ -249,8 +298,9 @@ static void finish(struct run *run)
     if (!summary->kernels.new_keys.count && !summary->kernels.replaced &&
         (verdict == LOADED_OTHER || (verdict == LOADED_NONE && !run->config.given_library)))
         placement_disown(&run->config);
+    leave_records(run, verdict, status);
     publisher_finish(&run->publisher, &summary->taken, &summary->given);
-    summary->taken.kernels = run->service.shared_kernels;
+    summary->taken.kernels = run->shared_kernels;
     count_records(run);
     summary_log(summary);
 }
@@ -272,10 +322,11 @@ static enum outcome run_served(struct run *run, const struct call *call, int *st
         run->publisher.imports = !run->service.mounted;
         run->publisher.is_sure = may_publish;
         run->publisher.context = run;
+        run->publisher.used = &run->uses.used;
         const struct child_plan plan = {call->operands, &run->settings, &run->service,
                                         work_meanwhile, run};
         if (child_run(&plan, status, err)) {
-            finish(run);
+            finish(run, *status);
             return ENDED;
         }
     }

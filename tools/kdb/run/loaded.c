@@ -22,7 +22,7 @@
 void loaded_open(struct loaded *loaded, const struct run_config *config, const char *scratch,
                  const char *program)
 {
-    *loaded = (struct loaded){.config = config, .directory = path_join(scratch, "loaded")};
+    *loaded = (struct loaded){.config = config, .directory = path_join(scratch, LOADED_DIRECTORY)};
     if (loaded->directory && mkdir(loaded->directory, 0700) != 0)
         free(STEAL(loaded->directory));
     /* One that is linked statically cannot say so itself. */

@@ -10,6 +10,8 @@
 
 #include <stdint.h>
 
+#define LOADED_DIRECTORY "loaded" /* in the private one */
+
 enum loaded_verdict {
     LOADED_UNKNOWN,  /* none was seen, but a process could have loaded one unseen */
     LOADED_NONE,     /* so far */

@@ -5,23 +5,52 @@
 #include "base/log.h"
 #include "base/owner.h"
 #include "base/path.h"
-#include "kdb/run/userdb.h"
+#include "kdb/run/census.h"
 
 #include <fcntl.h>
 
 #define EXTENSION ".ukdb"
 
-static bool skip_row(void *context, const struct store_key *key, const struct object_info *info,
+struct key_list {
+    const char *path;
+    struct digest_set keys;
+};
+
+static bool list_row(void *context, const struct store_key *key, const struct object_info *info,
                      struct error *err)
 {
-    (void)context, (void)key, (void)info, (void)err;
+    (void)info, (void)err;
+    struct key_list *list = context;
+    digest_set_add(&list->keys, census_key(list->path, key));
     return true;
 }
 
-/* A store that SOURCE names must list whole, or nothing is served at all. */
 static bool list_rows(void *context, struct store *store, struct error *err)
 {
-    return store_scan(store, skip_row, context, err);
+    return store_scan(store, list_row, context, err);
+}
+
+/* A store that SOURCE names must list whole, or nothing is served at all. */
+static bool list_keys(const struct run_config *config, const char *path, struct digest_set *keys,
+                      struct error *err)
+{
+    AUTO_FREE char *record = userdb_record_of(config, "listed", path, err);
+    struct key_list list = {.path = path};
+    struct stamp stamp = {0};
+    stamp_take(path, &stamp);
+    uint64_t tag = stamp_digest_settled(path, &stamp, geteuid());
+    bool listed = record && digest_set_recall(&list.keys, record, tag);
+    AUTO_FREE char *lock = userdb_record_of(config, "listing", path, err);
+    AUTO_CLOSE int turn = -1;
+    if (record && lock && !listed && stamp.size > (off_t)CENSUS_LARGE &&
+        userdb_lock(config, lock, &turn, err))
+        listed = digest_set_recall(&list.keys, record, tag);
+    if (record && !listed && (listed = userdb_read(path, FOR_READING, list_rows, &list, err)))
+        digest_set_keep(&list.keys, record, tag);
+    if (keys)
+        digest_set_merge(keys, &list.keys);
+    digest_set_free(&list.keys);
+    return listed;
 }
 
 /* With a home on a network, the cache is /tmp itself, where anyone can leave code for the GPU. */
@@ -40,13 +69,14 @@ static void list(const char *directory, const char *pattern, struct vector *name
     dirlist_read(fd, directory, pattern, names, &ignored);
 }
 
-static bool add_database(const char *directory, const char *name, struct source_spec *source,
-                         bool *locked, struct error *err)
+static bool add_database(const struct run_config *config, const char *directory, const char *name,
+                         struct source_spec *source, struct digest_set *keys, bool *locked,
+                         struct error *err)
 {
     AUTO_FREE char *path = allocated(path_join(directory, name), err);
     if (!path || is_planted(directory, path))
         return path != NULL;
-    bool read = userdb_read(path, FOR_READING, list_rows, NULL, err);
+    bool read = list_keys(config, path, keys, err);
     *locked |= !read && err->code == EBUSY;
     if (read || err->code == EBUSY)
         return source_spec_add(source, SOURCE_PATH, path, err);
@@ -55,8 +85,8 @@ static bool add_database(const char *directory, const char *name, struct source_
     return true;
 }
 
-bool own_cache_add(const struct run_config *config, struct source_spec *source, bool *locked,
-                   struct error *err)
+bool own_cache_add(const struct run_config *config, struct source_spec *source,
+                   struct digest_set *keys, bool *locked, struct error *err)
 {
     *locked = false;
     for (size_t i = 0; i < config->caches.count; i++) {
@@ -69,7 +99,7 @@ bool own_cache_add(const struct run_config *config, struct source_spec *source, 
                 struct target target;
                 if (target_parse(span_head(name, name.size - strlen(EXTENSION)), &target) &&
                     (target.cu == gpus_cu_count(&config->model.gpus, target.arch)) == is_gpus &&
-                    !add_database(directory, name.data, source, locked, err))
+                    !add_database(config, directory, name.data, source, keys, locked, err))
                     return false;
             }
         }

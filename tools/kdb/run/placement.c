@@ -14,7 +14,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#define STATE_DIRECTORY ".run"
 #define ROOM (128 * 1024) /* for a new database with its -wal and -shm */
 
 static char *make_private(const char *kind, const char *name, struct error *err)
@@ -190,9 +189,14 @@ bool placement_choose(struct run_config *config, const char *given, struct error
     const char *stores = run_config_stores(config);
     AUTO_FREE char *whole = stores ? path_absolute(stores) : NULL;
     uint64_t seed = config->packs ? digest_of(span_of(config->packs), 0) : 0;
+    /* What one user may read of the shared directory, another who has this userdb may not. */
+    if (config->packs && !(config->mirror = allocated(text_format("%s/" MIRROR_PREFIX "%016" PRIx64,
+                                                                  config->state, seed + geteuid()),
+                                                      err)))
+        return false;
     for (size_t i = 0; i < config->caches.count; i++)
         seed = digest_of(span_of(config->caches.items[i]), seed);
-    config->files = text_format("%s/files-%016" PRIx64, config->state,
+    config->files = text_format("%s/" FILES_PREFIX "%016" PRIx64, config->state,
                                 digest_of(span_of(whole ? whole : ""), seed));
     return allocated(config->files, err);
 }

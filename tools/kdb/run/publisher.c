@@ -8,6 +8,7 @@
 #include "base/resolve.h"
 #include "share/share_dir.h"
 #include "source/interval.h"
+#include "source/mirror.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -18,7 +19,8 @@
 #define PUBLISH_TIMEOUT (120 * SECOND) /* for each pack */
 #define PROBE_TIMEOUT (20 * SECOND)
 #define INTERRUPTED_TIMEOUT (2 * SECOND)
-#define AWAIT_PAUSE (2 * MILLISECOND)
+#define START_PATIENCE (2 * SECOND) /* with silence, before the command starts all the same */
+#define AWAIT_PAUSE (MILLISECOND / 2)
 
 /* Memory that the child shares with kdb. */
 struct publish_job {
@@ -44,7 +46,7 @@ static bool run_round(const struct publisher *publisher, struct error *err)
 static size_t progress(const struct publisher *publisher)
 {
     const struct exchange *exchange = &publisher->job->exchange;
-    return traffic_total(&exchange->given) + traffic_total(&exchange->taken);
+    return traffic_total(&exchange->given) + traffic_total(&exchange->taken) + exchange->steps;
 }
 
 static void warn_once(struct publisher *publisher, const struct error *err)
@@ -127,6 +129,22 @@ static void await(struct publisher *publisher)
     }
 }
 
+/* Waits for as long as the directory answers. False if the child is left at work. */
+static bool await_answer(struct publisher *publisher)
+{
+    size_t seen = publisher->seen;
+    for (int64_t since = clock_steady(); is_busy(publisher); clock_sleep(AWAIT_PAUSE)) {
+        since = seen == publisher->seen ? since : clock_steady();
+        seen = publisher->seen;
+        if (clock_steady() - since > publisher->patience) {
+            log_info("%s: no answer yet; the command starts without waiting for it",
+                     publisher->config->shared);
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool set_directory(struct run_config *config, char *shared, struct error *err)
 {
     free(config->shared);
@@ -158,19 +176,22 @@ bool publisher_open(struct publisher *publisher, struct run_config *config, cons
         .job = memory,
         .interval = interval_from("KDBFS_PUBLISH_SECONDS", PUBLISH_INTERVAL),
         .timeout = interval_from("KDBFS_PUBLISH_TIMEOUT", PUBLISH_TIMEOUT),
+        .patience = interval_from("KDBFS_START_SECONDS", START_PATIENCE),
     };
     begin(publisher, probe, start_timeout(publisher));
-    await(publisher);
+    publisher->unseeded = !await_answer(publisher) || publisher->timed_out;
     publisher->due = clock_steady() + interval_jitter(publisher->interval);
-    config->packs_unusable =
-        publisher->timed_out || (publisher->warned && resolve_refused(&publisher->job->err));
+    if (publisher->unseeded)
+        return true;
+    config->packs_unusable = publisher->warned && resolve_refused(&publisher->job->err);
     /* With no link on the way, polling the directory is one system call. */
     const char *real = publisher->job->real;
-    return publisher->timed_out || !real[0] || set_directory(config, strdup(real), err);
+    return !real[0] || set_directory(config, strdup(real), err);
 }
 
 enum round {
     ROUND_FIRST, /* before the command: only takes */
+    ROUND_COPY,  /* likewise, for serving without FUSE */
     ROUND_REGULAR,
     ROUND_HURRIED, /* only gives, as do the rest */
     ROUND_LAST
@@ -179,9 +200,12 @@ enum round {
 static void begin_round(struct publisher *publisher, enum round round)
 {
     struct exchange *exchange = &publisher->job->exchange;
-    exchange->takes = round == ROUND_FIRST || round == ROUND_REGULAR;
-    exchange->gives = round != ROUND_FIRST && !publisher->config->shared_read_only;
-    exchange->at_start = round == ROUND_FIRST;
+    exchange->takes = round <= ROUND_REGULAR;
+    exchange->gives = round >= ROUND_REGULAR && !publisher->config->shared_read_only;
+    exchange->at_start = round < ROUND_REGULAR;
+    exchange->copies = round == ROUND_COPY;
+    exchange->hurried = publisher->terminated;
+    exchange->used = publisher->used;
     exchange->thorough = publisher->thorough;
     exchange->imports = publisher->imports;
     exchange->is_sure = publisher->is_sure;
@@ -195,26 +219,40 @@ static void begin_round(struct publisher *publisher, enum round round)
               exchange->at_start ? start_timeout(publisher) : publisher->timeout);
 }
 
-void publisher_seed(struct publisher *publisher, struct run_config *config)
+void publisher_seed(struct publisher *publisher)
 {
-    if (!publisher->job || config->packs_unusable)
+    if (!publisher->job || publisher->config->packs_unusable || publisher->unseeded)
         return;
     begin_round(publisher, ROUND_FIRST);
-    await(publisher);
-    config->packs_unusable = publisher->timed_out;
     const char *skipped = publisher->job->exchange.skipped.text;
-    if (skipped[0])
+    if (await_answer(publisher) && skipped[0])
         log_warning("%s; the job runs without the records in it", skipped);
 }
 
-int64_t publisher_poll(struct publisher *publisher, bool at_once)
+bool publisher_copy_packs(struct publisher *publisher)
+{
+    const char *mirror = publisher->config->mirror;
+    if (mirror_has_stubs(mirror) && !is_busy(publisher) && !publisher->timed_out) {
+        begin_round(publisher, ROUND_COPY);
+        await_answer(publisher);
+    }
+    return !mirror_has_stubs(mirror);
+}
+
+int64_t publisher_poll(struct publisher *publisher, bool got_sigterm)
 {
     if (!publisher->job)
         return PUBLISH_INTERVAL;
-    publisher->hurried |= at_once;
-    if (!is_busy(publisher) && (publisher->hurried || clock_steady() >= publisher->due)) {
+    publisher->hurried |= got_sigterm;
+    publisher->terminated |= got_sigterm;
+    bool seeds = !is_busy(publisher) && publisher->unseeded && !publisher->hurried;
+    if (publisher->pid <= 0 && (publisher->hurried || (seeds && !publisher->timed_out) ||
+                                clock_steady() >= publisher->due)) {
         publisher->due = clock_steady() + interval_jitter(publisher->interval);
-        begin_round(publisher, publisher->hurried ? ROUND_HURRIED : ROUND_REGULAR);
+        begin_round(publisher, publisher->hurried ? ROUND_HURRIED
+                               : seeds            ? ROUND_FIRST
+                                                  : ROUND_REGULAR);
+        publisher->unseeded &= !seeds;
         publisher->hurried = false;
     }
     int64_t left = (publisher->pid > 0 ? publisher->deadline : publisher->due) - clock_steady();
@@ -224,7 +262,8 @@ int64_t publisher_poll(struct publisher *publisher, bool at_once)
 void publisher_wind_down(struct publisher *publisher)
 {
     publisher->thorough = true;
-    publisher_poll(publisher, true);
+    publisher->hurried = true;
+    publisher_poll(publisher, false);
 }
 
 static void copy_traffic(struct traffic *to, const struct traffic *from)

@@ -16,23 +16,32 @@ struct publisher {
     struct publish_job *job;
     pid_t pid;   /* of the child at work, if positive */
     size_t seen; /* how far that had come */
-    int64_t interval, timeout, due, deadline;
+    int64_t interval, timeout, patience, due, deadline;
     bool imports; /* the caller's to set: new kernels may be files */
     /* Likewise, or NULL: whether the userdb's kernels are known to be the identity's. */
     bool (*is_sure)(void *context);
     void *context;
+    struct digest_set *used; /* likewise: as in run/uses.h, or NULL */
     bool hurried, thorough, timed_out, warned;
+    bool unseeded;   /* the directory had not answered when the command started */
+    bool terminated; /* the job got SIGTERM */
 };
 
 /* `given` is --shared, and `config` has an identity. Trouble with the directory is a warning. */
 bool publisher_open(struct publisher *publisher, struct run_config *config, const char *given,
                     struct error *err);
 
-/* Once the directories are chosen: takes the records and rocFFT's kernels, and waits for that. */
-void publisher_seed(struct publisher *publisher, struct run_config *config);
+/*
+ * Once the directories are chosen: takes the packs' keys, the records and rocFFT's kernels. It
+ * waits for that, but a directory that falls silent is left to catch up while the command runs.
+ */
+void publisher_seed(struct publisher *publisher);
+
+/* Likewise the kernels. Whether the mirror can now be read without the shared directory. */
+bool publisher_copy_packs(struct publisher *publisher);
 
 /* Never waits. Returns the time until it must be called again, unless a child ends sooner. */
-int64_t publisher_poll(struct publisher *publisher, bool at_once);
+int64_t publisher_poll(struct publisher *publisher, bool got_sigterm);
 
 /* Starts a round that also publishes again what the directory has lost. Never waits. */
 void publisher_wind_down(struct publisher *publisher);

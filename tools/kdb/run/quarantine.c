@@ -31,7 +31,7 @@ static bool add_if_new(void *context, const struct store_key *key, const struct 
     (void)info;
     struct suspects *suspects = context;
     struct row_digests digests;
-    if (!census_row(suspects->path, suspects->store, key, &digests, err) ||
+    if (!census_row(suspects->path, suspects->store, key, suspects->trusted, &digests, err) ||
         !digest_set_has(suspects->trusted, digests.content))
         digest_set_add(suspects->ids, (uint64_t)key->id);
     return true;

@@ -13,7 +13,6 @@
 #include <fcntl.h>
 #include <math.h>
 
-#define IN_USERDB "tuning"
 #define ROOM (16 * 1024)
 
 enum origin_of_copy {
@@ -114,8 +113,8 @@ bool records_place(struct run_config *config, bool in_userdb, struct error *err)
             : !has_room(model->tuning) || !owns_files(config) ? "cannot be written"
                                                               : NULL;
     config->tuning_is_ours = config->tuning_trouble || (in_userdb && !model->tuning_is_given);
-    config->tuning =
-        config->tuning_is_ours ? path_join(config->userdb, IN_USERDB) : strdup(model->tuning);
+    config->tuning = config->tuning_is_ours ? path_join(config->userdb, TUNING_IN_USERDB)
+                                            : strdup(model->tuning);
     return allocated(config->tuning, err);
 }
 

@@ -7,6 +7,7 @@
 #include "base/fusermount.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/remove.h"
 #include "kdb/run/descendants.h"
 
 #include <fcntl.h>
@@ -74,29 +75,12 @@ void scratch_unmount(const char *path, int fd)
     succeeds_within(UNMOUNT_PATIENCE, fusermount_unmount, mountpoint);
 }
 
-/* Enters only directories that are refused for not being empty: a mount point is EBUSY. */
-static void empty(int directory)
-{
-    struct error ignored;
-    AUTO(vector_free_items) struct vector names = {0};
-    dirlist_read(directory, NULL, "*", &names, &ignored);
-    for (size_t i = 0; i < names.count; i++) {
-        const char *name = names.items[i];
-        if (unlinkat(directory, name, 0) == 0 || unlinkat(directory, name, AT_REMOVEDIR) == 0 ||
-            errno != ENOTEMPTY)
-            continue;
-        AUTO_CLOSE int inner = openat(directory, name, OPEN_FLAGS);
-        empty(inner);
-        unlinkat(directory, name, AT_REMOVEDIR);
-    }
-}
-
 void scratch_clear(const char *path, int fd, uint64_t mark)
 {
     scratch_unmount(path, fd);
     if (descendants_find(mark, 0))
         return;
-    empty(fd);
+    remove_contents(fd);
     AUTO_CLOSE int parent = openat(fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
     unlinkat(parent, path_base(path), AT_REMOVEDIR);
 }

@@ -9,7 +9,6 @@
 #include "kdb/run/userdb.h"
 
 #include <fcntl.h>
-#include <sys/xattr.h>
 
 #define LOCK_PATIENCE (200 * MILLISECOND)
 #define SPARE_DESCRIPTORS 16
@@ -40,34 +39,25 @@ static struct catalog *open_stores(const struct run_config *run, const struct so
     return catalog ? catalog : catalog_open(&config, err);
 }
 
-static bool serve_files(struct service *service, const struct run_config *config,
-                        const struct source_spec *source, struct error *err)
+bool serve_files(struct service *service, const struct run_config *config,
+                 const struct source_spec *source, struct error *err)
 {
-    bool complete;
+    bool complete = false;
     AUTO_CLOSE int lock = -1;
-    if (!userdb_lock(config, NULL, &lock, err))
+    AUTO(stores_free) struct stores stores = {0};
+    if (!userdb_lock(config, NULL, &lock, err) ||
+        (!config->embedded && !stores_survey(&stores, config, source, err)))
         return false;
-    AUTO(cleanup_catalog) struct catalog *catalog = open_stores(config, source, &complete, err);
-    if (!catalog)
+    AUTO(cleanup_catalog) struct catalog *catalog = NULL;
+    if (!stores.current && !(catalog = open_stores(config, source, &complete, err)))
         return false;
-    service->shared_kernels = catalog_stats(catalog).shared_kernels;
     if (config->embedded) {
         service->top = allocated(strdup(config->files), err);
         return service->top && cache_serve(config, catalog, complete, err);
     }
     service->db = allocated(path_join(service->supervisor.scratch, "db"), err);
-    return service->db && stores_serve(config, catalog, service->db, err);
-}
-
-/* The driver has answered just now, and this needs no store. */
-static size_t ask_shared_kernels(const char *mountpoint)
-{
-    static const char name[] = "\nshared_kernels ";
-    char stats[1024] = "";
-    const char *line = getxattr(mountpoint, "user.kdbfs.stats", stats, sizeof stats - 1) > 0
-                           ? strstr(stats, name)
-                           : NULL;
-    return line ? strtoul(line + strlen(name), NULL, 10) : 0;
+    return service->db && (!catalog || stores_update(&stores, catalog, complete, err)) &&
+           stores_serve(&stores, service->db, err);
 }
 
 /* A store that cannot be opened is left out, which would leave the job colder than bare. */
@@ -92,9 +82,7 @@ bool serve_start(struct service *service, const struct run_config *config,
     service->mounted = use_fuse ? supervisor_wait(&service->supervisor, &service->why_not)
                                 : fail(&service->why_not, 0, "--no-fuse");
     if (!service->mounted)
-        return serve_files(service, config, source, err);
-    if (config->packs)
-        service->shared_kernels = ask_shared_kernels(service->supervisor.mountpoint);
+        return true;
     service->top = allocated(strdup(service->supervisor.mountpoint), err);
     service->db = service->top ? allocated(path_join(service->top, ".miopen/db"), err) : NULL;
     return service->db != NULL;

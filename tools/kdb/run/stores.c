@@ -1,34 +1,37 @@
 #include "kdb/run/stores.h"
 
+#include "base/clock.h"
+#include "base/digest.h"
 #include "base/digest_set.h"
 #include "base/directory.h"
 #include "base/dirlist.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "export/miopen.h"
-#include "kdb/run/userdb.h"
+#include "kdb/run/census.h"
+#include "kdb/run/merged.h"
+#include "source/source.h"
 #include "source/sysdb.h"
-#include "store/formats/miopen_check.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
-static bool make_link(const char *target, const char *directory, const char *name,
-                      const char *extension, struct error *err)
+static bool make_link(const char *target, int directory, const char *name, const char *extension,
+                      struct error *err)
 {
-    AUTO_FREE char *path = allocated(text_format("%s/%s%s", directory, name, extension), err);
-    return path && (symlink(target, path) == 0 || errno == EEXIST || fail_on_path(err, path));
+    AUTO_FREE char *whole = allocated(text_format("%s%s", name, extension), err);
+    return whole && (symlinkat(target, directory, whole) == 0 || errno == EEXIST ||
+                     fail_errno_at(err, target, "cannot link to it"));
 }
 
-static bool link_other_files(struct catalog *catalog, const char *directory, struct error *err)
+static bool link_other_files(const struct vector *sysdb, int directory, struct error *err)
 {
     AUTO(vector_free_items) struct vector names = {0};
-    if (!sysdb_names(catalog_sysdb(catalog), SYSDB_LINK, &names, err))
+    if (!sysdb_names(sysdb, SYSDB_LINK, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         struct stamp stamp;
-        AUTO_FREE char *real =
-            sysdb_resolve(catalog_sysdb(catalog), SYSDB_LINK, names.items[i], &stamp, err);
+        AUTO_FREE char *real = sysdb_resolve(sysdb, SYSDB_LINK, names.items[i], &stamp, err);
         if (real ? !make_link(real, directory, names.items[i], "", err) : err->code != ENOENT)
             return false;
     }
@@ -45,80 +48,8 @@ static unsigned own_count(const struct run_config *config, const struct kernel *
     return own ? target.cu : 0;
 }
 
-static bool write_store(struct catalog *catalog, const struct vector *kernels, int directory,
-                        const char *path, struct error *err)
-{
-    const struct newfile_place place = {directory, path, file_rights_inherited(directory)};
-    AUTO(cleanup_miopen_writer) struct miopen_writer *writer = miopen_writer_begin(place, err);
-    struct exporter exporter = {.catalog = catalog, .policy = EXPORT_INTACT};
-    struct miopen_export format = {.writer = writer, .encoding = MIOPEN_AS_STORED};
-    return writer && export_miopen(&exporter, kernels, &format, err) &&
-           miopen_writer_finish(writer, err);
-}
-
-static bool take_fingerprints(struct catalog *catalog, const struct vector *kernels,
-                              struct digest_set *set, struct error *err)
-{
-    digest_set_add(set, RUN_FILES_REVISION);
-    for (size_t i = 0; i < kernels->count; i++) {
-        uint64_t fingerprint = 0;
-        if (!kernel_fingerprint(catalog, kernels->items[i], &fingerprint, err) &&
-            err->code != ESTALE && err->code != EBUSY)
-            return false;
-        digest_set_add(set, fingerprint);
-    }
-    return true;
-}
-
-static bool is_recorded(struct digest_set *now, const char *record)
-{
-    AUTO(digest_set_free) struct digest_set before = {0};
-    digest_set_load(&before, record);
-    return digest_set_equal(&before, now);
-}
-
-/* Whether MIOpen can read each row as it is stored, and the GPU can load it. */
-static bool miopen_accepts(struct catalog *catalog, const struct vector *kernels)
-{
-    for (size_t i = 0; i < kernels->count; i++) {
-        struct error ignored;
-        AUTO(blob_free) struct blob blob = {0};
-        if (!kernel_fetch(catalog, kernels->items[i], &blob, &ignored) || blob.rejection)
-            return false;
-    }
-    return export_may_link(catalog, kernels);
-}
-
-/* The path of a store with these kernels, which are in their stores' order. The caller frees it. */
-static char *find_store(const struct run_config *config, struct catalog *catalog, const char *arch,
-                        const struct vector *kernels, struct error *err)
-{
-    AUTO(digest_set_free) struct digest_set now = {0};
-    AUTO_FREE char *path = allocated(text_format("%s/%s.kdb", config->files, arch), err);
-    AUTO_FREE char *merged = allocated(text_format("%s/%s.merged", config->files, arch), err);
-    AUTO_FREE char *linked = allocated(text_format("%s/%s.linked", config->files, arch), err);
-    AUTO_CLOSE int files = path && merged && linked ? directory_open(config->files, true, err) : -1;
-    if (files < 0 || !take_fingerprints(catalog, kernels, &now, err))
-        return NULL;
-    struct stat status;
-    if (is_recorded(&now, merged) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        access(path, R_OK) == 0)
-        return STEAL(path);
-    const struct store *first = kernel_origin(kernels->items[0]).store;
-    if (first == kernel_origin(kernels->items[kernels->count - 1]).store && store_is_plain(first) &&
-        (is_recorded(&now, linked) || miopen_accepts(catalog, kernels))) {
-        digest_set_save(&now, linked);
-        return allocated(strdup(store_path(first)), err);
-    }
-    safe_unlink(merged);
-    if (!write_store(catalog, kernels, files, path, err))
-        return NULL;
-    digest_set_save(&now, merged);
-    return STEAL(path);
-}
-
 /* Before ROCm 5.7, MIOpen tries only the name with its GPU's count. */
-static bool link_count(const char *store, const char *directory, const char *arch, unsigned cu,
+static bool link_count(const char *store, int directory, const char *arch, unsigned cu,
                        struct error *err)
 {
     struct target target = {.cu = cu};
@@ -127,7 +58,7 @@ static bool link_count(const char *store, const char *directory, const char *arc
 }
 
 /* Whatever count the GPU turns out to have, it finds a store wherever the bare job would. */
-static bool link_system_counts(const char *sysdb, const char *store, const char *directory,
+static bool link_system_counts(const char *sysdb, const char *store, int directory,
                                const char *arch, struct error *err)
 {
     AUTO(vector_free_items) struct vector names = {0};
@@ -144,7 +75,7 @@ static bool link_system_counts(const char *sysdb, const char *store, const char 
 }
 
 static bool serve_arch(const struct run_config *config, struct catalog *catalog, const char *arch,
-                       const char *directory, struct error *err)
+                       int directory, struct error *err)
 {
     AUTO_KERNELS struct kernels all = {0};
     AUTO(vector_free) struct vector kernels = {0};
@@ -161,7 +92,7 @@ static bool serve_arch(const struct run_config *config, struct catalog *catalog,
     }
     if (kernels.count == 0)
         return true;
-    AUTO_FREE char *store = find_store(config, catalog, arch, &kernels, err);
+    AUTO_FREE char *store = merged_find(config, catalog, arch, &kernels, err);
     if (!store)
         return false;
     const struct gpus *gpus = &config->model.gpus;
@@ -177,16 +108,109 @@ static bool serve_arch(const struct run_config *config, struct catalog *catalog,
     return link_system_counts(config->sysdb, store, directory, arch, err);
 }
 
-bool stores_serve(const struct run_config *config, struct catalog *catalog, const char *directory,
-                  struct error *err)
+static int list_links(const struct stores *stores, struct vector *names, struct error *err)
 {
-    AUTO(vector_free) struct vector archs = {0};
-    if (mkdir(directory, 0700) != 0)
-        return fail_on_path(err, directory);
-    if (!link_other_files(catalog, directory, err) || !query_archs(catalog, &archs, err))
+    AUTO_CLOSE int fd = directory_open(stores->links, true, err);
+    return fd >= 0 && dirlist_read(fd, stores->links, "*.kdb", names, err) ? steal_fd(&fd) : -1;
+}
+
+/* Of the inputs, the links and the stores that they lead to. */
+static uint64_t digest_state(const struct stores *stores)
+{
+    struct error ignored;
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int fd = list_links(stores, &names, &ignored);
+    uint64_t digest = stores->inputs + (fd < 0 ? (uint64_t)clock_wall() : 0);
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat status = {0};
+        fstatat(fd, names.items[i], &status, 0);
+        const struct stamp stamp = stamp_of(&status);
+        digest = stamp_digest(&stamp, digest_of(span_of(names.items[i]), digest));
+    }
+    return digest;
+}
+
+static uint64_t digest_settings(const struct run_config *config)
+{
+    const struct gpus *gpus = &config->model.gpus;
+    AUTO_FREE char *opened = userdb_miopens_directory(config);
+    struct stamp sysdb = {0};
+    if (config->sysdb)
+        stamp_take(config->sysdb, &sysdb);
+    const unsigned numbers[] = {RUN_FILES_REVISION, gpus->fixed, geteuid()};
+    uint64_t digest =
+        DIGEST_OF_VALUE(numbers, digest_of(span_of(opened ? opened : ""), stamp_of_boot()));
+    for (size_t i = 0; i < gpus->count; i++)
+        digest = digest_of(span_of(target_format(&gpus->list[i].target).text), digest);
+    return stamp_digest(&sysdb, digest);
+}
+
+bool stores_survey(struct stores *stores, const struct run_config *config,
+                   const struct source_spec *source, struct error *err)
+{
+    *stores = (struct stores){config, path_join(config->files, "links"),
+                              .record = path_join(config->files, "links.made")};
+    AUTO(vector_free_items) struct vector databases = {0};
+    if (!allocated(stores->links, err) || !allocated(stores->record, err) ||
+        !userdb_list(config, &databases, err))
         return false;
+    /* The catalog says what is wrong with them. */
+    log_hide(LOG_CLASS_GENERAL);
+    struct source *files = source_open(source, NULL, err);
+    log_show(LOG_CLASS_GENERAL);
+    bool listed =
+        files && sysdb_choose(&stores->sysdb, config->sysdb, source_directories(files), err);
+    if (listed)
+        stores->inputs = source_digest_files(source_files(files),
+                                             census_stamp(&databases) + digest_settings(config));
+    source_close(files);
+    AUTO(digest_set_free) struct digest_set nothing = {0};
+    stores->current = listed && digest_set_recall(&nothing, stores->record, digest_state(stores));
+    return listed;
+}
+
+bool stores_update(const struct stores *stores, struct catalog *catalog, bool complete,
+                   struct error *err)
+{
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO(vector_free) struct vector archs = {0};
+    AUTO_CLOSE int fd = list_links(stores, &names, err);
+    if (fd < 0 || !query_archs(catalog, &archs, err))
+        return false;
+    safe_unlink(stores->record);
+    for (size_t i = 0; i < names.count; i++)
+        unlinkat(fd, names.items[i], 0);
     for (size_t i = 0; i < archs.count; i++)
-        if (!serve_arch(config, catalog, archs.items[i], directory, err))
+        if (!serve_arch(stores->config, catalog, archs.items[i], fd, err))
             return false;
+    /* Each run is to warn of a faulty store. */
+    AUTO_BUFFER struct buffer faulty = {0};
+    AUTO(digest_set_free) struct digest_set nothing = {0};
+    if (complete && !query_totals(catalog, &faulty).faulty)
+        digest_set_keep(&nothing, stores->record, digest_state(stores));
     return true;
+}
+
+bool stores_serve(const struct stores *stores, const char *directory, struct error *err)
+{
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int links = list_links(stores, &names, err);
+    AUTO_CLOSE int fd =
+        links >= 0 && mkdir(directory, 0700) == 0 ? open(directory, O_PATH | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return links >= 0 && fail_on_path(err, directory);
+    for (size_t i = 0; i < names.count; i++) {
+        char target[PATH_MAX] = "";
+        if (readlinkat(links, names.items[i], target, sizeof target - 1) > 0 &&
+            !make_link(target, fd, names.items[i], "", err))
+            return false;
+    }
+    return link_other_files(&stores->sysdb, fd, err);
+}
+
+void stores_free(struct stores *stores)
+{
+    free(stores->links);
+    free(stores->record);
+    vector_free_items(&stores->sysdb);
 }

@@ -10,7 +10,9 @@
 #include "base/signals.h"
 #include "kdb/run/descendants.h"
 #include "kdb/run/identity.h"
+#include "kdb/run/keeper.h"
 #include "kdb/run/scratch.h"
+#include "kdb/run/uses.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -30,6 +32,7 @@
 /* A last save may wait for MIOpen's lock. */
 #define KILL_AFTER ((LOCK_WAIT_SECONDS + 10) * SECOND)
 #define KILL_WAIT (10 * SECOND)
+#define EXIT_WAIT (SECOND / 2)
 #define INTERRUPTED_WAIT (STRAGGLER_WAIT + DETACH_AFTER + SECOND / 2)
 
 struct driver_process {
@@ -49,12 +52,25 @@ static void add_option(struct buffer *options, const char *name, const char *val
 }
 
 static _Noreturn void exec_driver(const struct run_config *config, const struct source_spec *source,
-                                  const char *mountpoint)
+                                  const struct supervisor *supervisor)
 {
     struct buffer options = {0};
+    const char *mountpoint = supervisor->mountpoint, *opens = userdb_miopens_directory(config);
+    const char *uses = uses_path(supervisor->scratch);
+    const char *mirror = source->parts[source->count - 1].mirror;
     add_option(&options, "userdb", config->databases);
     if (config->sysdb)
         add_option(&options, "sysdb", config->sysdb);
+    if (!config->embedded)
+        add_option(&options, "job_indexes", config->files);
+    if (config->model.tries_bare_arch == ANSWER_NO)
+        buffer_add_text(&options, ",job_needs_count");
+    if (opens)
+        add_option(&options, "job_opens", opens);
+    if (mirror)
+        add_option(&options, "job_mirror", mirror);
+    if (uses)
+        add_option(&options, "job_uses", uses);
     const char *program = identity_own_file("kdbfs", NULL), *text = source_spec_print(source);
     if (text && !options.failed)
         execlp(program ? program : "kdbfs", "kdbfs", "--supervised", "--quiet", "--ready-fd", "3",
@@ -86,7 +102,7 @@ static void start_driver(struct driver_process *driver, const struct run_config 
         dup2(input[0], STDIN_FILENO);
         dup2(output[1], STDERR_FILENO);
         dup2(ready[1], SOCKET_FD);
-        exec_driver(config, source, driver->supervisor->mountpoint);
+        exec_driver(config, source, driver->supervisor);
     }
     close(input[0]);
     close(output[1]);
@@ -145,10 +161,10 @@ static void stop_driver(struct driver_process *driver)
     relay_until_end(driver, KILL_AFTER);
     if (driver->output >= 0)
         kill(driver->pid, SIGKILL);
-    /* One that is stuck in a hung filesystem may outlive even that. */
-    int64_t deadline = clock_steady() + KILL_WAIT;
+    /* One that is stuck in a hung filesystem may outlive even that, or its own last words. */
+    int64_t deadline = clock_steady() + (driver->output >= 0 ? KILL_WAIT : EXIT_WAIT);
     while (waitpid(driver->pid, NULL, WNOHANG) == 0 && clock_steady() < deadline)
-        clock_sleep(MILLISECOND);
+        clock_sleep(MILLISECOND / 4);
     scratch_unmount(driver->supervisor->scratch, DIRECTORY_FD);
     driver->pid = 0;
 }
@@ -205,8 +221,13 @@ static _Noreturn void supervise(const struct supervisor *supervisor,
     /* The working directory should not keep its mount busy. */
     if (chdir("/") != 0)
         log_warning("cannot change to /: %s", strerror(errno));
-    while (watch(&driver, SOCKET_FD, -1))
-        continue;
+    struct keeper keeper = {
+        .directory = mounts && !config->embedded ? userdb_miopens_directory(config) : NULL};
+    while (
+        watch(&driver, SOCKET_FD, driver.mounted && driver.output >= 0 ? keeper_poll(&keeper) : -1))
+        if (driver.output < 0)
+            keeper_stop(&keeper);
+    keeper_stop(&keeper);
     outlast_job(&driver);
     if (driver.pid > 0)
         stop_driver(&driver);

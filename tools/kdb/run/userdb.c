@@ -1,14 +1,17 @@
 #include "kdb/run/userdb.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/directory.h"
+#include "base/flock.h"
 #include "base/interrupt.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "source/folder.h"
 #include "source/source.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
+#include <inttypes.h>
 
 #define READ_ATTEMPTS 20
 #define PAUSE (10 * MILLISECOND)
@@ -18,12 +21,15 @@ bool userdb_lock(const struct run_config *config, const char *file, int *fd, str
     struct error ignored;
     /* Made again, since the command may have cleared the cache. */
     AUTO_CLOSE int state = directory_open(config->state, true, &ignored);
-    const int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
-    *fd = file ? safe_open(file, flags | O_CREAT, 0666) : openat(state, ".", flags);
-    while (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        if (!interrupt_sleep(PAUSE, err))
-            return false;
-    return true;
+    *fd = file ? flock_open(file) : openat(state, ".", O_RDONLY | O_CLOEXEC);
+    return flock_take(*fd, INT64_MAX, err);
+}
+
+char *userdb_record_of(const struct run_config *config, const char *work, const char *subject,
+                       struct error *err)
+{
+    return allocated(
+        text_format("%s/%s-%016" PRIx64, config->state, work, digest_of(span_of(subject), 0)), err);
 }
 
 static bool add_databases(struct folder *folder, struct vector *paths, struct error *err)
@@ -59,17 +65,28 @@ bool userdb_list(const struct run_config *config, struct vector *paths, struct e
 
 bool userdb_is_loose(const struct run_config *config, const char *path)
 {
-    return path_is_under(path, config->userdb) &&
-           path_base(path) == path + strlen(config->userdb) + 1;
+    return path_is_in(path, config->userdb);
+}
+
+static bool adds_version(const struct run_config *config)
+{
+    enum model_answer adds = config->library ? config->model.adds_version : ANSWER_UNKNOWN;
+    /* Every build that adds a version directory hides its symbols. */
+    return adds == ANSWER_YES || (adds == ANSWER_UNKNOWN && !config->hookable);
 }
 
 bool userdb_is_miopens(const struct run_config *config, const char *path)
 {
-    enum model_answer adds = config->library ? config->model.adds_version : ANSWER_UNKNOWN;
-    /* Every build that adds a version directory hides its symbols. */
-    if (userdb_is_loose(config, path))
-        return adds == ANSWER_NO || (adds == ANSWER_UNKNOWN && config->hookable);
-    return adds == ANSWER_YES || (adds == ANSWER_UNKNOWN && !config->hookable);
+    return userdb_is_loose(config, path) != adds_version(config);
+}
+
+char *userdb_miopens_directory(const struct run_config *config)
+{
+    if (!config->library || strchr(config->userdb, '~'))
+        return NULL;
+    if (!adds_version(config))
+        return strdup(config->userdb);
+    return config->version ? path_join(config->userdb, config->version) : NULL;
 }
 
 static bool read_once(const char *path, enum purpose purpose, userdb_reader *reader, void *context,

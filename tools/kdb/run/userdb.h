@@ -13,6 +13,10 @@
  */
 bool userdb_lock(const struct run_config *config, const char *file, int *fd, struct error *err);
 
+/* The path of a file in the state directory that records some `work` on `subject`. */
+char *userdb_record_of(const struct run_config *config, const char *work, const char *subject,
+                       struct error *err);
+
 /* Adds the paths of the user databases in both of MIOpen's layouts, but no other version's. */
 bool userdb_list(const struct run_config *config, struct vector *paths, struct error *err);
 
@@ -21,6 +25,9 @@ bool userdb_is_loose(const struct run_config *config, const char *path);
 
 /* Whether the job's MIOpen is sure to look for itself where that user database lies. */
 bool userdb_is_miopens(const struct run_config *config, const char *path);
+
+/* The directory where that holds, or NULL. The caller frees it. */
+char *userdb_miopens_directory(const struct run_config *config);
 
 /*
  * Opens a user database for `reader`, which may be NULL or be called again. A database that stays

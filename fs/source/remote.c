@@ -58,7 +58,7 @@ static struct store *open_pack(struct open_pack packs[static OPEN_MAX], struct e
     struct open_pack pack = packs[at];
     memmove(packs + 1, packs, at * sizeof *packs);
     packs[0] = pack;
-    if (!path || (pack.store && strcmp(pack.path, path) == 0))
+    if (!path || (pack.store && pack.path && strcmp(pack.path, path) == 0))
         return path ? pack.store : NULL;
     close_pack(packs);
     struct stat status;

@@ -62,7 +62,8 @@ def estimate(kdb: Path, nodes: int) -> int:
                 continue
             with scratch() as apart:
                 run_node(kdb, apart, number, counts=False)
-                shutil.move(*(apart / "t").glob("*.kdbz"), shared / "t")
+                (pack,) = (apart / "t").glob("*.kdbz")
+                shutil.move(pack, shared / "t")
     return sum(counted) * nodes // len(counted)
 
 

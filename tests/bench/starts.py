@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import miopen
 import report
 import stores
 from clients import require
@@ -127,6 +128,11 @@ class Site:
         self.with_rows(store, "--shared", self.shared).time(self.top / "one")
 
 
+def as_bare(bare: report.Timing) -> float:
+    """The limit on a ratio: 1.1 times the bare job, plus 50 ms."""
+    return 1.1 + 0.05 / bare.median
+
+
 def warm_starts(site: Site, rounds: int) -> Iterator[report.Comparison]:
     bare = Job(site.prefix, site.new_home(own_cache=True))
     shared: list[str | Path] = ["--shared", site.top / "busy"]
@@ -145,17 +151,24 @@ def warm_starts(site: Site, rounds: int) -> Iterator[report.Comparison]:
         times = report.interleave(contenders, rounds, lambda: None)
         for name in jobs:
             yield report.Comparison(f"{count}: {name}", times[name], "bare", times["bare"],
-                                    1.1 + 0.05 / times["bare"].median, "ms")
+                                    as_bare(times["bare"]), "ms")
 
 
-def from_packs(site: Site, rounds: int) -> report.Comparison:
+def from_packs(site: Site, rounds: int) -> Iterator[report.Comparison]:
+    """A local store with nothing to decode shows what MIOpen's own work leaves to gain."""
     keys = site.key_list("others", keys_of(site.others))
     bare = Job(site.install("bzip2", site.others), site.new_home())
     node = Job(site.install("empty", None), site.new_home(), ["--shared", site.shared])
-    times = report.interleave({"bare": partial(bare.time, keys), "node": partial(node.time, keys)},
+    raw = site.top / "raw"
+    miopen.make_store(raw, [miopen.Kernel(*key, code)
+                            for key, code in miopen.live_rows(site.others).items()], "raw")
+    jobs = {"bare": bare, "node": node, "raw": Job(site.install("plain", raw), site.new_home())}
+    times = report.interleave({name: partial(job.time, keys) for name, job in jobs.items()},
                               rounds, lambda: None)
-    return report.Comparison(f"{len(keys_of(site.others)):,}: FUSE, from packs", times["node"],
-                             "bare, bzip2", times["bare"], 0.6, "ms")
+    for peer, title, limit in [("bare", "bare, bzip2", 0.6),
+                               ("raw", "bare, raw", as_bare(times["raw"]))]:
+        yield report.Comparison(f"{len(keys_of(site.others)):,}: FUSE, from packs", times["node"],
+                                title, times[peer], limit, "ms")
 
 
 def first_reads(site: Site) -> report.Table:
@@ -169,15 +182,17 @@ def first_reads(site: Site) -> report.Table:
                for name, args in keys_of(store))
     total = sum(store.stat().st_size for store in (site.system, site.user, site.others))
     shared: list[str | Path] = ["--shared", site.shared]
+    routes: list[list[str | Path]] = [[], ["--no-fuse"]]
     rows = []
-    for route in ([], ["--no-fuse"]):
+    for route in routes:
         for name, job in {
             "the system's": Job(site.prefix, site.new_home(), route),
             "also MIOpen's cache and packs": Job(site.prefix, site.new_home(True), route + shared),
             "also a userdb that was copied in": site.with_rows(site.user, *route),
         }.items():
+            first, _, third = (f"{(reads(job) - bare) / MB:.1f}" for _ in range(3))
             rows.append({"route": "no FUSE" if route else "FUSE", "stores": name,
-                         **{run: f"{(reads(job) - bare) / MB:.1f}" for run in ("first", "next")}})
+                         "first run": first, "third": third})
     return report.Table(f"MB read to load one kernel, beyond the bare job's. The stores have "
                         f"{total / MB:.0f} MB, and their keys {keys / MB:.0f}", rows)
 
@@ -219,7 +234,7 @@ def main() -> None:
     options, _ = parser.parse_known_args()
     with tempfile.TemporaryDirectory(prefix="bench-starts-", dir=BUILD) as directory:
         site = Site(Path(directory), options.shrink)
-        times = [*warm_starts(site, options.rounds), from_packs(site, options.rounds)]
+        times = [*warm_starts(site, options.rounds), *from_packs(site, options.rounds)]
         report.publish(options, "starts", [
             report.Table(f"A job, by how many kernels it loads: median (range) of {options.rounds}",
                          [row.cells() for row in times]),

@@ -34,5 +34,6 @@ def test_the_librarys_loads_are_recorded_so_that_pruning_keeps_them(machine):
     let_days_pass(machine.home, 40)
     assert machine.run(problems=both[:1]).compilations == 0
     pruned = machine.call(machine.kdb, "prune", "--older-than=30d")
-    assert "dropping 1 of 2 kernels" in pruned.stdout
+    # Each type has one kernel that only its search needed.
+    assert "dropping 3 of 4 kernels" in pruned.stdout
     assert machine.run(problems=both[:1]).compilations == 0

@@ -69,7 +69,8 @@ static bool is_of_version(const char *name, const char *version)
     struct tuning_name parts;
     AUTO_FREE char *suffix = text_format("HIP.%s", version);
     for (char *at = suffix ? suffix + strlen("HIP.") : NULL; at && *at; at++)
-        *at = *at == '.' ? '_' : *at;
+        if (*at == '.')
+            *at = '_';
     return suffix && tuning_name_parse(name, &parts) && span_is(parts.suffix, suffix);
 }
 

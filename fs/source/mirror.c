@@ -21,12 +21,12 @@
 
 #include <fcntl.h>
 
-#define COPY_MAX MIB
+/* Up to here, one read of a pack costs a shared filesystem less than those of its keys' pages. */
+#define COPY_MAX (4 * MIB)
 #define PACKS_PER_POLL 32 /* so that nodes which publish together do not all read each other's */
 #define POLL_TRIES 3
-#define POLLS_PER_LIST                                                                             \
-    10 /* SeaweedFS leaves a directory's times alone when a file is copied in                      \
-        */
+/* SeaweedFS leaves a directory's times alone when a file is copied in. */
+#define POLLS_PER_LIST 10
 #define COPYING_TIME (60 * SECOND)
 #define LOCAL_INTERVAL (250 * MILLISECOND)
 

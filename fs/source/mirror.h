@@ -27,7 +27,7 @@ enum mirror_effort {
 /*
  * A node's processes take turns. It does nothing if one of them did this less than `rest` ago. A
  * pack's stand-in goes only once those of its successors are there. `progress`, which may be NULL,
- * grows with each pack, and each MiB of a copy.
+ * grows with each pack, and each part of a copy.
  */
 bool mirror_update(struct mirror mirror, enum mirror_effort effort, int64_t rest,
                    _Atomic size_t *progress, struct error *err);

@@ -103,7 +103,7 @@ class Remote:
     def __init__(self, kdb, mount, samples):
         self.kdb, self.mount = kdb, mount
         self.system, self.small = samples.many(2)
-        self.large = bulky(samples, 3, MIB // 2)
+        self.large = bulky(samples, 3, 3 * MIB // 2)
         make_store(kdb.install("stock") / "share/miopen/db/gfx942.kdb", [self.system])
         self.top = mount / "gfx942/shared"
         (self.top / "t").mkdir(parents=True)
@@ -163,7 +163,7 @@ def test_a_directory_that_hangs_from_the_start_does_not_hold_the_job_up(remote, 
 
 @ROUTES
 def test_a_large_pack_serves_also_once_it_has_been_folded_away(kdb, site, samples, route):
-    large = bulky(samples, 3, MIB // 2)
+    large = bulky(samples, 3, 3 * MIB // 2)
     PackDir(site.directory).publish(large, f"2020-host-{0:016x}")
     PackDir(site.directory).publish([samples.conv], f"2021-host-{0:016x}")
     _, directory = kdb.start(*site.options("a"), *route, "sh", "-c",

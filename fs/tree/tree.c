@@ -163,6 +163,7 @@ const char *tree_link_target(const struct node *node)
 
 bool tree_statfs(struct tree *tree, struct statvfs *space, struct error *err)
 {
+    catalog_wake(tree->catalog);
     struct statvfs user = {.f_frsize = 4096};
     if (catalog_is_writable(tree->catalog) && !user_space(tree, &user, err))
         return false;

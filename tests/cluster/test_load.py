@@ -9,7 +9,7 @@ from support import eventually
 
 POLL_SECONDS = 1
 IDLE_SECONDS = 10
-LISTING_CALLS = 10
+LISTING_CALLS = 13  # With a look at the times before and after, which shows if it was overtaken.
 RECENT_SECONDS = 4  # Until then a directory is listed again, in case it changed within one tick.
 
 
@@ -50,8 +50,9 @@ def check_idle_polls(meter):
     time.sleep(IDLE_SECONDS)
     calls = meter.take("idle polls, the tenth among them")
     polls = (time.monotonic() - started) / (POLL_SECONDS * 11 / 12) + 1
-    assert 1 <= calls["openat"] <= polls // 10 + 1
-    assert calls.total() <= polls + LISTING_CALLS * calls["openat"]
+    listings = calls["getdents64"] // 2
+    assert 1 <= listings <= polls // 10 + 1
+    assert calls.total() <= polls + LISTING_CALLS * listings
 
 
 def test_a_poll_is_cheap_and_opens_only_the_packs_that_are_new(nodes):
@@ -69,7 +70,7 @@ def test_a_poll_is_cheap_and_opens_only_the_packs_that_are_new(nodes):
         eventually(lambda: job.count_kernels() == packs + 1, 10)
         meter.take("a poll that finds one new pack")
         opens = [line for line in nodes[0].trace.read_text().splitlines()[first:]
-                 if " openat(" in line and ".kdbz" in line]
+                 if " openat" in line and ".kdbz" in line and str(nodes[0].shared) in line]
         assert opens and not [line for line in opens if any(name in line for name in old)]
 
         assert job.compiles(f"own{packs}", 1) == 1

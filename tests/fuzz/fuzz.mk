@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_RUNS ?= 10000
 
 FUZZ := $(PLAIN_BUILD)/fuzz
-FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+FUZZ_FLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%)
 FUZZ_CORE := $(patsubst $(BUILD)/%,$(FUZZ)/%,$(CORE)) $(FUZZ)/fs/mount/options.o \

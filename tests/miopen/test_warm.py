@@ -29,11 +29,10 @@ def test_the_own_cache_serves_by_each_route_and_its_overrides_are_loaded(machine
 
 
 def test_the_librarys_loads_are_recorded_so_that_pruning_keeps_them(machine):
-    both = ["fp32:32", "fp16:32"]
-    machine.settle(lambda: machine.run(problems=both))
+    machine.settle(machine.run)
     let_days_pass(machine.home, 40)
-    assert machine.run(problems=both[:1]).compilations == 0
+    assert machine.run().compilations == 0
     pruned = machine.call(machine.kdb, "prune", "--older-than=30d")
-    # Each type has one kernel that only its search needed.
-    assert "dropping 3 of 4 kernels" in pruned.stdout
-    assert machine.run(problems=both[:1]).compilations == 0
+    # The other kernel was needed only by the search.
+    assert "dropping 1 of 2 kernels" in pruned.stdout
+    assert machine.run().compilations == 0

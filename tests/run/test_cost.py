@@ -126,6 +126,13 @@ def test_damage_to_an_old_row_of_a_large_userdb_ends_one_job_at_most(kdb, sample
     assert kdb.compiles("stock", 3, *options) <= 1 and len(live_rows(database)) == len(bulk) + 3
 
 
+def test_df_works_on_a_mount_that_has_read_no_key_yet(kdb, samples):
+    make_store(kdb.install("stock") / "share/miopen/db/gfx942.kdb", samples.system)
+    _, store = serve(kdb)
+    space = os.statvfs(store.parent)
+    assert space.f_files - space.f_ffree == len(samples.system)
+
+
 def test_the_user_database_is_held_open_only_while_the_job_loads(kdb, samples):
     database = make_store(kdb.top / "u/gfx942130.ukdb", samples.many(9))
     os.utime(database, (1e9, 1e9))

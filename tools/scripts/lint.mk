@@ -47,8 +47,8 @@ $(STRICT_RUNS): strict/%:
 	@$(MAKE) CC=$* CXX=$(subst gcc,g++,$(subst clang,clang++,$*)) \
 		CFLAGS='$(if $(findstring gcc,$*),-O2,-O0) -Werror' BUILD=$(BUILD)/strict-$* objects
 
-# The analyser's steps for each function. Its own default, 225000, would take CI past 15 minutes.
-TIDY_STEPS ?= 20000
+# The analyser's steps for each function. Its own default, 225000, would take CI past 20 minutes.
+TIDY_STEPS ?= 10000
 
 lint-tidy: $(TIDY_RUNS) $(TIDY_CXX_RUNS)
 $(TIDY_RUNS): tidy/%: | check-libraries

@@ -29,18 +29,19 @@ bool resource_diff_read(struct resource_diff *diff, struct span old, struct span
 static bool next_change(const struct resource_diff *diff, struct match *match)
 {
     const struct vector *old = &diff->old.entry_points, *new = &diff->new.entry_points;
-    while (match->next_old < old->count || match->next_new < new->count) {
+    while (true) {
         const struct entry_point *a =
             match->next_old < old->count ? old->items[match->next_old] : NULL;
         const struct entry_point *b =
             match->next_new < new->count ? new->items[match->next_new] : NULL;
+        if (!a && !b)
+            return false;
         int order = a && b ? entry_point_order(a, b) : a ? -1 : 1;
         *match = (struct match){order <= 0 ? a : NULL, order >= 0 ? b : NULL,
                                 match->next_old + (order <= 0), match->next_new + (order >= 0)};
         if (order || memcmp(a->resources, b->resources, sizeof a->resources) != 0)
             return true;
     }
-    return false;
 }
 
 static void add_figure(int64_t figure, struct buffer *out)

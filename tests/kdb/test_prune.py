@@ -131,6 +131,16 @@ def test_max_size_drops_by_last_use_and_where_that_is_unknown_by_age(kdb, home, 
     assert left == contents(samples.many(2) + bulk[22 - len(left):])
 
 
+def test_pruning_a_userdb_keeps_the_uses_of_kernels_in_miopens_own_cache(kdb, home, samples):
+    own = make_store(kdb.own_cache / "gfx942130.ukdb", samples.many(2))
+    for count, days in [(4, 40), (2, 10), (1, 0)]:
+        kdb.compiles("stock", count)
+        let_days_pass(home, days)
+    assert "dropping 2 of 2 kernels" in kdb("prune", "--older-than", "30d").stdout
+    kdb("prune", "--older-than", "30d")
+    assert live_rows(own) == contents(samples.many(2))
+
+
 def test_a_build_with_a_file_for_each_kernel_is_pruned_by_their_times(kdb, home):
     assert kdb.bare("file-cache", 2) == 2
     let_days_pass(home, 40)

@@ -23,15 +23,21 @@ static bool report(bool done, const struct error *err)
     return done;
 }
 
-/* The time of the kernel that stays and was used longest ago. */
-static int64_t oldest_kept(const struct inventory *inventory)
+/*
+ * Uses before this time may be forgotten. A userdb's also date the kernels in MIOpen's own cache,
+ * so none goes that is later than the last of those that are dropped.
+ */
+static int64_t oldest_needed(const struct inventory *inventory)
 {
-    int64_t oldest = inventory->cache->last_use;
+    int64_t kept = inventory->cache->last_use, dropped = 0;
     for (size_t i = 0; i < inventory->kernels.count; i++) {
         const struct stored_kernel *kernel = inventory->kernels.items[i];
-        oldest = !kernel->dropped && kernel->time < oldest ? kernel->time : oldest;
+        if (kernel->dropped)
+            dropped = kernel->time > dropped ? kernel->time : dropped;
+        else
+            kept = kernel->time < kept ? kernel->time : kept;
     }
-    return oldest;
+    return dropped < kept ? dropped + 1 : kept;
 }
 
 /* Takes the store's kernels from the inventory, where they start at `*next`. */
@@ -98,7 +104,7 @@ static bool drop_shared(const struct trim_order *order)
     struct error err;
     /* The mark comes first, or nodes would publish again what goes. */
     if (!order->abandoned)
-        return !order->count || (report(usage_prune(path, oldest_kept(inventory), &err), &err) &&
+        return !order->count || (report(usage_prune(path, oldest_needed(inventory), &err), &err) &&
                                  drop_kernels(order));
     AUTO(vector_free) struct vector names = {0};
     bool removed = true;
@@ -185,7 +191,7 @@ bool drop_from_cache(const struct trim_order *order)
     if (order->abandoned)
         remove_remains(cache);
     else if (order->count && cache->kind == CACHE_RUN && state)
-        all &= report(usage_prune(state, oldest_kept(&order->inventory), &err), &err);
+        all &= report(usage_prune(state, oldest_needed(&order->inventory), &err), &err);
     /* It was not used by this. */
     AUTO_CLOSE int directory = has_times ? directory_open(cache->path, false, &err) : -1;
     if (directory >= 0)

@@ -1,6 +1,7 @@
 #include "base/vector.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 bool vector_add(struct vector *vector, void *item, struct error *err)
 {
@@ -38,6 +39,20 @@ void vector_sort(struct vector *vector, int (*compare)(const void *a, const void
     if (vector->count > 1)
         qsort_r(vector->items, vector->count, sizeof(void *), compare_slots,
                 &(struct order){compare});
+}
+
+int vector_text_order(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+void vector_drop_repeats(struct vector *vector)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < vector->count; i++)
+        if (!kept || vector->items[kept - 1] != vector->items[i])
+            vector->items[kept++] = vector->items[i];
+    vector->count = kept;
 }
 
 size_t vector_lower_bound(const struct vector *vector, const void *key,

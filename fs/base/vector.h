@@ -18,6 +18,12 @@ bool vector_adopt(struct vector *vector, void *item, struct error *err);
 /* `compare` gets the items themselves. */
 void vector_sort(struct vector *vector, int (*compare)(const void *a, const void *b));
 
+/* A `compare` for items that are strings. */
+int vector_text_order(const void *a, const void *b);
+
+/* Leaves one of each run of the same pointer. */
+void vector_drop_repeats(struct vector *vector);
+
 /* In a sorted vector, the index of the first item that `compare` does not put before `key`. */
 size_t vector_lower_bound(const struct vector *vector, const void *key,
                           int (*compare)(const void *item, const void *key));

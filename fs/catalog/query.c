@@ -109,18 +109,13 @@ struct kernel *query_original(struct catalog *catalog, const struct kernel *kern
                : NULL;
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 bool query_archs(struct catalog *catalog, struct vector *names, struct error *err)
 {
     GUARD(&catalog->lock);
     for (size_t i = 0; i < catalog->archs.count; i++)
         if (!vector_add(names, ((struct arch *)catalog->archs.items[i])->name, err))
             return false;
-    vector_sort(names, by_name);
+    vector_sort(names, vector_text_order);
     return true;
 }
 

@@ -224,11 +224,6 @@ struct image *offer_image(struct offer *offer, const struct offered *offered, st
     return stock_image(offered->stock, &offer->supplier, err);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 bool offer_archs(struct offer *offer, struct vector *names, struct error *err)
 {
     GUARD(&offer->lock);
@@ -239,12 +234,12 @@ bool offer_archs(struct offer *offer, struct vector *names, struct error *err)
         struct target target;
         if (!candidate->is_users || !target_from_file_name(candidate->file.path, &target))
             target = candidate_is_usable(candidate) ? candidate->target : (struct target){0};
-        size_t at = vector_lower_bound(names, target.arch, by_name);
-        if (!target.arch[0] || (at < names->count && by_name(names->items[at], target.arch) == 0))
+        size_t at = vector_lower_bound(names, target.arch, vector_text_order);
+        if (!target.arch[0] || (at < names->count && strcmp(names->items[at], target.arch) == 0))
             continue;
         if (!vector_adopt(names, strdup(target.arch), err))
             return false;
-        vector_sort(names, by_name);
+        vector_sort(names, vector_text_order);
     }
     return true;
 }

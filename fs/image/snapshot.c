@@ -156,11 +156,7 @@ static bool find_additions(struct catalog *catalog, const struct image *base,
             return false;
     }
     vector_sort(added, by_address);
-    size_t kept = 0;
-    for (size_t i = 0; i < added->count; i++)
-        if (!kept || added->items[kept - 1] != added->items[i])
-            added->items[kept++] = added->items[i];
-    added->count = kept;
+    vector_drop_repeats(added);
     return !name.failed;
 }
 

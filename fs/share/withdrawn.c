@@ -12,11 +12,6 @@
 /* Others write to the directory, so the name may be a link or a pipe. */
 #define OPEN_FLAGS (O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 bool withdrawals_read(struct withdrawals *list, const struct share_dir *dir, struct error *err)
 {
     AUTO_FREE char *file = allocated(path_join(dir->path, WITHDRAWN_FILE), err);
@@ -38,7 +33,7 @@ bool withdrawals_read(struct withdrawals *list, const struct share_dir *dir, str
         if (line[0] && !vector_add(&list->paths, line, err))
             return false;
     }
-    vector_sort(&list->paths, by_text);
+    vector_sort(&list->paths, vector_text_order);
     return true;
 }
 

@@ -61,16 +61,11 @@ static bool list_below(const char *top, struct vector *files, struct error *err)
     return true;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 bool libraries_find(const char *directory, struct vector *paths, struct error *err)
 {
     AUTO(vector_free_items) struct vector files = {0};
     bool found = list_below(directory, &files, err);
-    vector_sort(&files, by_text);
+    vector_sort(&files, vector_text_order);
     struct progress progress;
     progress_begin(&progress, "looking for device code", files.count);
     for (size_t i = 0; found && i < files.count; i++) {

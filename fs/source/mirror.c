@@ -11,7 +11,6 @@
 #include "base/io.h"
 #include "base/owner.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/thread.h"
 #include "base/tmpfile.h"
 #include "source/folder.h"
@@ -94,9 +93,7 @@ static bool add_key(void *builder, const struct store_key *key, const struct obj
 static bool make_stub(const char *path, struct key_index *stub, struct error *err)
 {
     AUTO(key_index_builder_free) struct key_index_builder builder = {0};
-    struct stat status;
-    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
-    AUTO(cleanup_store) struct store *store = real ? store_open(real, STORE_FROZEN, err) : NULL;
+    AUTO(cleanup_store) struct store *store = store_snapshot(path, err);
     bool whole = store &&
                  (store_traits(store)->immutable || fail(err, EINVAL, "a store, but not a pack")) &&
                  store_scan(store, add_key, &builder, err);

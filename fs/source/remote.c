@@ -4,7 +4,6 @@
 #include "base/interrupt.h"
 #include "base/lock.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/thread.h"
 #include "source/interval.h"
 
@@ -61,9 +60,8 @@ static struct store *open_pack(struct open_pack packs[static OPEN_MAX], struct e
     if (!path || (pack.store && pack.path && strcmp(pack.path, path) == 0))
         return path ? pack.store : NULL;
     close_pack(packs);
-    struct stat status;
-    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
-    packs[0] = (struct open_pack){STEAL(path), real ? store_open(real, STORE_FROZEN, err) : NULL};
+    packs[0].store = store_snapshot(path, err);
+    packs[0].path = STEAL(path);
     return packs[0].store;
 }
 

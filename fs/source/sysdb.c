@@ -88,18 +88,13 @@ static bool add_names(const struct vector *directories, enum sysdb_use use, cons
     return ok;
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 bool sysdb_names(const struct vector *directories, enum sysdb_use use, struct vector *names,
                  struct error *err)
 {
     for (size_t i = 0; i < directories->count; i++)
         if (!add_names(directories, use, directories->items[i], names, err))
             return false;
-    vector_sort(names, by_name);
+    vector_sort(names, vector_text_order);
     size_t kept = 0;
     for (size_t i = 0; i < names->count; i++) {
         if (kept && strcmp(names->items[kept - 1], names->items[i]) == 0)

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/directory.h"
 #include "base/lock.h"
+#include "base/resolve.h"
 #include "base/stream.h"
 #include "store/archive.h"
 #include "store/descriptor.h"
@@ -204,6 +205,13 @@ struct store *store_open_among(const struct format *const *formats, const char *
 struct store *store_open(const char *path, enum store_access access, struct error *err)
 {
     return open_as(store_formats, path, access, false, NULL, err);
+}
+
+struct store *store_snapshot(const char *path, struct error *err)
+{
+    struct stat status;
+    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
+    return real ? store_open(real, STORE_FROZEN, err) : NULL;
 }
 
 struct store *store_salvage(const char *path, struct error *err)

@@ -33,6 +33,9 @@ bool store_has_device_code(const char *path);
  */
 struct store *store_salvage(const char *path, struct error *err);
 
+/* Resolves `path` and opens it STORE_FROZEN, which leaves its times and its directory's alone. */
+struct store *store_snapshot(const char *path, struct error *err);
+
 /* As store_open, among the formats of a list that ends with NULL. They get `context`. */
 struct format;
 struct store *store_open_among(const struct format *const *formats, const char *path,

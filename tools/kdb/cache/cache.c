@@ -6,7 +6,6 @@
 #include "base/flock.h"
 #include "base/path.h"
 #include "base/remove.h"
-#include "base/resolve.h"
 #include "kdb/run/cache.h"
 #include "kdb/run/claim.h"
 #include "share/records.h"
@@ -29,13 +28,6 @@ void kernel_cache_free(struct kernel_cache *cache)
     vector_free_items(&cache->files);
     usage_free(&cache->usage);
     free(cache);
-}
-
-struct store *cache_open_store(const char *path, struct error *err)
-{
-    struct stat status;
-    AUTO_FREE char *real = resolve_path(path, FOR_READING, &status, err);
-    return real ? store_open(real, STORE_FROZEN, err) : NULL;
 }
 
 static void note_time(struct kernel_cache *cache, int64_t nanoseconds)

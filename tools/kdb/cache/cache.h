@@ -38,7 +38,4 @@ void cache_each_disposable(const struct kernel_cache *cache,
                            void (*visit)(void *context, int directory, const char *name),
                            void *context);
 
-/* A snapshot, which leaves the times of the file and of its directory alone. */
-struct store *cache_open_store(const char *path, struct error *err);
-
 void kernel_cache_free(struct kernel_cache *cache);

@@ -18,11 +18,6 @@ void contents_free(struct contents *contents)
     vector_free_items(&contents->gpus);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 static bool add_gpu(struct vector *gpus, struct span arch, struct error *err)
 {
     for (size_t i = 0; i < gpus->count; i++)
@@ -50,7 +45,7 @@ static bool count_kernels(struct contents *contents, const struct kernel_cache *
     bool counted = true;
     for (size_t i = 0; counted && i < cache->stores.count; i++) {
         target_from_file_name(cache->stores.items[i], &count.target);
-        AUTO(cleanup_store) struct store *store = cache_open_store(cache->stores.items[i], err);
+        AUTO(cleanup_store) struct store *store = store_snapshot(cache->stores.items[i], err);
         if (store && store_scan(store, count_key, &count, err))
             continue;
         counted = err->code != ENOMEM;
@@ -59,7 +54,7 @@ static bool count_kernels(struct contents *contents, const struct kernel_cache *
     }
     contents->kernels = digest_set_count(&count.keys) + cache->files.count;
     digest_set_free(&count.keys);
-    vector_sort(&contents->gpus, by_name);
+    vector_sort(&contents->gpus, vector_text_order);
     return counted;
 }
 

@@ -143,7 +143,7 @@ static bool take_store(struct stocktaking *taking, struct error *err)
 {
     struct inventory *inventory = taking->inventory;
     size_t first = inventory->kernels.count, kept = inventory->kept;
-    AUTO(cleanup_store) struct store *store = cache_open_store(taking->file, err);
+    AUTO(cleanup_store) struct store *store = store_snapshot(taking->file, err);
     target_from_file_name(taking->file, &taking->target);
     taking->store = store;
     taking->weight = 0;

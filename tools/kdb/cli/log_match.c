@@ -155,10 +155,6 @@ bool log_match(struct logged_keys *log, const struct files *files, struct vector
     if (!match_loosely(log, files, matched, err))
         return false;
     vector_sort(matched, tree_file_order);
-    size_t kept = 0;
-    for (size_t i = 0; i < matched->count; i++)
-        if (!kept || matched->items[kept - 1] != matched->items[i])
-            matched->items[kept++] = matched->items[i];
-    matched->count = kept;
+    vector_drop_repeats(matched);
     return true;
 }

@@ -32,11 +32,6 @@ static bool verify_names(const char *directory, struct report *report, struct er
     return true;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 /* Those in SOURCE, and the version directories that they stand for. */
 static bool verify_directories(const struct source *source, struct report *report,
                                struct error *err)
@@ -51,9 +46,9 @@ static bool verify_directories(const struct source *source, struct report *repor
         if (!file->named && !vector_adopt(&paths, path_directory(file->path), err))
             return false;
     }
-    vector_sort(&paths, by_text);
+    vector_sort(&paths, vector_text_order);
     for (size_t i = 0; i < paths.count; i++)
-        if ((i == 0 || by_text(paths.items[i - 1], paths.items[i]) != 0) &&
+        if ((i == 0 || strcmp(paths.items[i - 1], paths.items[i]) != 0) &&
             !verify_names(paths.items[i], report, err))
             return false;
     return true;

@@ -5,6 +5,10 @@
 
 #include <sys/stat.h>
 
+/* In a pattern: a 64-bit number in hex. */
+#define PATTERN_HEX16 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define PATTERN_HEX64 PATTERN_HEX16 PATTERN_HEX16 PATTERN_HEX16 PATTERN_HEX16
+
 /* Adds those that match the shell pattern, but for "." and "..", sorted. `path` is for `err`. */
 bool dirlist_read(int directory, const char *path, const char *pattern, struct vector *names,
                   struct error *err);

@@ -24,6 +24,10 @@ char *path_directory(const char *path)
 char *path_absolute(const char *path)
 {
     AUTO_BUFFER struct buffer out = {0};
+    if (!path[0]) {
+        errno = ENOENT;
+        return NULL;
+    }
     if (path[0] != '/') {
         AUTO_FREE char *here = getcwd(NULL, 0);
         if (!here)

@@ -14,7 +14,7 @@ char *path_directory(const char *path);
 
 /*
  * From the working directory, with no "." part and no doubled or trailing slash. Links are not
- * resolved, so a ".." after a name stays. NULL, with errno set, on failure.
+ * resolved, so a ".." after a name stays. NULL, with errno set, on failure, as for "".
  */
 char *path_absolute(const char *path);
 

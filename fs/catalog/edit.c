@@ -125,7 +125,7 @@ static bool move_aside(struct edit *edit, struct row *row, struct error *err)
     /* A move clears its path, so the draft is put back. */
     AUTO(blob_free) struct blob draft = {0};
     return (!change.draft || row_read_once(catalog, change.draft, true, &draft, err)) &&
-           edit_move(edit, row, change.to, &hint, err) &&
+           edit_move(edit, row, change.to, &hint, false, err) &&
            (!change.draft ||
             edit_put(edit, row->entry, &draft, &change.draft->private_key->hint, err));
 }

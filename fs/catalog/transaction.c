@@ -301,18 +301,37 @@ struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
     return step->content ? step->row : NULL;
 }
 
-static bool copy_row(struct edit *edit, const struct row *from, struct store_key *key,
+/* `marked` stays empty if the row has the mark already, or is too damaged to take it. */
+static bool mark_by_hand(struct edit *edit, const struct row *row, struct blob *marked,
+                         struct error *err)
+{
+    AUTO(blob_free) struct blob blob = {0};
+    AUTO_BUFFER struct buffer object = {0};
+    if (!row_read_once(edit->catalog, row, true, &blob, err))
+        return store_error_is_damage(err);
+    if (blob_may_be_by_hand(&blob))
+        return true;
+    return store_decode(row->layer->store, &blob, &object, err)
+               ? blob_encode(&object, true, marked, err)
+               : store_error_is_damage(err);
+}
+
+static bool copy_row(struct edit *edit, const struct row *from, bool by_hand, struct store_key *key,
                      struct error *err)
 {
+    AUTO(blob_free) struct blob blob = {0};
+    if (by_hand && !mark_by_hand(edit, from, &blob, err))
+        return false;
+    if (blob.bytes.size)
+        return store_insert(edit->layer->store, key, &blob, err);
     if (from->layer == edit->layer)
         return store_copy(edit->layer->store, &(struct store_key){.id = from->id}, key, err);
-    AUTO(blob_free) struct blob blob = {0};
     return row_read_once(edit->catalog, from, true, &blob, err) &&
            store_insert(edit->layer->store, key, &blob, err);
 }
 
 struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
-                      const struct key_hint *hint, struct error *err)
+                      const struct key_hint *hint, bool by_hand, struct error *err)
 {
     AUTO_BUFFER struct buffer scratch = {0};
     struct store_key key;
@@ -322,7 +341,7 @@ struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
     key.id = from->id;
     bool same_key = from->layer == edit->layer && from->entry == to && from->private_key &&
                     span_equal(from->private_key->args, key.args);
-    if ((!same_key && !copy_row(edit, from, &key, err)) ||
+    if ((!same_key && !copy_row(edit, from, by_hand && !step->row->private_key, &key, err)) ||
         !delete_displaced(edit, step, &key, err) ||
         (from->entry != to && !edit_remove(edit, from->entry, err)))
         return NULL;

@@ -54,11 +54,12 @@ bool edit_begin(struct edit *edit, struct arch *arch, bool durable, int64_t dead
  * These two store a file as live, draft or plain, as its path and its hint decide, and return
  * the row, which the edit owns. The first takes the blob's bytes. The second moves a user's row
  * that is on top of its entry, with all of the user's rows beneath it; `to` may be that same entry.
+ * `by_hand` is as for blob_encode.
  */
 struct row *edit_put(struct edit *edit, struct entry *to, struct blob *blob,
                      const struct key_hint *hint, struct error *err);
 struct row *edit_move(struct edit *edit, struct row *from, struct entry *to,
-                      const struct key_hint *hint, struct error *err);
+                      const struct key_hint *hint, bool by_hand, struct error *err);
 
 /* Deletes the user's rows at `entry`. */
 bool edit_remove(struct edit *edit, struct entry *entry, struct error *err);

@@ -1,9 +1,9 @@
 #include "share/prune.h"
 
 #include "base/dirlist.h"
-#include "base/remove.h"
 #include "share/records.h"
 #include "share/usage.h"
+#include "source/folder.h"
 #include "tuning/bundle.h"
 
 #include <fcntl.h>
@@ -27,7 +27,8 @@ bool share_prune_pack(const char *directory, const char *name, struct digest_set
 static bool remove_files(int fd, const char *path, const struct vector *names, struct error *err)
 {
     for (size_t i = names->count; i-- > 0;)
-        if (unlinkat(fd, names->items[i], 0) != 0 && errno != ENOENT && errno != ESTALE)
+        if (folder_is_published(names->items[i]) && unlinkat(fd, names->items[i], 0) != 0 &&
+            errno != ENOENT && errno != ESTALE)
             return fail_errno_at(err, path, "cannot delete %s", (const char *)names->items[i]);
     return true;
 }
@@ -47,7 +48,7 @@ bool share_remove(const char *directory, const struct vector *names, struct erro
         !remove_files(dir.fd, directory, names, err))
         return false;
     unlinkat(dir.fd, SHARE_RECORDS_DIRECTORY, AT_REMOVEDIR);
-    remove_tree(dir.fd, USAGE_DIRECTORY);
+    usage_remove(dir.fd);
     share_dir_touch(&dir);
     return true;
 }

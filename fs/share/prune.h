@@ -12,7 +12,7 @@ bool share_prune_pack(const char *directory, const char *name, struct digest_set
                       struct error *err);
 
 /*
- * Removes the packs in `names`, the records and the times of use.
- * What was withdrawn stays so.
+ * Removes the packs in `names`, the records and the times of use, but no file that was placed by
+ * hand. What was withdrawn stays so.
  */
 bool share_remove(const char *directory, const struct vector *names, struct error *err);

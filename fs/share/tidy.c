@@ -21,7 +21,7 @@ static struct vector choose_run(const struct share_dir *dir, const struct vector
     size_t count = 0, bytes = 0, least = names->count > SHARE_CROWDED ? 2 * RUN_MIN : RUN_MIN;
     for (struct stat status; count <= last && count < RUN_MAX; count++) {
         const char *name = names->items[last - count];
-        if (!folder_is_published_pack(name) || !share_dir_may_delete(dir, name, &status))
+        if (!folder_is_published(name) || !share_dir_may_delete(dir, name, &status))
             break;
         size_t size = (size_t)status.st_size;
         if (size > RUN_BYTES_MAX - bytes || (count >= least && size > 2 * bytes))

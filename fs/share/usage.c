@@ -2,11 +2,13 @@
 
 #include "base/bounds.h"
 #include "base/clock.h"
+#include "base/directory.h"
 #include "base/dirlist.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/use.h"
 #include "share/share_dir.h"
+#include "source/folder.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -232,4 +234,28 @@ bool usage_was_pruned(const char *cache)
     AUTO_FREE char *mark = path_join(cache, USAGE_DIRECTORY "/" PRUNED);
     struct stat status;
     return mark && lstat(mark, &status) == 0;
+}
+
+void usage_remove(int cache)
+{
+    struct error ignored;
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int fd =
+        openat(cache, USAGE_DIRECTORY, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    dirlist_read(fd, NULL, PATTERN, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        if (folder_is_published(names.items[i]))
+            unlinkat(fd, names.items[i], 0);
+    unlinkat(fd, PRUNED, 0);
+    unlinkat(cache, USAGE_DIRECTORY, AT_REMOVEDIR);
+}
+
+bool usage_exists(const char *cache)
+{
+    struct error ignored;
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_FREE char *path = path_join(cache, USAGE_DIRECTORY);
+    AUTO_CLOSE int fd = path ? safe_open(path, O_PATH | O_DIRECTORY | O_CLOEXEC, 0) : -1;
+    dirlist_read(fd, NULL, "*" PATTERN_HEX64 EXTENSION, &names, &ignored);
+    return names.count;
 }

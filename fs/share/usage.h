@@ -46,3 +46,7 @@ bool usage_record(struct usage *usage, const char *cache, struct error *err);
 /* Folds the files, forgets the uses before `since`, and leaves the mark for usage_was_pruned. */
 bool usage_prune(const char *cache, int64_t since, struct error *err);
 bool usage_was_pruned(const char *cache);
+
+/* These two go by the names that usage_record gives. The second leaves any other file. */
+bool usage_exists(const char *cache);
+void usage_remove(int cache);

@@ -10,6 +10,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <strings.h>
 
 bool folder_is_user_database(const char *name)
@@ -34,10 +35,10 @@ bool folder_is_store(const char *name)
            (strncasecmp(name, rocfft, sizeof rocfft - 1) == 0 && path_has_extension(name, ".db"));
 }
 
-bool folder_is_published_pack(const char *name)
+bool folder_is_published(const char *name)
 {
-    size_t size = strlen(name), digits = 16, tail = digits + strlen(".kdbz");
-    return size > tail && strspn(name + size - tail, "0123456789abcdef") == digits;
+    return fnmatch("0-" PATTERN_HEX64 "-*[-+]" PATTERN_HEX64 ".*", name, 0) == 0 ||
+           fnmatch("[0-9]???????T?????[0-9]Z-*[-+]" PATTERN_HEX64 ".*", name, 0) == 0;
 }
 
 bool folder_is_folded_pack(const char *name)

@@ -43,6 +43,6 @@ bool folder_is_store(const char *name);
 bool folder_is_system_store(const char *name);
 bool folder_is_user_database(const char *name);
 
-/* kdbfs ends the names of its packs in a random number, and never gives such a name other bytes. */
-bool folder_is_published_pack(const char *name);
+/* Whether it is a name of share/share_dir.h. Those end in a random number, and keep their bytes. */
+bool folder_is_published(const char *name);
 bool folder_is_folded_pack(const char *name); /* of those, one that has replaced others */

@@ -190,7 +190,7 @@ static bool take(struct update *update, int remote, const char *name, size_t *bu
                  struct error *err)
 {
     struct stat status = {0};
-    bool known = is_mirrored(update, name), by_hand = !folder_is_published_pack(name);
+    bool known = is_mirrored(update, name), by_hand = !folder_is_published(name);
     if (known && by_hand)
         known = fstatat(remote, name, &status, 0) == 0 &&
                 digest_set_has(&update->before, digest_version(name, &status));

@@ -158,7 +158,7 @@ static bool store_args(struct tree *tree, struct node *node, struct arch *arch, 
     }
     struct key_hint hint = held.row->private_key->hint;
     hint.args = args;
-    struct row *row = edit_move(&edit, held.row, held.row->entry, &hint, err);
+    struct row *row = edit_move(&edit, held.row, held.row->entry, &hint, true, err);
     if (!row || !edit_commit(&edit, err))
         return false;
     GUARD(tree->lock);

@@ -131,11 +131,12 @@ static bool store_moves(struct rename *rename, struct edit *edit, struct error *
     edit_catch_up(edit);
     if (!collect_moves(rename, err))
         return false;
+    bool by_hand = rename->from_name->directory->view == rename->tree->root->view;
     for (size_t i = 0; i < rename->moves.count; i++) {
         struct move *move = rename->moves.items[i];
         if (!move->row)
             continue;
-        move->moved = edit_move(edit, move->row, move->to, &move->hint, err);
+        move->moved = edit_move(edit, move->row, move->to, &move->hint, by_hand, err);
         if (!move->moved)
             return false;
     }

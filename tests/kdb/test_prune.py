@@ -12,9 +12,9 @@ import records
 from launcher import VERSION, build_id, contents, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, ignored_rows, live_rows, make_store
 from packs import read_pack
-from shared_packs import PackDir
+from shared_packs import PackDir, published_name
 from shared_site import site_fixture  # noqa: F401
-from support import MIB, read_files, run
+from support import MIB, noise, read_files, run
 from usage import bulky, days_ago, let_days_pass, recorded
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
@@ -66,7 +66,7 @@ def test_cache_lists_a_shared_directory_and_a_userdb(kdb, site):
 
 
 def test_every_release_reads_the_kept_record_of_use(kdb, site, samples):
-    PackDir(site.directory).publish(samples.many(3), f"2020-host-{0:016x}")
+    PackDir(site.directory).publish(samples.many(3), published_name(0))
     (site.directory / ".use").mkdir()
     shutil.copy(FIXTURES / "version-1.use", site.directory / ".use")
     (site.directory / ".use/later.use").write_text("kdbfs-use 2\nversion 9\n")
@@ -82,7 +82,7 @@ def test_every_release_reads_the_kept_record_of_use(kdb, site, samples):
 @pytest.mark.parametrize("words, status, message", [
     (["--older-than", "30"], 2, "not an age"), (["--older-than", "-1d"], 2, "not an age"),
     (["--max-size", "much"], 2, "not a size"), (["/no/such"], 1, "/no/such: No such file"),
-    ([__file__], 1, "not a directory")])
+    ([__file__], 1, "not a directory"), ([""], 1, "No such file")])
 def test_a_wrong_call_is_refused(kdb, words, status, message):
     result = kdb("prune", *words, check=False)
     assert result.returncode == status and message in result.stderr
@@ -122,7 +122,7 @@ def test_older_than_drops_idle_versions_whole_and_then_unused_kernels(kdb, home,
 
 def test_max_size_drops_by_last_use_and_where_that_is_unknown_by_age(kdb, home, samples):
     bulk = bulky(samples, 20, 100_000)
-    own = make_store(kdb.own_cache / "gfx942130.ukdb", samples.many(2) + bulk, "raw")
+    own = make_store(kdb.own_cache / "gfx942130.ukdb", samples.many(2) + bulk, "bzip2")
     let_days_pass(home, 3)
     assert kdb.compiles("stock", 2) == 0
     assert not warnings(kdb("prune", "--max-size", "1M").stderr)
@@ -168,6 +168,72 @@ def test_overrides_drafts_and_the_users_own_files_stay(kdb, home, mount, samples
         [written.but(code=samples.new_conv), put.but(code=samples.new_conv), of_system])
     assert sorted(ignored_rows(database)) == [b"mine", samples.new_conv[:100]]
     assert all(path.exists() for path in [*others, database.with_name(".miopen-identity")])
+
+
+def test_overrides_that_are_stored_raw_or_made_by_a_rename_stay(kdb, mount, samples):
+    kdb.compiles("stock", 4)
+    database, (raw, moved, replaced, _) = database_of(kdb), samples.many(4)
+    tree = mount(database)
+    (tree / raw.path).write_bytes(noise(5000, 1))
+    (tree / moved.path).rename(tree / replaced.path)
+    tree.stop()
+    kdb("prune", "--max-size", "0")
+    assert live_rows(database) == contents([raw.but(code=noise(5000, 1)),
+                                            replaced.but(code=moved.code)])
+
+
+def test_a_userdb_stays_to_tell_which_rows_of_miopens_own_cache_override(kdb, home, samples):
+    (override,) = samples.many(1)
+    make_store(kdb.install("stock") / "share/miopen/db/gfx942.kdb",
+               [override.but(code=samples.tuned)])
+    own = make_store(kdb.own_cache / "gfx942130.ukdb", [override])
+    kdb.compiles("stock", 2)
+    let_days_pass(home, 100)
+    assert "dropping the cache, with 1 kernel" in kdb("prune", "--older-than", "90d").stdout
+    let_days_pass(home, 100)
+    assert "dropping" not in kdb("prune", "--older-than", "90d").stdout
+    assert live_rows(own) == contents([override])
+
+
+def test_other_programs_files_with_the_names_of_ours_stay(kdb, site):
+    records.write(kdb.top / "a/tuning", find=[records.find_line(8)])
+    site.job("a", 2)
+    foreign = [site.top / name for name in (
+        "x/.use/sub/notes", "y/.use", "z/.run/running", "z/.run/configs/train.xml",
+        "t/.use/README", "t/tuning/mine.kdbt")] + [kdb.top / "a/.run/train.run.xml"]
+    for path in foreign:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    for top in (site.top, kdb.top / "a"):
+        let_days_pass(top, 100)
+        result = kdb("prune", top, "--older-than", "90d")
+        assert "dropping the cache, with 2 kernels and 1 record," in result.stdout
+        assert {p for p in top.rglob("*") if p.is_file()} == {p for p in foreign
+                                                              if top in p.parents}
+
+
+def test_links_to_miopens_own_files_go_with_their_userdb(kdb, home):
+    kdb.bare("file-cache", 2)
+    kdb.compiles("file-cache", 2)
+    let_days_pass(home, 100)
+    kdb("prune", "--older-than", "90d")
+    assert not list(kdb.users.iterdir())
+
+
+def test_a_prune_does_not_make_a_shared_cache_look_used(kdb, site, samples):
+    PackDir(site.directory).publish(bulky(samples, 10, 50_000), published_name(0))
+    let_days_pass(site.top, 20)
+    assert " of 10 kernels" in kdb("prune", site.top, "--max-size", "300K").stdout
+    assert days_ago(caches(kdb, site.top)[0]["last_use"]) == 20
+
+
+def test_inside_a_job_its_own_mount_is_not_taken_for_the_system_store(kdb, samples):
+    kdb.compiles("stock", 3)
+    userdb = database_of(kdb).parent
+    make_store(userdb / "gfx90a68.ukdb", [samples.kernel("naive_conv", "gfx90a")])
+    result = kdb("run", "--miopen", kdb.top / "stock/lib/libMIOpen.so", "--", kdb.program, "prune",
+                 userdb, "--max-size", "0")
+    assert "dropping 4 of 4 kernels" in result.stdout
 
 
 def test_a_running_job_keeps_its_cache_and_goes_on_saving(kdb, home, samples):
@@ -228,7 +294,7 @@ def test_a_prune_that_is_killed_at_any_sync_or_removal_loses_nothing_else(kdb, s
 def test_a_shared_directory_loses_unused_kernels_and_no_node_brings_them_back(kdb, site, samples):
     site.job("a", 5)
     kdb.compiles(kdb.rebuild("stock", "old", OLD), 2, "--shared", site.top)
-    mine = PackDir(site.directory).publish([samples.novel], "mine")
+    mine = PackDir(site.directory).publish([samples.novel], f"fixes-{'8c0f' * 10}")
     let_days_pass(site.top, 40)
     assert site.job("b", 2).stdout == "compiles=0\n"
     assert "dropping 3 of 6 kernels" in kdb("prune", site.top, "--older-than", "30d").stdout

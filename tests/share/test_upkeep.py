@@ -15,7 +15,7 @@ from launcher import ROUTES, contents, kdb_fixture, warnings  # noqa: F401
 from miopen import load, make_store
 from packs import read_pack
 from processes import stop
-from shared_packs import PackDir
+from shared_packs import PackDir, published_name
 from shared_site import site_fixture  # noqa: F401
 from support import MIB, eventually, run
 from usage import bulky
@@ -71,13 +71,13 @@ def test_a_fold_keeps_the_first_copy_of_a_key_and_skips_what_is_damaged(site, sa
     packs, kernels = PackDir(site.directory), samples.many(15)
     for number, kernel in enumerate(kernels[:14]):
         packs.publish([kernel, samples.conv.but(code=b"copy %d" % number)],
-                      f"2020010{number:02}-host-{number:016x}")
-    damaged = site.directory / f"202001099-host-{0:016x}.kdbz"
+                      published_name(number))
+    damaged = site.directory / f"{published_name(99)}.kdbz"
     damaged.write_bytes(b"no pack")
     make_store(site.database("a"), kernels[14:])
     site.idle("a")
     [folded] = set(site.packs()) - {damaged}
-    assert damaged.exists() and folded.name.startswith(f"202001000-host-{0:016x}+")
+    assert damaged.exists() and folded.name.startswith(f"{published_name(0)}+")
     assert contents(read_pack(folded)) == contents([*kernels, samples.conv.but(code=b"copy 0")])
 
 
@@ -109,7 +109,7 @@ class Remote:
         (self.top / "t").mkdir(parents=True)
         made = PackDir(kdb.top / "made")
         for number, kernels in enumerate([[self.small], self.large]):
-            shutil.copy(made.publish(kernels, f"2020-host-{number:016x}"), self.top / "t")
+            shutil.copy(made.publish(kernels, published_name(number)), self.top / "t")
         kdb.env.update(KDBFS_PUBLISH_TIMEOUT="1", KDBFS_POLL_SECONDS="0.05")
 
     def start(self, *options):
@@ -164,8 +164,8 @@ def test_a_directory_that_hangs_from_the_start_does_not_hold_the_job_up(remote, 
 @ROUTES
 def test_a_large_pack_serves_also_once_it_has_been_folded_away(kdb, site, samples, route):
     large = bulky(samples, 3, 3 * MIB // 2)
-    PackDir(site.directory).publish(large, f"2020-host-{0:016x}")
-    PackDir(site.directory).publish([samples.conv], f"2021-host-{0:016x}")
+    PackDir(site.directory).publish(large, published_name(0))
+    PackDir(site.directory).publish([samples.conv], published_name(1))
     _, directory = kdb.start(*site.options("a"), *route, "sh", "-c",
                              'echo "$MIOPEN_SYSTEM_DB_PATH"; cat')
     store = Path(directory, "gfx942.kdb")

@@ -20,6 +20,10 @@ CREATE TABLE dictionary(size INT, frame BLOB);
 """
 
 
+def published_name(number):
+    return f"20200101T{number:06}Z-host-{number:016x}"
+
+
 class PackDir:
     def __init__(self, directory):
         self.directory = directory

@@ -39,9 +39,9 @@ bool blob_encode(struct buffer *object, bool by_hand, struct blob *blob, struct 
     return true;
 }
 
-bool blob_is_by_hand(const struct blob *blob)
+bool blob_may_be_by_hand(const struct blob *blob)
 {
-    return blob->codec == CODEC_BZIP2 && span_starts(buffer_span(&blob->bytes), "BZh8");
+    return blob->codec == CODEC_RAW || span_starts(buffer_span(&blob->bytes), "BZh8");
 }
 
 static bool enter_wal_mode(struct store *store, struct error *err)

@@ -14,7 +14,9 @@
  * no column to spare, so the mark is bzip2's block size: 8, where MIOpen always takes 9.
  */
 bool blob_encode(struct buffer *object, bool by_hand, struct blob *blob, struct error *err);
-bool blob_is_by_hand(const struct blob *blob);
+
+/* Also true for a raw blob, which has no room for the mark. */
+bool blob_may_be_by_hand(const struct blob *blob);
 
 /* Gives an existing file that store_open calls CAUSE_EMPTY its schema. */
 bool store_prepare(const char *path, struct error *err);

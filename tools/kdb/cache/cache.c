@@ -169,3 +169,9 @@ bool cache_may_be_for(const struct kernel_cache *cache, const struct model *mode
 {
     return !cache->version || !model->version || strcmp(cache->version, model->version) == 0;
 }
+
+bool cache_serves(const struct kernel_cache *userdb, const struct kernel_cache *own)
+{
+    return userdb->kind == CACHE_RUN && own->kind == CACHE_OWN && userdb->version && own->version &&
+           strcmp(userdb->version, own->version) == 0;
+}

@@ -33,6 +33,9 @@ bool cache_describe(struct kernel_cache *cache, const struct model *model, struc
 /* Whether the MIOpen of `model` has this version, or may have. */
 bool cache_may_be_for(const struct kernel_cache *cache, const struct model *model);
 
+/* `kdb run` serves MIOpen's own cache too, and records its use in the userdb of that version. */
+bool cache_serves(const struct kernel_cache *userdb, const struct kernel_cache *own);
+
 /* Visits what lies in the state directory and is `disposable`. */
 void cache_each_disposable(const struct kernel_cache *cache,
                            void (*visit)(void *context, int directory, const char *name),

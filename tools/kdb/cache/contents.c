@@ -78,6 +78,7 @@ static bool count_local_records(struct contents *contents, const struct kernel_c
     const struct tuning_directory directory = {has_own ? inside : model->tuning,
                                                has_own ? inside : model->tuning_spelling,
                                                model->temporary};
+    contents->has_records_inside = has_own;
     if (!inside || !tuning_list(&directory, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
@@ -90,15 +91,21 @@ static bool count_local_records(struct contents *contents, const struct kernel_c
     return true;
 }
 
+void contents_count_records(struct contents *contents, const struct kernel_cache *cache,
+                            const struct model *model)
+{
+    struct error err;
+    AUTO(shared_records_free) struct shared_records shared = {0};
+    if (cache->kind == CACHE_SHARED ? !share_records_read(cache->path, NULL, &shared, &err)
+                                    : !count_local_records(contents, cache, model, &err))
+        log_warning("%s; its records are not all counted", error_message(&err).text);
+    contents->records += tuning_count(&shared.set);
+    contents->has_records_inside |= cache->kind == CACHE_SHARED;
+}
+
 bool contents_count(struct contents *contents, const struct kernel_cache *cache,
                     const struct model *model, struct error *err)
 {
-    AUTO(shared_records_free) struct shared_records shared = {0};
-    if (!count_kernels(contents, cache, err))
-        return false;
-    if (cache->kind == CACHE_SHARED ? !share_records_read(cache->path, NULL, &shared, err)
-                                    : !count_local_records(contents, cache, model, err))
-        log_warning("%s; its records are not all counted", error_message(err).text);
-    contents->records += tuning_count(&shared.set);
-    return true;
+    contents_count_records(contents, cache, model);
+    return count_kernels(contents, cache, err);
 }

@@ -7,6 +7,7 @@
 #include "base/owner.h"
 #include "base/path.h"
 #include "base/remove.h"
+#include "base/tmpfile.h"
 #include "kdb/cache/database.h"
 #include "kdb/run/claim.h"
 #include "kdb/run/config.h"
@@ -15,6 +16,8 @@
 #include "tuning/edit.h"
 
 #include <fcntl.h>
+
+#define INNER_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 static bool report(bool done, const struct error *err)
 {
@@ -97,20 +100,26 @@ static bool drop_kernels(const struct trim_order *order)
     return all;
 }
 
+/* Or nodes would publish again what goes, and the new packs would make the cache look young. */
+static bool mark_pruned(const struct inventory *inventory, struct error *err)
+{
+    const struct kernel_cache *cache = inventory->cache;
+    AUTO(usage_free) struct usage age = {.time = cache->last_use};
+    return (cache->usage.time >= age.time || usage_record(&age, cache->path, err)) &&
+           usage_prune(cache->path, oldest_needed(inventory), err);
+}
+
 static bool drop_shared(const struct trim_order *order)
 {
     const struct inventory *inventory = &order->inventory;
     const char *path = inventory->cache->path;
     struct error err;
-    /* The mark comes first, or nodes would publish again what goes. */
     if (!order->abandoned)
-        return !order->count || (report(usage_prune(path, oldest_needed(inventory), &err), &err) &&
-                                 drop_kernels(order));
+        return !order->count || (report(mark_pruned(inventory, &err), &err) && drop_kernels(order));
     AUTO(vector_free) struct vector names = {0};
     bool removed = true;
     for (size_t i = 0; removed && i < inventory->whole.count; i++)
-        removed = !folder_is_published_pack(path_base(inventory->whole.items[i])) ||
-                  vector_add(&names, (char *)path_base(inventory->whole.items[i]), &err);
+        removed = vector_add(&names, (char *)path_base(inventory->whole.items[i]), &err);
     removed = report(removed && share_remove(path, &names, &err), &err);
     remove_if_empty(path);
     return removed;
@@ -124,15 +133,59 @@ static void remove_disposable(void *context, int directory, const char *name)
         remove_tree(directory, name);
 }
 
+static void remove_state(int userdb)
+{
+    static const char *const patterns[] = {STATE_NAMES};
+    struct error ignored;
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int state = openat(userdb, STATE_DIRECTORY, INNER_FLAGS);
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        dirlist_read(state, NULL, patterns[i], &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        remove_tree(state, names.items[i]);
+    usage_remove(state);
+    unlinkat(userdb, STATE_DIRECTORY, AT_REMOVEDIR);
+}
+
+/* The links of own_cache_link_files, in the directory `name`, and then that if it is empty. */
+static void remove_links(int parent, const char *name)
+{
+    struct error ignored;
+    struct stat status;
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_CLOSE int fd = openat(parent, name, INNER_FLAGS);
+    dirlist_read(fd, NULL, "*.o", &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        if (fstatat(fd, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISLNK(status.st_mode))
+            unlinkat(fd, names.items[i], 0);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+static void remove_folders(int directory, bool with_versions)
+{
+    struct error ignored;
+    AUTO(vector_free_items) struct vector md5s = {0}, versions = {0};
+    dirlist_read(directory, NULL, PATTERN_HEX64 PATTERN_HEX64, &md5s, &ignored);
+    for (size_t i = 0; i < md5s.count; i++)
+        remove_links(directory, md5s.items[i]);
+    if (with_versions)
+        dirlist_read(directory, NULL, "[0-9]*.[0-9]*", &versions, &ignored);
+    for (size_t i = 0; i < versions.count; i++) {
+        AUTO_CLOSE int version = openat(directory, versions.items[i], INNER_FLAGS);
+        remove_folders(version, false);
+        unlinkat(directory, versions.items[i], AT_REMOVEDIR);
+    }
+}
+
 /* Only what kdbfs, MIOpen and rocFFT have put there. */
-static void remove_rest_of_userdb(const char *path, bool has_no_rows)
+static void remove_rest_of_userdb(const char *path, bool keeps_state)
 {
     struct error ignored;
     AUTO(vector_free_items) struct vector records = {0};
     AUTO_FREE char *tuning = path_join(path, TUNING_IN_USERDB);
     AUTO_CLOSE int userdb = directory_open(path, false, &ignored);
-    AUTO_CLOSE int inner =
-        openat(userdb, TUNING_IN_USERDB, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int inner = openat(userdb, TUNING_IN_USERDB, INNER_FLAGS);
     if (tuning && inner >= 0)
         tuning_list(&(struct tuning_directory){tuning, tuning, "/tmp"}, &records, &ignored);
     AUTO_ACTING(acting);
@@ -144,27 +197,22 @@ static void remove_rest_of_userdb(const char *path, bool has_no_rows)
     }
     unlinkat(userdb, TUNING_IN_USERDB, AT_REMOVEDIR);
     unlinkat(userdb, ROCFFT_IN_USERDB, 0);
-    /* These tell whose the rows that stay are, and which of them override. */
-    if (has_no_rows) {
-        remove_tree(userdb, STATE_DIRECTORY);
-        unlinkat(userdb, CLAIM_FILE, 0);
-    }
+    remove_folders(userdb, true);
+    if (keeps_state)
+        return;
+    remove_state(userdb);
+    unlinkat(userdb, CLAIM_FILE, 0);
 }
 
-static void remove_remains(const struct kernel_cache *cache)
+static void remove_remains(const struct trim_order *order)
 {
-    bool has_no_rows = true;
+    const struct kernel_cache *cache = order->inventory.cache;
+    /* The state tells whose the rows that stay are, and which of them override. */
+    bool keeps_state = order->is_consulted;
     for (size_t i = 0; i < cache->stores.count; i++)
-        has_no_rows &= access(cache->stores.items[i], F_OK) != 0;
+        keeps_state |= access(cache->stores.items[i], F_OK) == 0;
     if (cache->kind == CACHE_RUN)
-        remove_rest_of_userdb(cache->path, has_no_rows);
-    struct error ignored;
-    AUTO(vector_free_items) struct vector versions = {0};
-    AUTO_CLOSE int fd =
-        cache->kind == CACHE_RUN ? directory_open(cache->path, false, &ignored) : -1;
-    dirlist_read(fd, NULL, "[0-9]*.[0-9]*", &versions, &ignored);
-    for (size_t i = 0; i < versions.count; i++)
-        unlinkat(fd, versions.items[i], AT_REMOVEDIR);
+        remove_rest_of_userdb(cache->path, keeps_state);
     remove_if_empty(cache->path);
 }
 
@@ -189,7 +237,7 @@ bool drop_from_cache(const struct trim_order *order)
     bool all = drop_kernels(order);
     AUTO_FREE char *state = path_join(cache->path, STATE_DIRECTORY);
     if (order->abandoned)
-        remove_remains(cache);
+        remove_remains(order);
     else if (order->count && cache->kind == CACHE_RUN && state)
         all &= report(usage_prune(state, oldest_needed(&order->inventory), &err), &err);
     /* It was not used by this. */

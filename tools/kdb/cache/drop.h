@@ -7,6 +7,7 @@
 struct trim_order {
     struct inventory inventory;
     bool abandoned;     /* all goes, with its records, but for what is never dropped */
+    bool is_consulted;  /* its record of use names the stores that another cache's rows override */
     bool clears_copies; /* what is `disposable` goes */
     size_t count;       /* of the kernels */
     uint64_t size;      /* about how much all that frees */

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "kdb/run/claim.h"
 #include "kdb/run/config.h"
+#include "kdb/run/environment.h"
 #include "miopen/private_cache.h"
 #include "share/records.h"
 #include "source/folder.h"
@@ -84,10 +85,14 @@ static bool has(const char *path, const char *name)
 static bool has_state(const char *path)
 {
     struct error ignored;
-    AUTO(vector_free_items) struct vector records = {0};
+    AUTO(vector_free_items) struct vector found = {0};
     AUTO_FREE char *state = path_join(path, STATE_DIRECTORY);
-    return state && list(state, "checked-????????????????", S_IFREG, NULL, &records, &ignored) &&
-           records.count;
+    if (!state)
+        return false;
+    list(state, "checked-" PATTERN_HEX64, S_IFREG, NULL, &found, &ignored);
+    if (has(state, RUNNING_FILE))
+        list(path, "gfx*.ukdb", S_IFREG, is_database, &found, &ignored);
+    return found.count || usage_exists(state);
 }
 
 /* Leaves `path` NULL in a cache that is none. */
@@ -95,8 +100,7 @@ static bool recognise(struct kernel_cache *cache, const char *path, struct error
 {
     AUTO(vector_free_items) struct vector versions = {0}, bundles = {0};
     AUTO_FREE char *records = allocated(path_join(path, SHARE_RECORDS_DIRECTORY), err);
-    bool is_userdb =
-        has(path, CLAIM_FILE) || has(path, STATE_DIRECTORY "/" RUNNING_FILE) || has_state(path);
+    bool is_userdb = has(path, CLAIM_FILE) || has_state(path);
     if (!records || (is_userdb && !list(path, "*", S_IFDIR, folder_is_version, &versions, err)) ||
         !add_kernels(cache, path, is_userdb || folder_is_version(path_base(path)), err))
         return false;
@@ -108,7 +112,7 @@ static bool recognise(struct kernel_cache *cache, const char *path, struct error
                       !list(records, "*" BUNDLE_EXTENSION, S_IFREG, NULL, &bundles, err)))
         return false;
     cache->kind = is_userdb ? CACHE_RUN : is_local ? CACHE_OWN : CACHE_SHARED;
-    return !(is_local || cache->stores.count || bundles.count || has(path, USAGE_DIRECTORY)) ||
+    return !(is_local || cache->stores.count || bundles.count || usage_exists(path)) ||
            (cache->path = allocated(strdup(path), err));
 }
 
@@ -130,16 +134,16 @@ static bool may_be_identity(const char *name)
 }
 
 /* `looks_inside` for those directly in it too. One that cannot be read costs only itself. */
-static bool search(struct vector *found, const struct model *model, const char *path,
-                   bool looks_inside, struct error *err)
+static bool search(struct caches *caches, struct vector *found, const char *path, bool looks_inside,
+                   struct error *err)
 {
     struct kernel_cache *cache = allocated(calloc(1, sizeof *cache), err);
     if (!cache)
         return false;
-    bool read =
-        is_listed(found, path) ||
-        (recognise(cache, path, err) &&
-         (!cache->path || (cache_describe(cache, model, err) && vector_add(found, cache, err))));
+    bool read = is_listed(found, path) ||
+                (recognise(cache, path, err) &&
+                 (!cache->path ||
+                  (cache_describe(cache, &caches->model, err) && vector_add(found, cache, err))));
     bool is_userdb = cache->path && cache->kind == CACHE_RUN;
     if (!read || !cache->path)
         kernel_cache_free(cache);
@@ -149,28 +153,28 @@ static bool search(struct vector *found, const struct model *model, const char *
                   !list(path, is_userdb ? "miopen-*" : "*", S_IFDIR, may_be_identity, &inner, err)))
         return false;
     for (size_t i = 0; i < inner.count; i++) {
-        if (search(found, model, inner.items[i], false, err))
+        if (search(caches, found, inner.items[i], false, err))
             continue;
         if (err->code == ENOMEM)
             return false;
         log_warning("%s; left out", error_message(err).text);
+        caches->left_out = true;
     }
     return true;
 }
 
-static bool search_userdbs(struct vector *found, const struct model *model, struct error *err)
+static bool search_userdbs(struct caches *caches, struct vector *found, struct error *err)
 {
     AUTO_FREE char *one = private_cache_userdb(NULL);
     AUTO_FREE char *all = one && private_cache_holds(one) ? path_directory(one) : NULL;
-    return !all || search(found, model, all, true, err);
+    return !all || search(caches, found, all, true, err);
 }
 
-/* `kdb run` serves MIOpen's own cache too, and records that in its userdb. */
 static void learn_from_runs(struct kernel_cache *own, const struct vector *runs)
 {
-    for (size_t i = 0; own->version && i < runs->count; i++) {
+    for (size_t i = 0; i < runs->count; i++) {
         const struct kernel_cache *run = runs->items[i];
-        if (run->kind != CACHE_RUN || !run->version || strcmp(run->version, own->version) != 0)
+        if (!cache_serves(run, own))
             continue;
         usage_merge(&own->usage, &run->usage);
         own->running |= run->running;
@@ -195,21 +199,22 @@ static bool search_given(struct caches *caches, const char *directory, struct er
     if (!S_ISDIR(status.st_mode))
         return fail_at(err, ENOTDIR, directory,
                        "not a directory" REMEDY "give one that holds caches");
-    return search(&caches->list, &caches->model, path, true, err);
+    return search(caches, &caches->list, path, true, err);
 }
 
 static bool search_usual(struct caches *caches, struct error *err)
 {
     const struct model *model = &caches->model;
     AUTO_FREE char *own = allocated(path_join(model->home, ".cache/miopen"), err);
-    return own && search_userdbs(&caches->list, model, err) &&
-           search(&caches->list, model, own, true, err) &&
-           search(&caches->list, model, model->cache, !model->cache_is_exact, err);
+    return own && search_userdbs(caches, &caches->list, err) &&
+           search(caches, &caches->list, own, true, err) &&
+           search(caches, &caches->list, model->cache, !model->cache_is_exact, err);
 }
 
 bool caches_find(struct caches *caches, const char *directory, struct error *err)
 {
     AUTO(list_free) struct vector others = {0};
+    environment_restore(); /* Inside a job, its variables lead to the caches themselves. */
     if (!model_ask(&(struct model_query){0}, &caches->model, err) ||
         !(directory ? search_given(caches, directory, err) : search_usual(caches, err)))
         return false;
@@ -217,7 +222,7 @@ bool caches_find(struct caches *caches, const char *directory, struct error *err
         struct kernel_cache *cache = caches->list.items[i];
         if (cache->kind != CACHE_OWN)
             continue;
-        if (directory && !others.count && !search_userdbs(&others, &caches->model, err))
+        if (directory && !others.count && !search_userdbs(caches, &others, err))
             return false;
         learn_from_runs(cache, directory ? &others : &caches->list);
     }

@@ -8,6 +8,7 @@
 struct caches {
     struct vector list; /* `struct kernel_cache`, the one that was used last first */
     struct model model; /* of the MIOpen that this environment has */
+    bool left_out;      /* a directory could not be read, as the log says */
 };
 
 /* Those at or directly in `directory`, or if that is NULL this user's. */

@@ -92,13 +92,14 @@ static bool take_row(void *context, const struct store_key *key, const struct ob
     struct inventory *inventory = taking->inventory;
     AUTO(blob_free) struct blob blob = {0};
     bool is_pack = store_traits(taking->store)->immutable;
-    if (!is_pack && !store_fetch(taking->store, key, &blob, err) && !store_error_is_damage(err))
+    bool has_blob = !is_pack && store_fetch(taking->store, key, &blob, err);
+    if (!is_pack && !has_blob && !store_error_is_damage(err))
         return false;
     uint64_t weight = ROW_OVERHEAD + 2 * (key->name.size + key->args.size) +
                       (info ? info->size : blob.bytes.size);
     taking->weight += weight;
-    if (is_pack ? !folder_is_published_pack(path_base(taking->file))
-                : key_is_private(key->args) || blob_is_by_hand(&blob) ||
+    if (is_pack ? !folder_is_published(path_base(taking->file))
+                : key_is_private(key->args) || (has_blob && blob_may_be_by_hand(&blob)) ||
                       digest_set_has(&taking->beneath, usage_digest(key))) {
         inventory->kept++;
         return true;

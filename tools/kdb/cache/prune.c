@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "kdb/cache/contents.h"
 #include "kdb/cache/drop.h"
 #include "kdb/cache/find.h"
 #include "kdb/cache/words.h"
@@ -56,14 +57,31 @@ static void clear_copies(struct round *round, struct trim_order *order)
     }
 }
 
+static bool is_consulted(const struct round *round, const struct kernel_cache *userdb)
+{
+    for (size_t i = 0; i < round->caches.list.count; i++) {
+        const struct inventory *other = &round->orders[i].inventory;
+        if (cache_serves(userdb, other->cache) && (other->kept || other->failed))
+            return true;
+    }
+    return false;
+}
+
+static bool goes_whole(const struct trim_order *order)
+{
+    return order->abandoned && !order->is_consulted && !order->inventory.kept &&
+           !order->inventory.failed;
+}
+
 static void abandon(struct round *round, struct trim_order *order)
 {
     const struct inventory *inventory = &order->inventory;
     order->abandoned = true;
+    order->is_consulted = is_consulted(round, inventory->cache);
     clear_copies(round, order);
     for (size_t i = 0; i < inventory->kernels.count; i++)
         drop_kernel(round, inventory->kernels.items[i]);
-    if (!inventory->kept && !inventory->failed)
+    if (goes_whole(order))
         free_up(round, order, UINT64_MAX);
 }
 
@@ -127,7 +145,8 @@ static bool plan(struct round *round, struct error *err)
     return round->orders && choose(round, err);
 }
 
-static void describe(const struct trim_order *order, bool dry_run, struct buffer *line)
+static void describe(const struct trim_order *order, size_t records, bool dry_run,
+                     struct buffer *line)
 {
     const struct inventory *inventory = &order->inventory;
     int64_t latest = 0;
@@ -136,31 +155,37 @@ static void describe(const struct trim_order *order, bool dry_run, struct buffer
         latest = kernel->dropped && kernel->time > latest ? kernel->time : latest;
     }
     buffer_add_text(line, dry_run ? ": would " : ": ");
-    if (order->abandoned)
-        buffer_printf(line, "%s the cache, with %zu kernel%s, last used %s",
-                      dry_run ? "drop" : "dropping", order->count, plural(order->count),
-                      words_for_time(inventory->cache->last_use).text);
-    else if (order->count)
+    if (order->abandoned) {
+        buffer_printf(line, "%s the cache, with %zu kernel%s", dry_run ? "drop" : "dropping",
+                      order->count, plural(order->count));
+        if (records)
+            buffer_printf(line, " and %zu record%s", records, plural(records));
+        buffer_printf(line, ", last used %s", words_for_time(inventory->cache->last_use).text);
+    } else if (order->count) {
         buffer_printf(line, "%s %zu of %zu kernels, last used %s or before",
                       dry_run ? "drop" : "dropping", order->count,
                       inventory->kernels.count + inventory->kept, words_for_time(latest).text);
-    else
+    } else {
         buffer_printf(line, "%s unused space", dry_run ? "give back" : "giving back");
+    }
     buffer_printf(line, " (%s)", words_for_size(order->size).text);
     if (inventory->kept && (order->abandoned || order->count))
         buffer_printf(line, "; %zu of your own stay%s", inventory->kept,
                       inventory->kept == 1 ? "s" : "");
 }
 
-static bool announce(const struct prune_call *call, const struct trim_order *order,
-                     struct error *err)
+static bool announce(const struct round *round, const struct trim_order *order, struct error *err)
 {
+    const struct prune_call *call = round->call;
     const struct inventory *inventory = &order->inventory;
     AUTO_BUFFER struct buffer line = {0}, name = {0};
+    AUTO(contents_free) struct contents contents = {0};
+    if (order->abandoned)
+        contents_count_records(&contents, inventory->cache, &round->caches.model);
     words_for_cache(inventory->cache, &name);
     buffer_printf(&name, " (%s)", cache_kind_name(inventory->cache->kind));
     output_add(&line, COLOUR_BOLD, buffer_span(&name));
-    describe(order, call->dry_run, &line);
+    describe(order, contents.has_records_inside ? contents.records : 0, call->dry_run, &line);
     bool printed = output_line(&line, err);
     for (size_t i = 0; printed && call->verbose && i < inventory->kernels.count; i++) {
         const struct stored_kernel *kernel = inventory->kernels.items[i];
@@ -178,12 +203,10 @@ static bool carry_out(const struct round *round, bool *all, bool *any, struct er
 {
     for (size_t i = round->caches.list.count; i-- > 0;) {
         const struct trim_order *order = &round->orders[i];
-        const struct inventory *inventory = &order->inventory;
-        *all &= !inventory->failed;
-        if (!order->count && !order->size &&
-            (!order->abandoned || inventory->kept || inventory->failed))
+        *all &= !order->inventory.failed;
+        if (!order->count && !order->size && !goes_whole(order))
             continue;
-        if (!announce(round->call, order, err))
+        if (!announce(round, order, err))
             return false;
         *all &= round->call->dry_run || drop_from_cache(order);
         *any = true;
@@ -214,7 +237,7 @@ static bool conclude(const struct prune_call *call, uint64_t before, uint64_t af
 
 bool prune(const struct prune_call *call, struct error *err)
 {
-    bool all = true, any = true;
+    bool all = true, any = true, left_out = false;
     uint64_t before = 0, after = 0;
     for (int number = 0; any; number++) {
         AUTO(round_free) struct round round = {.call = call};
@@ -222,6 +245,7 @@ bool prune(const struct prune_call *call, struct error *err)
         /* DIR may have been a cache that has gone. */
         if (!survey(&round, err) && (!number || err->code != ENOENT))
             return false;
+        left_out |= round.caches.left_out;
         before = number ? before : round.before;
         if ((!number ||
              (all && number < ROUNDS && round.before > call->size && round.before < after)) &&
@@ -230,5 +254,5 @@ bool prune(const struct prune_call *call, struct error *err)
         after = call->dry_run ? round.after : round.before;
         any &= !call->dry_run;
     }
-    return conclude(call, before, after, err) && (all || refuse(err, EIO));
+    return conclude(call, before, after, err) && ((all && !left_out) || refuse(err, EIO));
 }

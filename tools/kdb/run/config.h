@@ -14,6 +14,12 @@
 #define MIRROR_PREFIX "mirror-"
 #define RUNNING_FILE "running" /* each run holds a shared flock on it */
 
+/* All its names, as patterns. A project that is its own userdb may have other files there. */
+#define STATE_NAMES                                                                                \
+    "*-" PATTERN_HEX64, "*-" PATTERN_HEX64 ".lock", "*-" PATTERN_HEX64 ".round", "copied-from-*",  \
+        "distrusted", "import.lock", "suspect", "tuning.lock", TMPFILE_PREFIX "*" TMPFILE_SUFFIX,  \
+        RUNNING_FILE
+
 /* What a userdb holds beside the kernels. rocFFT's own name would make a mount serve its cache. */
 #define TUNING_IN_USERDB "tuning"
 #define ROCFFT_IN_USERDB "rocfft.db"

@@ -11,6 +11,8 @@
 #include "base/cleanup.h"
 #include "base/span.h"
 
+#include <sys/stat.h>
+
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -30,6 +32,13 @@ bool file_rights_apply(int fd, struct file_rights rights);
 
 /* Those of any new file, except that root gives it to the directory's owner. */
 struct file_rights file_rights_inherited(int directory);
+
+/* What a file passes on to the one that replaces it. */
+static inline struct file_rights file_rights_of(const struct stat *status)
+{
+    return (struct file_rights){
+        .mode = status->st_mode & 0777, .has_group = true, .group = status->st_gid};
+}
 
 struct tmpfile {
     int fd;                  /* for reading and writing */

@@ -63,6 +63,8 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
     if (has_or_awaits_store(catalog) || catalog_is_writable(catalog) || config->userdb)
         return true;
     AUTO_FREE char *source = allocated(source_spec_print(config->spec), err);
+    if (source && config->spec->count == 1 && config->spec->parts[0].kind == SOURCE_LIBS)
+        return fail_at(err, ENOENT, source, "no file there has code for an AMD GPU");
     return source &&
            fail_at(err, ENOENT, source,
                    "no kernel store there (.kdb, .ukdb, .kdbz, or a compressed .kdb)" REMEDY

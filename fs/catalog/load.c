@@ -89,18 +89,30 @@ static bool place_private(struct load *load, const struct store_key *key, struct
     return place->entry != NULL;
 }
 
-/* A file that takes the place of an older one of its own path does not count. Under the lock. */
-static bool is_taken(const struct load *load, const struct entry *entry, int64_t id)
+/* Past the directories that it shares with `other`, which may be spelled in any way. */
+static const char *own_part(const char *path, const char *other)
+{
+    const char *part = path;
+    for (; *path && *path == *other; path++, other++)
+        part = *path == '/' ? path + 1 : part;
+    return part;
+}
+
+/*
+ * What tells this file from one that has the entry already, or NULL. A file that takes the place of
+ * an older one of its own path does not count. Under the lock.
+ */
+static const char *tell_from_rival(const struct load *load, const struct entry *entry, int64_t id)
 {
     for (const struct row *row = entry->rows; row; row = row->next)
         if (row->layer == load->layer ? row->id != id
                                       : strcmp(row->layer->path, load->layer->path) != 0)
-            return true;
-    return false;
+            return own_part(load->layer->path, row->layer->path);
+    return NULL;
 }
 
 static bool make_foreign_entry(struct load *load, const struct store_key *key, const char *mark,
-                               struct place *place, bool *taken, struct error *err)
+                               struct place *place, const char **difference, struct error *err)
 {
     AUTO_BUFFER struct buffer path = {0};
     naming_foreign(store_traits(load->layer->store)->directory, key, load->arch->name, mark, &path);
@@ -109,24 +121,24 @@ static bool make_foreign_entry(struct load *load, const struct store_key *key, c
     GUARD(&load->catalog->lock);
     entry_unref(load->catalog, STEAL(place->entry));
     place->entry = entry_make_path(load->catalog, load->arch->entry, buffer_span(&path), err);
-    *taken = place->entry && is_taken(load, place->entry, key->id);
+    *difference = place->entry ? tell_from_rival(load, place->entry, key->id) : NULL;
     return place->entry != NULL;
 }
 
 static bool place_foreign(struct load *load, const struct store_key *key, struct place *place,
                           struct error *err)
 {
-    bool taken;
+    const char *difference;
     place->private_key = private_key_of(key, err);
-    if (!place->private_key || !make_foreign_entry(load, key, "", place, &taken, err))
+    if (!place->private_key || !make_foreign_entry(load, key, "", place, &difference, err))
         return false;
-    if (!taken || !store_traits(load->layer->store)->names_directories)
+    if (!difference || !store_traits(load->layer->store)->names_directories)
         return true;
     /* Two files of one name are no versions of one kernel, so neither hides the other. */
     char mark[32];
     snprintf(mark, sizeof mark, "~%08" PRIx32,
-             (uint32_t)digest_of(span_of(load->layer->path), (uint64_t)key->id));
-    return make_foreign_entry(load, key, mark, place, &taken, err);
+             (uint32_t)digest_of(span_of(difference), (uint64_t)key->id));
+    return make_foreign_entry(load, key, mark, place, &difference, err);
 }
 
 static bool find_place(struct load *load, const struct store_key *key, struct place *place,
@@ -269,7 +281,9 @@ bool layer_scan(struct catalog *catalog, struct layer *layer, struct error *err)
     layer->scan_time = layer->edited_at - start;
     layer->last_id = whole ? layer->last_id : 0;
     if (damaged && !layer->problem) {
-        error_remedy(err, "the kernels that can be reached are served; restore it from a copy");
+        error_remedy(err, "the kernels that can be reached are served%s",
+                     store_is_foreign(store_traits(layer->store)) ? ""
+                                                                  : "; restore it from a copy");
         log_warning("%s", error_message(err).text);
         layer_set_problem(layer, err);
     }

@@ -69,10 +69,15 @@ void descriptor_complete(const struct descriptor_fields *fields, struct gpu_name
         offer(point, RESOURCE_VGPRS, fields->vgprs ? fields->vgprs : RESOURCE_UNKNOWN);
         offer(point, RESOURCE_SGPRS, fields->sgprs ? fields->sgprs : RESOURCE_UNKNOWN);
         offer(point, RESOURCE_WAVEFRONT, fields->wave32 ? 32 : 64);
+        point->conflicts[CONFLICT_LDS] = figures[RESOURCE_LDS] != fields->lds;
+        point->conflicts[CONFLICT_SCRATCH] = figures[RESOURCE_SCRATCH] != fields->scratch;
     }
     if (fields && shape) {
         take_registers(fields, shape, point);
         occupancy_find(shape, fields, point);
+        point->conflicts[CONFLICT_VGPRS] =
+            figures[RESOURCE_VGPRS] > figures[RESOURCE_ALLOCATED_VGPRS];
+        point->conflicts[CONFLICT_TOO_LARGE] = figures[RESOURCE_OCCUPANCY] == 0;
     }
     int64_t agprs = shape && shape->unified ? figures[RESOURCE_AGPRS] : 0;
     offer(point, RESOURCE_ARCH_VGPRS,

@@ -41,11 +41,22 @@ struct signature {
     uint64_t digest;
 };
 
+/* Where an entry point contradicts itself, as after an edit of only one of two places. */
+enum conflict {
+    CONFLICT_NAME,      /* .symbol is not .name with DESCRIPTOR_SUFFIX */
+    CONFLICT_LDS,       /* between the metadata and the descriptor, */
+    CONFLICT_SCRATCH,   /* likewise */
+    CONFLICT_VGPRS,     /* the metadata counts more than the descriptor allocates */
+    CONFLICT_TOO_LARGE, /* not one workgroup fits */
+    CONFLICTS
+};
+
 struct entry_point {
     int64_t resources[RESOURCES];
     const char *limit; /* what limits its occupancy, or NULL */
     struct signature signature;
     bool has_descriptor;
+    bool conflicts[CONFLICTS];
     uint64_t address, size; /* of its code; the size is 0 if it is unknown */
     char name[]; /* its symbol without ".kd", as a profiler shows it; any bytes but NUL */
 };

@@ -75,7 +75,7 @@ static bool read_kernel(struct message_reader *reader, struct metadata *metadata
     int64_t resources[RESOURCES];
     for (size_t i = 0; i < RESOURCES; i++)
         resources[i] = RESOURCE_UNKNOWN;
-    struct span symbol = {0};
+    struct span symbol = {0}, name = {0};
     struct signature signature = {.known = true};
     for (struct token map = message_enter(reader, TOKEN_MAP); message_has_more(reader, &map);) {
         struct span key = message_value(reader).text;
@@ -84,6 +84,8 @@ static bool read_kernel(struct message_reader *reader, struct metadata *metadata
             signature = read_arguments(reader, value);
         else
             message_skip_members(reader, value);
+        if (span_is(key, ".name"))
+            name = value.text;
         if (span_is(key, ".symbol") || (span_is(key, ".name") && !symbol.data))
             symbol = value.text;
         for (size_t i = 0; i < COUNT_OF(resource_keys); i++)
@@ -94,6 +96,8 @@ static bool read_kernel(struct message_reader *reader, struct metadata *metadata
     if (point) {
         memcpy(point->resources, resources, sizeof resources);
         point->signature = signature;
+        point->conflicts[CONFLICT_NAME] =
+            !span_is(name, point->name) || !span_ends(symbol, DESCRIPTOR_SUFFIX);
     }
     return point || !symbol.data;
 }

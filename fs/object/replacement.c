@@ -22,6 +22,29 @@ static bool can_load(const struct metadata *metadata, struct error *err)
            fail(err, ENOEXEC, "it has no metadata" REMEDY "give it an .amdgpu_metadata block");
 }
 
+/* Some of AMD's own kernels have such conflicts, and run. So only a new one is a mistake. */
+static bool adds_no_conflict(const struct entry_point *point, const struct entry_point *old,
+                             struct error *err)
+{
+    static const struct {
+        const char *reason, *remedy;
+    } words[CONFLICTS] = {
+        [CONFLICT_NAME] = {"has another .name or .symbol in the metadata",
+                           "the symbol is the name, with " DESCRIPTOR_SUFFIX " after it"},
+        [CONFLICT_LDS] = {"has two sizes of LDS", "change group_segment_fixed_size in both places"},
+        [CONFLICT_SCRATCH] = {"has two sizes of scratch",
+                              "change private_segment_fixed_size in both places"},
+        [CONFLICT_VGPRS] = {"counts more VGPRs than its descriptor allocates",
+                            "change .amdhsa_next_free_vgpr and .vgpr_count together"},
+        [CONFLICT_TOO_LARGE] = {"needs more LDS or registers than the GPU has",
+                                "'kdb info' shows which"}};
+    for (size_t i = 0; i < CONFLICTS; i++)
+        if (point->conflicts[i] && !old->conflicts[i])
+            return fail(err, ENOEXEC, "its entry point %.200s %s" REMEDY "%s", point->name,
+                        words[i].reason, words[i].remedy);
+    return true;
+}
+
 /* `points` are sorted. */
 static bool can_stand_for(const struct vector *points, const struct entry_point *old,
                           struct error *err)
@@ -33,7 +56,7 @@ static bool can_stand_for(const struct vector *points, const struct entry_point 
                     old->name);
     const struct signature *now = &point->signature, *before = &old->signature;
     if (!now->known || !before->known || now->digest == before->digest)
-        return true;
+        return adds_no_conflict(point, old, err);
     if (now->count == before->count)
         return fail(err, ENOEXEC, "it changes the offset, size or kind of the arguments of %.200s",
                     old->name);

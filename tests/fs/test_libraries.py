@@ -131,7 +131,9 @@ def test_two_libraries_of_one_name_both_show(mount, library, tmp_path, units):
     files = read_files(mount([library, other]).point)
     assert sorted(files.values()) == sorted([*tree(units).values(), *units[2].values()])
     assert files.items() >= tree(units).items()
-    assert read_files(mount([library, other]).point) == files
+    (tmp_path / "link").symlink_to(tmp_path)
+    again = [tmp_path / "link" / path.relative_to(tmp_path) for path in (library, other)]
+    assert read_files(mount(again).point) == files
 
 
 def test_they_are_never_written_merged_or_served(mount, kdb, library, store, ukdb, samples,

@@ -161,3 +161,10 @@ def test_it_makes_what_clang_makes(assemble, samples):
     made = assemble(SAXPY).read_bytes()
     assert CodeObject(made).essence() == CodeObject(samples.code("saxpy")).essence()
     assert struct.unpack_from("<H", made, 16) == (3,)  # ET_DYN
+
+
+def test_the_file_that_it_replaces_passes_on_its_mode(kdb, tmp_path):
+    (tmp_path / "k.s").write_text(SAXPY)
+    (tmp_path / "k.co").touch(0o600)
+    kdb("asm", tmp_path / "k.s", "-o", tmp_path / "k.co")
+    assert (tmp_path / "k.co").stat().st_mode & 0o777 == 0o600

@@ -2,6 +2,7 @@
 
 import rocfft
 from damage import update
+from device_code import bundle
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import make_store, md5
 
@@ -81,3 +82,18 @@ def test_wrong_calls_and_missing_sources_are_told_apart(kdb, store, tmp_path):
     assert "usage" in kdb("diff", store, status=2).stderr
     result = kdb("diff", store, tmp_path / "gone.kdb", status=1)
     assert "gone.kdb" in result.stderr and result.stdout == ""
+
+
+def test_of_two_bundles_the_target_that_changed_is_shown(kdb, tmp_path, samples):
+    for name, kernel in ("a.co", "naive_conv"), ("b.co", "spill"):
+        (tmp_path / name).write_bytes(bundle({"gfx942": samples.tuned,
+                                              "gfx90a": samples.code(kernel, "gfx90a")}))
+    result = kdb("diff", tmp_path / "a.co", tmp_path / "b.co", status=1)
+    assert "spill: a new entry point" in result.stdout and "this is gfx90a" in result.stderr
+    assert "several targets" in kdb("info", tmp_path / "a.co").stderr
+
+
+def test_code_that_cannot_be_read_is_not_shown_as_unchanged(kdb, tmp_path, samples):
+    (tmp_path / "cut.co").write_bytes(samples.tuned[:999])
+    result = kdb("diff", samples.file("tuned"), tmp_path / "cut.co", "--code", status=1)
+    assert "cut.co: the code object is cut off" in result.stderr

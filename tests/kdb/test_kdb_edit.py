@@ -93,6 +93,19 @@ def test_an_edit_does_not_overwrite_what_came_meanwhile(kdb, edit, source, ukdb,
     assert load(saxpy, ukdb) == saxpy.code + b"other"
 
 
+def test_nor_does_a_text_that_is_taken_up_later(kdb, edit, source, ukdb, saxpy, tmp_path):
+    (kept,) = shlex.split(re.search(r"add --resume (.*)",
+                                    edit(["s/s_endpgm/s_end/"], status=1).stderr)[1])
+    (tmp_path / "other.co").write_bytes(saxpy.code + b"other")
+    kdb("put", source, tmp_path / "other.co", saxpy.path, "--cu", "304")
+    assert "replaced meanwhile" in edit(["s/s_end$/s_endpgm/"], "--resume", kept, status=1).stderr
+    assert load(saxpy, ukdb) == saxpy.code + b"other"
+
+
+def test_a_register_past_the_allocation_gets_a_warning(edit):
+    assert "uses v200, and its descriptors allocate only 136" in edit(["s/v128/v200/g"]).stderr
+
+
 def test_a_system_store_alone_sends_the_override_to_miopens_own_cache(kdb, source, saxpy, tmp_path):
     kdb.env.update(MIOPEN_CUSTOM_CACHE_DIR=str(tmp_path / "own"), EDITOR="sed -i s/v129/v2/g")
     before = source[1].read_bytes()
@@ -129,6 +142,11 @@ MISTAKES = {
     "lacks the entry point saxpy": lambda: (SAXPY.replace("saxpy", "daxpy"),),
     "arguments of saxpy, from 4 to 3": lambda: (re.sub(r".*name: count.*\n", "", SAXPY),),
     "size or kind of the arguments": lambda: (SAXPY.replace("20, .size: 4", "20, .size: 2"),),
+    "another .name or .symbol": lambda: (re.sub(r"\.name: +saxpy", ".name: other", SAXPY),),
+    "two sizes of scratch": lambda: (SAXPY.replace(
+        ".end_amdhsa_kernel", ".amdhsa_private_segment_fixed_size 256\n.end_amdhsa_kernel"),),
+    "two sizes of LDS": lambda: (re.sub(r"(group_segment_fixed_size:) +0", r"\1 64", SAXPY),),
+    "counts more VGPRs": lambda: (re.sub(r"(vgpr_count:) +\d+", r"\1 200", SAXPY),),
 }
 
 

@@ -128,8 +128,7 @@ char *export_input_place(const struct export_input *input, const char *typed,
         return NULL;
     *place = (struct newfile_place){.directory = AT_FDCWD};
     if (exists)
-        place->rights = (struct file_rights){
-            .mode = status.st_mode & 0777, .has_group = true, .group = status.st_gid};
+        place->rights = file_rights_of(&status);
     bool is_link = lstat(typed, &status) == 0 && S_ISLNK(status.st_mode);
     AUTO_FREE char *path = is_link ? realpath(typed, NULL) : strdup(typed);
     if (!path)

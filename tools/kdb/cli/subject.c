@@ -1,6 +1,8 @@
 #include "kdb/cli/subject.h"
 
+#include "base/log.h"
 #include "base/path.h"
+#include "object/bundle.h"
 #include "object/elf_file.h"
 #include "object/object.h"
 
@@ -98,6 +100,28 @@ bool subject_open_alone(struct subject *subject, const char *path, struct error 
     return true;
 }
 
+void subject_tell_of_others(const struct subject *subject)
+{
+    struct error ignored;
+    AUTO_BUNDLE struct bundle bundle = {0};
+    struct bundle_entry entry;
+    struct span object = buffer_span(&subject->loaded.object);
+    if (!subject->alone.name.data && object_is_bundle(object) &&
+        bundle_open(&bundle, object, &ignored) && bundle_next(&bundle, &entry) &&
+        bundle_next(&bundle, &entry))
+        log_info("%s: a bundle of several targets, of which this is %s; as a SOURCE, it has a PATH "
+                 "for each",
+                 subject->file->path, subject->arch);
+}
+
+static bool open_and_tell(struct subject *subject, const char *path, struct error *err)
+{
+    if (!subject_open_alone(subject, path, err))
+        return false;
+    subject_tell_of_others(subject);
+    return true;
+}
+
 int subject_open(struct subject *subject, const struct call *call, struct error *err)
 {
     const char *first = call->operands[0];
@@ -110,8 +134,10 @@ int subject_open(struct subject *subject, const struct call *call, struct error 
     bool exists = stat(first, &status) == 0;
     if (subject_is_code(first) || strcmp(first, "-") == 0 || (exists && S_ISFIFO(status.st_mode)) ||
         path_has_extension(first, ".co") || path_has_extension(first, ".hsaco"))
-        return subject_open_alone(subject, first, err) ? EXIT_SUCCESS : EXIT_FAILURE;
+        return open_and_tell(subject, first, err) ? EXIT_SUCCESS : EXIT_FAILURE;
     error_set(err, EINVAL, NULL, "missing an argument");
+    if (exists)
+        error_remedy(err, "give the PATH of a kernel in it, as 'kdb ls' lists them");
     return EXIT_WRONG_CALL;
 }
 

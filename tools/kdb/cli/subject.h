@@ -27,6 +27,10 @@ bool subject_is_code(const char *path);
 int subject_open(struct subject *subject, const struct call *call, struct error *err);
 bool subject_open_alone(struct subject *subject, const char *path, struct error *err);
 
+/* Says so if a file alone has code for other GPUs than `arch` too. subject_open does this itself.
+ */
+void subject_tell_of_others(const struct subject *subject);
+
 /* Fills `loaded`. */
 bool subject_load(struct subject *subject, struct error *err);
 

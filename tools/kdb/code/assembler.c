@@ -1,8 +1,12 @@
 #include "kdb/code/assembler.h"
 
+#include "base/log.h"
+#include "base/text.h"
 #include "kdb/cli/subject.h"
+#include "object/metadata.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #define SOURCE_MAX ((size_t)1 << 30)
@@ -111,6 +115,47 @@ bool assembler_build(const struct assembler *assembler, const char *path, struct
     return llvm_call(run, words, buffer_span(&unlinked), object, err);
 }
 
+/* The highest N of the line's operands "vN" and "v[M:N]", or -1. */
+static int64_t highest_vgpr(struct span line)
+{
+    int64_t highest = -1;
+    for (size_t at = 1; at < line.size && !strchr("/;#", line.data[at - 1]); at++) {
+        if (line.data[at] != 'v' || !strchr(" \t,(|-[", line.data[at - 1]))
+            continue;
+        const char *digits = line.data + at + 1;
+        if (*digits == '[')
+            digits += 2 + strspn(digits + 1, "0123456789");
+        size_t count = digits < line.data + line.size ? strspn(digits, "0123456789") : 0;
+        uint64_t number;
+        if (count && !isalpha((unsigned char)digits[count]) && digits[count] != '_' &&
+            text_number((struct span){digits, count}, 10, UINT16_MAX, &number) &&
+            (int64_t)number > highest)
+            highest = (int64_t)number;
+    }
+    return highest;
+}
+
+/* The assembler checks no instruction against the descriptors. */
+static void check_registers(const char *path, struct span source, struct span object)
+{
+    struct error ignored;
+    AUTO_METADATA struct metadata metadata = {0};
+    int64_t most = metadata_read(object, "", &metadata, &ignored)
+                       ? metadata_most(&metadata, RESOURCE_ALLOCATED_VGPRS)
+                       : RESOURCE_UNKNOWN;
+    for (size_t number = 1; most != RESOURCE_UNKNOWN && source.data; number++) {
+        struct span line = span_split(&source, '\n');
+        /* The metadata's names are no operands. */
+        int64_t used = span_find(line, "name:") ? -1 : highest_vgpr(line);
+        if (used >= most) {
+            log_warning("%s:%zu: it uses v%" PRId64 ", and its descriptors allocate only %" PRId64
+                        " VGPRs",
+                        path, number, used, most);
+            return;
+        }
+    }
+}
+
 bool assembler_build_file(const char *path, struct buffer *object, struct error *err)
 {
     AUTO_BUFFER struct buffer source = {0};
@@ -125,7 +170,9 @@ bool assembler_build_file(const char *path, struct buffer *object, struct error 
         assembler_open(&assembler, buffer_span(&source), err) &&
         assembler_build(&assembler, is_file ? path : NULL, buffer_span(&source), object, &run, err);
     llvm_log(&run);
-    if (!built)
+    if (built)
+        check_registers(path, buffer_span(&source), buffer_span(object));
+    else
         error_at(err, path);
     return built;
 }

@@ -20,16 +20,19 @@ static bool write_whole(const char *path, struct span bytes, struct error *err)
 {
     struct stat status;
     AUTO_FREE char *real = realpath(path, NULL);
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode)) {
         AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
         return (fd >= 0 && io_write(fd, bytes)) || fail_on_path(err, path);
     }
     AUTO_FREE char *directory = allocated(path_directory(real ? real : path), err);
     AUTO_TMPFILE(file);
-    return directory && ((tmpfile_open(&file, AT_FDCWD, directory, (struct file_rights){0}) &&
-                          io_write(file.fd, bytes) && fsync(file.fd) == 0 &&
-                          tmpfile_commit(&file, path_base(real ? real : path))) ||
-                         fail_errno_at(err, path, "cannot write it"));
+    return directory &&
+           ((tmpfile_open(&file, AT_FDCWD, directory,
+                          exists ? file_rights_of(&status) : (struct file_rights){0}) &&
+             io_write(file.fd, bytes) && fsync(file.fd) == 0 &&
+             tmpfile_commit(&file, path_base(real ? real : path))) ||
+            fail_errno_at(err, path, "cannot write it"));
 }
 
 static int assemble(const struct call *call, struct error *err)

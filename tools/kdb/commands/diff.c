@@ -7,6 +7,10 @@
 #include "kdb/cli/record_source.h"
 #include "kdb/cli/subject.h"
 #include "kdb/code/object_diff.h"
+#include "object/bundle.h"
+#include "object/object.h"
+
+#include <stdio.h>
 
 enum side {
     OLD,
@@ -264,6 +268,28 @@ static bool print_text(const struct diff *diff, struct error *err)
     return output_flush(err);
 }
 
+/* Of two bundles, takes the first target whose code has changed. */
+static void choose_target(struct subject *old, struct subject *new)
+{
+    struct error ignored;
+    AUTO_BUNDLE struct bundle bundle = {0};
+    struct span before = buffer_span(&old->loaded.object), after = buffer_span(&new->loaded.object);
+    if (new->alone.name.data || !object_is_bundle(before) || !bundle_open(&bundle, after, &ignored))
+        return;
+    for (struct bundle_entry entry; bundle_next(&bundle, &entry);) {
+        const struct gpu_name gpu = gpu_of_id(entry.id);
+        AUTO_BUFFER struct buffer a = {0}, b = {0};
+        if (!object_suits(before, gpu.text) || !object_unwrap(before, gpu.text, &a, &ignored) ||
+            !object_unwrap(after, gpu.text, &b, &ignored) ||
+            span_equal(buffer_span(&a), buffer_span(&b)))
+            continue;
+        snprintf(old->arch, sizeof old->arch, "%s", gpu.text);
+        snprintf(new->arch, sizeof new->arch, "%s", gpu.text);
+        break;
+    }
+    subject_tell_of_others(new);
+}
+
 /* Two code objects are compared with each other, whatever their names. */
 static int diff_files(const struct call *call, struct error *err)
 {
@@ -271,6 +297,7 @@ static int diff_files(const struct call *call, struct error *err)
     if (!subject_open_alone(&old, call->operands[OLD], err) ||
         !subject_open_alone(&new, call->operands[NEW], err))
         return EXIT_FAILURE;
+    choose_target(&old, &new);
     struct diff_side a = {old.file->path, old.arch, buffer_span(&old.loaded.object)};
     struct diff_side b = {new.file->path, new.arch, buffer_span(&new.loaded.object)};
     bool differ = !span_equal(a.object, b.object), with_code = call_option(call, "code") != NULL,

@@ -1,4 +1,5 @@
 /* kdb edit: a kernel's source in the user's editor, and the result as an override. */
+#include "base/clock.h"
 #include "base/executable.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -15,6 +16,9 @@
 #include <signal.h>
 
 #define TEXT_MAX ((size_t)1 << 30)
+
+/* The last line of the text, for --resume. */
+#define ORIGIN "// kdb edit took this from the kernel with md5 "
 
 struct session {
     const struct call *call;
@@ -74,11 +78,13 @@ static bool prepare(struct session *session, struct error *err)
     if (resumed)
         return (access(resumed, R_OK) == 0 || fail_on_path(err, resumed)) &&
                (session->file = allocated(path_absolute(resumed), err));
-    if (round_trip_source(buffer_span(&session->original), subject.file->arch, &session->source,
-                          err))
-        return write_text(session, err);
-    error_prefix(err, "%s", session->path);
-    return false;
+    struct span original = buffer_span(&session->original);
+    if (!round_trip_source(original, subject.file->arch, &session->source, err)) {
+        error_prefix(err, "%s", session->path);
+        return false;
+    }
+    buffer_printf(&session->source, ORIGIN "%s\n", md5_format(md5_of(original)).text);
+    return buffer_ok(&session->source, err) && write_text(session, err);
 }
 
 static void ignore(int number)
@@ -104,6 +110,20 @@ static bool run_editor(const char *file, struct error *err)
     return edited;
 }
 
+static bool was_replaced(const struct session *session, struct span now)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error ignored;
+    struct md5 origin;
+    const char *line =
+        !session->source.size && subject_read_file(session->file, TEXT_MAX, &text, &ignored)
+            ? span_find(buffer_span(&text), ORIGIN)
+            : NULL;
+    if (line && md5_parse(span_head(span_of(line + strlen(ORIGIN)), MD5_DIGITS), &origin))
+        return !md5_equal(origin, md5_of(now));
+    return !span_equal(now, buffer_span(&session->original));
+}
+
 static bool store(const struct session *session, struct error *err)
 {
     AUTO(new_kernel_free) struct new_kernel kernel = {0};
@@ -116,7 +136,7 @@ static bool store(const struct session *session, struct error *err)
         !open_kernel(session, &subject, err))
         return false;
     log_show(LOG_CLASS_LAYOUT);
-    if (!span_equal(buffer_span(&subject.loaded.object), original) &&
+    if (was_replaced(session, buffer_span(&subject.loaded.object)) &&
         !call_option(session->call, "force"))
         return fail_at(err, ESTALE, session->path,
                        "it was replaced meanwhile, so nothing was stored");
@@ -143,10 +163,15 @@ static int edit(const struct call *call, struct error *err)
     AUTO(session_free) struct session session = {.call = call};
     if (!override_read_cu(call, &session.cu, err))
         return EXIT_WRONG_CALL;
-    bool prepared = prepare(&session, err), done = prepared && run_editor(session.file, err);
+    bool prepared = prepare(&session, err);
+    int64_t start = clock_steady();
+    bool done = prepared && run_editor(session.file, err);
     bool has_work = prepared && !is_untouched(&session);
     if (done && !has_work)
-        log_info("nothing was changed, so nothing was stored");
+        log_info("nothing was changed, so nothing was stored%s",
+                 clock_steady() - start < 2 * SECOND ? "; an editor that returns at once must be "
+                                                       "told to wait, as in VISUAL='code --wait'"
+                                                     : "");
     done = done && (!has_work || store(&session, err));
     if (!done && has_work) {
         AUTO_BUFFER struct buffer quoted = {0};

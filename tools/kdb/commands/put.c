@@ -201,7 +201,7 @@ const struct command put_command = {
                "The arch is that of USERDB's name, else of -mcpu= in ARGS, else of the code\n"
                "object. A file that is cut off is refused. It prints the kernel's path.\n"
                "With 'kdb put SOURCE FILE PATH', the key is that of a kernel, as for 'kdb edit'.\n"
-               "What MIOpen could not load, or launch as it does the kernel beneath, is refused.\n",
+               "A code object that MIOpen could not launch like the one beneath is refused.\n",
     .example = "  kdb put ~/.cache/miopen rebuilt.co --name naive_conv.cpp.o \\\n"
                "      --args ' -DMIOPEN_USE_FP32=1 -mcpu=gfx942'\n"
                "  kdb put auto rebuilt.co 'naive_conv.cpp.1f0c*'\n",

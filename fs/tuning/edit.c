@@ -254,6 +254,6 @@ bool tuning_edit(const struct tuning_directory *directory, struct tuning_edit *e
     for (struct tuning_walk at = {.set = &editing.added}; tuning_next(&at); edit->added++)
         if (edit->on_added)
             edit->on_added(edit->context, at.file, at.record);
-    return !lock.in_use || !(changes || edit->repair == REPAIR_HARMFUL) ||
+    return !lock.in_use || !(changes || (edit->repair == REPAIR_HARMFUL && editing.before.mode)) ||
            stamp(directory, edit->name, changes, err);
 }

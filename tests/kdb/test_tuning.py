@@ -277,3 +277,10 @@ def test_a_bad_bundle_is_refused_whole(kdb, tmp_path, data, words):
     (tmp_path / "a.kdbt").write_bytes(data)
     [finding] = json.loads(kdb("verify", tmp_path, "--json", status=1).stdout)["findings"]
     assert finding["effect"] == "unusable" and words in finding["cause"]
+
+
+def test_an_idle_nodes_empty_directory_does_not_fail_a_merge(kdb, tmp_path):
+    (tmp_path / "idle").mkdir()
+    kdb("merge", [write(tmp_path / "busy", [find_line(8)]), tmp_path / "idle"], "-o",
+        f"{tmp_path}/out/")
+    assert (tmp_path / "out" / FIND).read_text() == find_line(8)

@@ -81,6 +81,7 @@ def test_a_volume_starts_from_the_users_records_and_keeps_its_own(kdb, own):
     before = read_files(own)
     result = job(kdb, "--userdb", volume, find=[find_line(9, Own=2)])
     assert "searched 1 problem" in last(result) and read_files(own) == before
+    assert "left out 1 record with a time" in result.stderr
     assert read_database(volume / "tuning" / UDB) == {(8, "Asm"): "old"}
     assert int((volume / "tuning" / f"{FIND}.time").read_text()) < 10**17
 
@@ -91,6 +92,21 @@ def test_a_volume_starts_from_the_users_records_and_keeps_its_own(kdb, own):
     assert "warm: " in last(job(kdb, "--userdb", volume))
     assert lines(volume / "tuning" / FIND) == [find_line(8, Asm=0.5), find_line(9, Own=2)]
     assert lines(volume / "tuning" / PERF) == [perf_line(8, Asm="new", Ck="new")]
+
+
+def test_an_empty_file_of_the_users_is_no_trouble(kdb, own):
+    (write(own, [find_line(8)]) / PERF).touch()
+    assert not warnings(job(kdb, "--userdb", kdb.top / "volume").stderr)
+
+
+def test_a_new_library_starts_from_the_records_that_were_carried_in_the_old_userdb(kdb):
+    volume = kdb.top / "volume"
+    job(kdb, "--userdb", volume, find=[find_line(8)])
+    library = kdb.top / kdb.rebuild("stock", "new", "3.4.0.standin") / "lib/libMIOpen.so"
+    kdb("merge", volume / "tuning", "--carry-to", library, "-o", f"{volume}/tuning/")
+    shown = kdb("run", "--userdb", volume, "--miopen", library, "sh", "-c",
+                f'cat "{DIRECTORY}"/*.txt')
+    assert shown.stdout == find_line(8)
 
 
 def test_in_our_directory_lines_that_end_a_job_are_set_aside_and_others_stay(kdb):
@@ -180,10 +196,24 @@ def test_what_kdb_cannot_see_is_not_called_warm(kdb):
     moved = job(kdb, "--expect-warm", find=[find_line(8)], check=False,
                 first=f"export MIOPEN_USER_DB_PATH={kdb.top}/elsewhere")
     assert moved.returncode == 1 and "nor counts its find" in warnings(moved.stderr)[0]
-    report.touch()
-    bare = job(kdb, "--expect-warm", "--report", report, "--userdb", report / "x", check=False)
+    bare = job(kdb, "--expect-warm", "--report", report, "--userdb", Path(__file__, "x"),
+               check=False)
     assert (bare.returncode, bare.stdout) == (1, "compiles=0\n")
     assert "could not count" in last(bare) and not json.loads(report.read_text())["complete"]
+
+
+def test_a_relative_tuning_directory_is_never_warm(kdb):
+    result = job(kdb, "--expect-warm", env={"MIOPEN_USER_DB_PATH": "db"}, cwd=kdb.top, check=False)
+    assert result.returncode == 1 and "is relative" in warnings(result.stderr)[0]
+
+
+def test_a_report_goes_through_a_link_and_is_never_an_earlier_runs(kdb):
+    report, link = kdb.top / "report.json", kdb.top / "link"
+    link.symlink_to(report)
+    job(kdb, "--report", link)
+    assert json.loads(report.read_text())["warm"]
+    assert kdb("run", "--report", link, "no-such-command", check=False).returncode == 127
+    assert link.is_symlink() and not report.exists()
 
 
 @pytest.mark.parametrize("options", [["--report", "missing/report.json"], ["--report", "."],

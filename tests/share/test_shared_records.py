@@ -8,6 +8,7 @@ import signal
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -202,6 +203,23 @@ def test_a_withdrawn_record_leaves_the_copies_and_is_not_published_again(kdb, si
     (site.records / "withdrawn").unlink()
     site.idle("a")
     assert site.has("fresh") == kept + bad
+
+
+@pytest.mark.parametrize("later_has_variable", [True, False])
+def test_a_copy_in_a_lasting_directory_is_withdrawn_under_another_userdb(kdb, site,
+                                                                         later_has_variable):
+    own = Path(kdb.env["HOME"], ".config/miopen")
+    variable = {"MIOPEN_USER_DB_PATH": str(own)}
+    site.publish("a", [find_line(7), find_line(8)])
+    site.idle("first job", env=variable)
+    kdb("compact", site.top, "--drop", find_key(8))
+    site.idle("second job", env=variable if later_has_variable else {})
+    assert lines((own if later_has_variable else site.tuning("second job")) / FIND) == [
+        find_line(7)]
+
+
+def test_a_read_only_cache_with_nothing_for_this_library_is_named(site):
+    assert "nothing for this MIOpen" in site.idle("a", "--shared-read-only")
 
 
 def test_files_get_the_directorys_rights_whatever_the_umask(site):

@@ -75,6 +75,13 @@ static bool has_stores(const char *path)
            folder.versions.count;
 }
 
+static bool is_idle(const struct source_part *part)
+{
+    struct stat status;
+    return part->kind == SOURCE_PATH && stat(part->path, &status) == 0 && S_ISDIR(status.st_mode) &&
+           !has_stores(part->path);
+}
+
 static bool add_auto(struct vector *found, struct error *err)
 {
     AUTO(model_free) struct model model = {0};
@@ -189,6 +196,12 @@ bool record_source_open(struct record_source *source, const char *text, struct e
             (!is_done && !source_spec_add(&others, part->kind, part->path, err)))
             return false;
     }
+    /* Beside records, a directory with nothing in it is that of an idle node. */
+    bool has_kernels = !found.count;
+    for (size_t i = 0; i < others.count; i++)
+        has_kernels |= !is_idle(&others.parts[i]);
+    if (!has_kernels)
+        return read_files(source, &found, err);
     if (others.count)
         source->kernels = others.count == spec.count ? strdup(text) : source_spec_print(&others);
     return (!others.count || allocated(source->kernels, err)) && read_files(source, &found, err);

@@ -6,7 +6,7 @@ void run_config_free(struct run_config *config)
 {
     char *const strings[] = {config->userdb, config->databases, config->expected, config->state,
                              config->files,  config->shared,    config->packs,    config->tuning,
-                             config->rocfft, config->mirror};
+                             config->rocfft, config->mirror,    config->enclosing};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         free(strings[i]);
     vector_free_items(&config->caches);

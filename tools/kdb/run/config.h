@@ -50,6 +50,7 @@ struct run_config {
     char *state; /* on local disk: records of what is done, and the files that serve without FUSE */
     char *files; /* those files, for this choice of stores */
     struct vector caches; /* directories outside the userdb with this library's kernels */
+    char *enclosing;      /* another library's userdb, inside which this one lies; or NULL */
     bool claimed;         /* the userdb remembered no library before this run */
 
     /* records_place and fft_place */

@@ -240,7 +240,9 @@ static bool take_rocfft(struct turn *turn, struct error *err)
     const struct run_config *config = turn->config;
     AUTO_FREE char *directory = allocated(path_join(config->shared, SHARE_ROCFFT_DIRECTORY), err);
     uint64_t stamp;
-    if (!directory || !config->rocfft || !has_changed(turn, directory, &stamp))
+    /* Like rocFFT, this makes no directory for a file that the user has named. */
+    AUTO_FREE char *parent = config->rocfft ? path_directory(config->rocfft) : NULL;
+    if (!directory || !parent || access(parent, F_OK) != 0 || !has_changed(turn, directory, &stamp))
         return directory != NULL;
     const struct rocfft_exchange exchange = {directory, config->rocfft,
                                              &turn->exchange->taken.rocfft};

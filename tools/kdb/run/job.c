@@ -144,7 +144,8 @@ static void count_records(struct run *run)
 {
     struct summary *summary = &run->summary;
     if (!run->lines_are_whole ||
-        !records_find_searches(&run->config, &run->lines, &summary->searches))
+        !records_find_searches(&run->config, &run->lines, &summary->searches) ||
+        records_may_wander(&run->config))
         summary->sight.hides_searches = true;
     if (!run->rocfft.busy)
         fft_census(&run->config, &run->rocfft.rows, &summary->rocfft);

@@ -131,7 +131,7 @@ static bool claim_userdb(struct run_config *config, struct claim *owner, struct 
         return false;
     if (claim_admits(owner, &ours))
         return true;
-    AUTO_FREE char *top = config->userdb;
+    const char *top = config->enclosing = config->userdb;
     const struct claim first = *owner;
     const char *name = ours.build[0] ? ours.build : ours.tag[0] ? ours.tag : "unknown";
     config->userdb = allocated(text_format("%s/miopen-%.200s", top, name), err);

@@ -35,7 +35,10 @@ typedef bool job_function(const struct publisher *publisher, struct error *err);
 static bool probe(const struct publisher *publisher, struct error *err)
 {
     const struct run_config *config = publisher->config;
-    return share_probe(config->shared, config->identity, publisher->job->real, err);
+    return share_probe(config->shared, config->identity, publisher->job->real, err) &&
+           (!config->shared_read_only || access(config->packs, F_OK) == 0 ||
+            fail_at(err, ENOENT, config->shared,
+                    "it has nothing for this MIOpen, which would be in %s/", config->identity));
 }
 
 static bool run_round(const struct publisher *publisher, struct error *err)

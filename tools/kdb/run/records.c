@@ -40,14 +40,26 @@ static void ledger_close(struct ledger *ledger)
 #define AUTO_LEDGER(variable, of)                                                                  \
     AUTO(ledger_close) struct ledger variable = {.config = (of), .lock = -1}
 
+static char *ledger_in(const char *tuning, enum origin_of_copy origin)
+{
+    return text_format("%s/.kdbfs-%s", tuning, copy_files[origin]);
+}
+
+/* A directory that is not ours may meet many userdbs, so its list lies in it. */
+static char *ledger_path(const struct run_config *config, enum origin_of_copy origin)
+{
+    return config->tuning_is_ours ? path_join(config->state, copy_files[origin])
+                                  : ledger_in(config->tuning, origin);
+}
+
 static bool ledger_open(struct ledger *ledger, struct error *err)
 {
     const char *state = ledger->config->state;
     AUTO_FREE char *lock = allocated(path_join(state, "tuning.lock"), err);
     if (!lock || !userdb_lock(ledger->config, lock, &ledger->lock, err))
         return false;
-    for (size_t i = 0; i < ORIGINS; i++) {
-        AUTO_FREE char *path = allocated(path_join(state, copy_files[i]), err);
+    for (enum origin_of_copy i = 0; i < ORIGINS; i++) {
+        AUTO_FREE char *path = allocated(ledger_path(ledger->config, i), err);
         if (!path)
             return false;
         digest_set_load(&ledger->copies[i], path);
@@ -58,7 +70,7 @@ static bool ledger_open(struct ledger *ledger, struct error *err)
 static void ledger_save(const struct ledger *ledger, enum origin_of_copy origin,
                         struct digest_set *copies)
 {
-    AUTO_FREE char *path = path_join(ledger->config->state, copy_files[origin]);
+    AUTO_FREE char *path = ledger_path(ledger->config, origin);
     if (path)
         digest_set_save(copies, path);
 }
@@ -104,6 +116,11 @@ static bool owns_files(const struct run_config *config)
     return true;
 }
 
+bool records_may_wander(const struct run_config *config)
+{
+    return !config->tuning_is_ours && config->model.tuning_spelling[0] != '/';
+}
+
 bool records_place(struct run_config *config, bool in_userdb, struct error *err)
 {
     const struct model *model = &config->model;
@@ -113,6 +130,9 @@ bool records_place(struct run_config *config, bool in_userdb, struct error *err)
             : !has_room(model->tuning) || !owns_files(config) ? "cannot be written"
                                                               : NULL;
     config->tuning_is_ours = config->tuning_trouble || (in_userdb && !model->tuning_is_given);
+    if (records_may_wander(config))
+        log_warning("MIOPEN_USER_DB_PATH is relative, so kdb neither keeps, shares nor counts the "
+                    "records of a process that changes directory; give an absolute path");
     config->tuning = config->tuning_is_ours ? path_join(config->userdb, TUNING_IN_USERDB)
                                             : strdup(model->tuning);
     return allocated(config->tuning, err);
@@ -122,8 +142,15 @@ struct copying {
     struct ledger *ledger;
     enum origin_of_copy origin;
     const struct shared_records *shared; /* or NULL */
-    struct digest_set added;
+    struct digest_set *passed_on;        /* or NULL: those of the user's that are shared copies */
+    struct digest_set added, added_shared;
 };
+
+static bool is_passed_on(const struct copying *copying, const struct tuning_file *file,
+                         const struct tuning_record *record)
+{
+    return copying->passed_on && digest_set_has(copying->passed_on, tuning_digest(file, record));
+}
 
 /* A copy gives way to what its source has now, and a shared one to the user's too. */
 static bool is_outdated(void *context, const struct tuning_file *file,
@@ -131,6 +158,10 @@ static bool is_outdated(void *context, const struct tuning_file *file,
 {
     struct copying *copying = context;
     uint64_t digest = tuning_digest(file, record);
+    /* Only the shared cache can tell which of two of its records is the later. */
+    if (rival && is_passed_on(copying, file, rival) &&
+        digest_set_has(&copying->ledger->copies[FROM_SHARED], digest))
+        return false;
     return (rival ||
             (copying->shared && share_records_is_withdrawn(copying->shared, file, record->key))) &&
            (digest_set_has(&copying->ledger->copies[FROM_SHARED], digest) ||
@@ -140,7 +171,19 @@ static bool is_outdated(void *context, const struct tuning_file *file,
 static void note_copy(void *context, const struct tuning_file *file,
                       const struct tuning_record *record)
 {
-    digest_set_add(&((struct copying *)context)->added, tuning_digest(file, record));
+    struct copying *copying = context;
+    digest_set_add(is_passed_on(copying, file, record) ? &copying->added_shared : &copying->added,
+                   tuning_digest(file, record));
+}
+
+/* Frees `added`. */
+static void ledger_add(struct ledger *ledger, enum origin_of_copy origin, struct digest_set *added)
+{
+    if (!digest_set_is_empty(added)) {
+        digest_set_merge(added, &ledger->copies[origin]);
+        ledger_save(ledger, origin, added);
+    }
+    digest_set_free(added);
 }
 
 /* Parameters come first, so that no find line is there before them. */
@@ -181,11 +224,8 @@ static bool copy_in(struct copying *copying, const struct tuning_set *from, stru
             log_warning("%s/%s: moved %zu bad line%s to %s.set-aside", directory.path, edit.name,
                         edit.set_aside, plural(edit.set_aside), edit.name);
     }
-    if (!digest_set_is_empty(&copying->added)) {
-        digest_set_merge(&copying->added, &copying->ledger->copies[copying->origin]);
-        ledger_save(copying->ledger, copying->origin, &copying->added);
-    }
-    digest_set_free(&copying->added);
+    ledger_add(copying->ledger, copying->origin, &copying->added);
+    ledger_add(copying->ledger, FROM_SHARED, &copying->added_shared);
     return all;
 }
 
@@ -202,6 +242,26 @@ static bool read_directory(const struct tuning_directory *directory, struct tuni
     return all;
 }
 
+static void count_bogus(void *count, const struct tuning_fault *fault)
+{
+    *(size_t *)count += fault->effect == LINE_BOGUS;
+}
+
+/* What `kdb merge --carry-to` has left for this library in the userdb of an earlier one. */
+static bool read_carried(const struct run_config *config, struct tuning_set *set, struct error *err)
+{
+    AUTO(vector_free_items) struct vector names = {0};
+    AUTO_TUNING_SET struct tuning_set carried = {0};
+    AUTO_FREE char *path = allocated(path_join(config->enclosing, TUNING_IN_USERDB), err);
+    const struct tuning_directory directory = {path, path, config->model.temporary};
+    bool read = path && tuning_list(&directory, &names, err);
+    for (size_t i = 0; read && i < names.count; i++)
+        read = !strstr(names.items[i], config->model.tuning_suffix) ||
+               tuning_read_locked(&carried, &directory, names.items[i], (struct tuning_listener){0},
+                                  err);
+    return read && tuning_set_merge(set, &carried, err);
+}
+
 void records_prepare(const struct run_config *config)
 {
     if (!config->tuning_is_ours)
@@ -210,12 +270,22 @@ void records_prepare(const struct run_config *config)
     AUTO_TUNING_SET struct tuning_set users = {0};
     AUTO_LEDGER(ledger, config);
     const struct tuning_directory bare = bare_directory(config);
-    if (strcmp(bare.path, config->tuning) != 0 &&
-        !read_directory(&bare, &users, (struct tuning_listener){0}, &err))
+    size_t bogus = 0;
+    if ((strcmp(bare.path, config->tuning) != 0 &&
+         !read_directory(&bare, &users, (struct tuning_listener){count_bogus, &bogus}, &err)) ||
+        (config->enclosing && config->model.tuning_suffix && !read_carried(config, &users, &err)))
         log_warning("%s; the job starts without those records", error_message(&err).text);
+    if (bogus && access(config->tuning, F_OK) != 0)
+        log_info("%s: left out %zu record%s with a time that no solver took, so the job searches "
+                 "those again; 'kdb verify' names them",
+                 bare.path, bogus, plural(bogus));
+    AUTO(digest_set_free) struct digest_set passed_on = {0};
+    AUTO_FREE char *list = ledger_in(bare.path, FROM_SHARED);
+    if (list)
+        digest_set_load(&passed_on, list);
     size_t added = 0;
     if (!ledger_open(&ledger, &err) ||
-        !copy_in(&(struct copying){&ledger, FROM_USER, .shared = NULL}, &users,
+        !copy_in(&(struct copying){&ledger, FROM_USER, .passed_on = &passed_on}, &users,
                  (struct tuning_edit){.repair = REPAIR_HARMFUL, .drops = is_outdated}, &added,
                  &err))
         log_warning("%s; the job may search again for what it has found before",

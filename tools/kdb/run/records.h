@@ -1,6 +1,6 @@
 /*
  * The job's find and tuning records. A line in its directory is its own, or a copy: from the
- * directory that the bare job would have used, or from the shared cache. The state directory
+ * directory that the bare job would have used, or from the shared cache. A ledger
  * remembers the copies, which follow their source and are no searches. Own lines always stay.
  */
 #pragma once
@@ -10,6 +10,9 @@
 
 /* Chooses `config->tuning`, once there is a userdb. */
 bool records_place(struct run_config *config, bool in_userdb, struct error *err);
+
+/* Whether its path is relative, and so leads elsewhere from another working directory. */
+bool records_may_wander(const struct run_config *config);
 
 /* In a directory of ours: adds the user's records, and repairs. Trouble is a warning. */
 void records_prepare(const struct run_config *config);

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "base/tmpfile.h"
 #include "kdb/cli/problems.h"
@@ -205,9 +206,13 @@ char *summary_check_report(const char *given, struct error *err)
                          given);
     if (is_stream(path))
         return STEAL(path);
-    AUTO_CLOSE int parent = open_parent(path, err);
-    if (parent >= 0 && faccessat(parent, ".", W_OK, 0) == 0)
-        return STEAL(path);
+    AUTO_FREE char *real = resolve_path(path, FOR_WRITING, &status, err);
+    AUTO_CLOSE int parent = real ? open_parent(real, err) : -1;
+    if (parent >= 0 && faccessat(parent, ".", W_OK, 0) == 0) {
+        /* An earlier run's must not pass for that of one that fails to start, or is killed. */
+        unlinkat(parent, path_base(real), 0);
+        return STEAL(real);
+    }
     return fail_null_at(err, EINVAL, given, "cannot write the report there: %s",
                         strerror(parent < 0 ? err->code : errno));
 }

@@ -21,7 +21,7 @@ struct summary {
 
 void summary_free(struct summary *summary);
 
-/* Checks --report before the command runs, and gives its absolute path. */
+/* Checks --report before the command runs, removes an old one, and gives its resolved path. */
 char *summary_check_report(const char *given, struct error *err);
 
 void summary_log(const struct summary *summary);

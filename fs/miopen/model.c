@@ -270,21 +270,19 @@ bool model_means_on(const char *value)
 bool model_forces_search(const char *setting)
 {
     static const char *const forcing[] = {
-        "MIOPEN_FIND_MODE=NORMAL",
-        "MIOPEN_FIND_MODE=1",
-        "MIOPEN_FIND_ENFORCE=DB_UPDATE",
-        "MIOPEN_FIND_ENFORCE=2",
-        "MIOPEN_FIND_ENFORCE=SEARCH",
-        "MIOPEN_FIND_ENFORCE=3",
-        "MIOPEN_FIND_ENFORCE=SEARCH_DB_UPDATE",
-        "MIOPEN_FIND_ENFORCE=4",
+        "MIOPEN_FIND_MODE=NORMAL",      "MIOPEN_FIND_ENFORCE=DB_UPDATE",
+        "MIOPEN_FIND_ENFORCE=SEARCH",   "MIOPEN_FIND_ENFORCE=SEARCH_DB_UPDATE",
         "MIOPEN_FIND_ENFORCE=DB_CLEAN",
-        "MIOPEN_FIND_ENFORCE=5",
     };
     struct span value = span_of(setting), name = span_split(&value, '=');
     for (size_t i = 0; i < COUNT_OF(forcing); i++)
         if (strncmp(setting, forcing[i], name.size) == 0 && strcasecmp(setting, forcing[i]) == 0)
             return true;
+    /* MIOpen reads a number with stoul, which ignores what follows it. */
+    unsigned long number = value.data ? strtoul(value.data, NULL, 10) : 0;
+    if ((span_is(name, "MIOPEN_FIND_MODE") && number == 1) ||
+        (span_is(name, "MIOPEN_FIND_ENFORCE") && number >= 2 && number <= 5))
+        return true;
     return (span_is(name, "MIOPEN_DEBUG_DISABLE_FIND_DB") ||
             span_is(name, "MIOPEN_DEBUG_DISABLE_USER_DB")) &&
            model_means_on(value.data);

@@ -298,6 +298,37 @@ def test_a_store_whose_keys_this_miopen_no_longer_asks_for_is_replaced(clinic, s
     assert "-DNEW=1" in clinic.cures("stale-store")
 
 
+def test_a_store_that_may_mostly_still_hit_stays_if_nothing_replaces_it(clinic, samples):
+    clinic.wheel("stock")
+    old = samples.many(3)
+    make_store(clinic.looks_in / "gfx942.kdb", old + [k.but(name="other.s.o")
+                                                      for k in samples.many(9)])
+    make_store(clinic.cache / "gfx942130.ukdb", [k.but(args=f" -DNEW=1{k.args}") for k in old])
+    (finding,) = clinic.doctor()["findings"]
+    assert (finding["kind"], finding["cure"]) == ("stale-store", None)
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+def test_a_system_path_that_hides_amds_records_is_named(clinic, samples, has_store):
+    elsewhere = clinic.env["MIOPEN_SYSTEM_DB_PATH"] = clinic.home / "else where"
+    elsewhere.mkdir()
+    for directory in [clinic.db, elsewhere][:1 + has_store]:
+        make_store(directory / "gfx942130.kdb", samples.system)
+    (clinic.db / "gfx942130.HIP.fdb.txt").touch()
+    finding = clinic.doctor()["findings"][0]
+    assert finding["kind"] == "system-hidden"
+    left = clinic.run("sh", "-c", finding["cure"] + '; ls "${MIOPEN_SYSTEM_DB_PATH:-$0}"', clinic.db)
+    assert left.stdout.split() == ["gfx942130.HIP.fdb.txt", "gfx942130.kdb"]
+
+
+def test_a_cure_that_fails_leaves_no_half_made_store(clinic, samples, tmp_path):
+    packed = gzip.compress(make_store(tmp_path / "gfx942.kdb", samples.system).read_bytes())
+    (clinic.db / "gfx942.kdb.gz").write_bytes(packed[:-99])
+    cure = clinic.doctor()["findings"][0]["cure"]
+    assert clinic.run("sh", "-c", cure, check=False).returncode == 1
+    assert os.listdir(clinic.db) == ["gfx942.kdb.gz"]
+
+
 @pytest.mark.parametrize("name", [
     "it's a \"$(touch x)\" `y` \\ a:b *! é", "line\nbreak \x1b[31m' \udcff",
 ], ids=["punctuation", "control"])

@@ -49,6 +49,12 @@ def explain(kdb, store, log, status):
      " locking protocol", "log-network", 1),
     ("  what():  filesystem error: cannot create directories: Permission denied [/.config/miopen/]",
      "log-unwritable", 1),
+    (WARNING + "[SQLiteBase] Missing system database file: gfx1100_48.db Performance may degrade",
+     "log-no-records", 0),
+    (WARNING + "[Run] workspace required: 1\nOSError: No space left on device", "log-workspace", 0),
+    (WARNING + "[Novel] odd\nstep 1\nstep 2\nOSError: No space left on device", "log-warning", 0),
+    ("terminate called after throwing an instance of 'miopen::Exception'\n  what():  n{n}:db.cpp:2:"
+     " database disk image is malformed", "log-damaged", 1),
     (WARNING + "[Novel] something unheard of, at 0x7f{n}", "log-warning", 0),
     (ERROR + "[Novel] something unheard of", "log-error", 1),
 ], ids=lambda value: value if str(value).startswith("log-") else "")
@@ -57,6 +63,17 @@ def test_each_distinct_message_is_explained_once(kdb, store, line, kind, status)
                   for n in range(7))
     (remark,) = explain(kdb, store, log, status)
     assert remark["kind"] == kind and remark["text"].startswith("is in the log 7 times. ")
+
+
+@pytest.mark.parametrize("log", [f"{WARNING}[A] odd\n{ERROR}[A] odd\n",
+                                 "RuntimeError: miopenStatusInternalError\n"])
+def test_a_failure_in_the_log_is_never_an_all_clear(kdb, store, log):
+    assert explain(kdb, store, log, 1)[0]["kind"] == "log-error"
+
+
+def test_a_log_in_the_place_of_a_store_gets_a_hint(kdb, tmp_path):
+    (tmp_path / "job.log").write_text("epoch 1\n" * 100)
+    assert "--log" in kdb("doctor", tmp_path / "job.log", status=1).stderr
 
 
 def test_keys_are_counted_and_each_miss_gets_its_nearest(kdb, store, samples):

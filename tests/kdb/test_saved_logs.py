@@ -45,6 +45,11 @@ FORMS = {
     "run-together": lambda text: text.replace("\n", ""),
     "docker": each_line(lambda line: json.dumps({"log": f"{line}\n", "stream": "stderr"}) + "\n"),
     "notebook": lambda text: json.dumps({"outputs": [{"text": text.splitlines(True)}]}, indent=1),
+    "logfmt": each_line(lambda line: f"level=info msg={json.dumps(line)}\n"),
+    "csv": each_line(lambda line: 'info,"' + line.replace('"', '""') + '"\n'),
+    "html": lambda text: text.replace('"', "&quot;"),
+    "curly-quotes": lambda text: text.replace(': "', ": \u201c").replace('";', "\u201d;"),
+    "json-in-json": each_line(lambda line: json.dumps({"log": json.dumps({"msg": line})}) + "\n"),
     "one-json-string": json.dumps,
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
@@ -99,7 +104,11 @@ def test_a_line_that_is_wrapped_anywhere_still_finds_its_kernel(kdb, tmp_path, s
 @pytest.mark.parametrize("spoil, cause", [
     (lambda line: line[:-20] + "\n", "cut off"),
     (each_line(lambda line: f"0: {line[:-20]}\n1: loss is 0.5\n0: {line[-20:]}\n"), "wrapped"),
-], ids=["cut", "interleaved"])
+    (lambda line: line[:-20] + "\u2026\n", "cut off"),
+    (each_line(lambda line: f"> {line[:-20]}\n> {line[-20:]}\n"), "wrapped"),
+    (lambda line: "".join(json.dumps({"log": part}) + "\n" for part in (line[:-20], line[-20:])),
+     "wrapped"),
+], ids=["cut", "interleaved", "ellipsis", "quoted", "split-by-docker"])
 def test_a_spoilt_key_is_never_said_to_be_in_no_store(kdb, store, samples, spoil, cause):
     log = spoil(loading(samples.conv))
     message = kdb("find", store, "--log", "-", input=log, status=1).stderr

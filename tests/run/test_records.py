@@ -176,7 +176,8 @@ def test_expect_warm_fails_only_a_success_that_did_work(kdb):
 
 @pytest.mark.parametrize("inside", [False, True], ids=["outside", "inside"])
 @pytest.mark.parametrize("setting", [
-    "MIOPEN_FIND_MODE=normal", "MIOPEN_FIND_ENFORCE=3", "MIOPEN_DEBUG_DISABLE_FIND_DB=1"])
+    "MIOPEN_FIND_MODE=normal", "MIOPEN_FIND_ENFORCE=3", "MIOPEN_FIND_ENFORCE=04",
+    "MIOPEN_DEBUG_DISABLE_FIND_DB=1"])
 def test_a_setting_that_forces_searches_is_named_and_is_never_warm(kdb, setting, inside):
     how = {"first": f"export {setting}"} if inside else {"env": dict([setting.split("=")])}
     result = job(kdb, "--expect-warm", check=False, **how)

@@ -114,15 +114,33 @@ static bool cut(struct span text, const char *mark, struct span *before, struct 
     return true;
 }
 
+/* Takes off the quotes, which CSV, HTML, a logger or a word processor may have changed. */
+static bool unquote(struct span *text)
+{
+    static const char *const quotes[][2] = {{"\"\"", "\"\""},
+                                            {"\"", "\""},
+                                            {"\\\"", "\\\""},
+                                            {"&quot;", "&quot;"},
+                                            {"\u201c", "\u201d"}};
+    for (size_t i = 0; i < COUNT_OF(quotes); i++) {
+        size_t size = strlen(quotes[i][0]);
+        if (text->size >= 2 * size && span_starts(*text, quotes[i][0]) &&
+            span_ends(*text, quotes[i][1])) {
+            *text = span_head(span_skip(*text, size), text->size - 2 * size);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Undoes what C++ does to a path that it prints. */
 static void add_name(struct buffer *name, struct span text)
 {
     struct span before, after;
     uint64_t size;
-    bool quoted = text.size >= 2 && span_starts(text, "\"") && span_ends(text, "\"");
-    if (quoted)
-        text = span_head(span_skip(text, 1), text.size - 2);
-    else if (cut(text, SIZE_SUFFIX, &before, &after) && text_number(after, 10, UINT64_MAX, &size))
+    bool quoted = unquote(&text);
+    if (!quoted && cut(text, SIZE_SUFFIX, &before, &after) &&
+        text_number(after, 10, UINT64_MAX, &size))
         text = log_trim(before);
     for (size_t i = 0; i < text.size; i++) {
         i += quoted && text.data[i] == '\\' && i + 1 < text.size;
@@ -172,6 +190,8 @@ static size_t measure_args(struct span text)
 /* The rest of a wrapped key has options, and after its first word nothing else. */
 static bool looks_like_options(struct span line)
 {
+    if (line.size && strchr(">{[|#", line.data[0]))
+        return false;
     size_t plain_words = 0;
     for (bool first = true; line.data; first = false) {
         struct span word = span_split(&line, ' ');
@@ -212,6 +232,13 @@ static void add_args(struct logged_key *key, struct span text, struct buffer *ar
     }
 }
 
+/* As journalctl and pagers mark a line that they have cut. */
+static struct span without_ellipsis(struct span line)
+{
+    return span_head(line,
+                     line.size - (span_ends(line, "...") || span_ends(line, "\u2026") ? 3 : 0));
+}
+
 /* `before` ends with the verb, and `text` is all up to the next message. */
 static bool read_key(struct logged_keys *log, struct span before, struct span text, bool is_altered,
                      struct error *err)
@@ -238,7 +265,7 @@ static bool read_key(struct logged_keys *log, struct span before, struct span te
                              .hit = log_take_back(&before, "loaded"),
                              .missed = log_take_back(&before, "Unable to load") ||
                                        log_take_back(&before, "Saving")};
-    add_args(&key, size ? span_head(rest, size) : span_split(&rest, '\n'), &args);
+    add_args(&key, size ? span_head(rest, size) : without_ellipsis(span_split(&rest, '\n')), &args);
     key.name = buffer_span(&name);
     key.args = buffer_span(&args);
     log->keeps_spaces |=

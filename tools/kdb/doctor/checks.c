@@ -125,6 +125,15 @@ static bool is_library(const char *path)
            span_starts(span_of(path_base(path)), "libMIOpen");
 }
 
+static bool is_log(struct exam *exam, const char *path)
+{
+    static const char *const extensions[] = {".log", ".out", ".err"};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (path_has_extension(path, extensions[i]))
+            return probe_open(exam, path).state == STATE_JUNK;
+    return false;
+}
+
 static bool examine_part(struct exam *exam, const char *part, struct error *err)
 {
     const char *path = exam_own(exam, path_absolute(part));
@@ -142,6 +151,8 @@ static bool examine_part(struct exam *exam, const char *part, struct error *err)
             examine_machine(exam);
     } else if (!folder_is_store(path_base(path)) && S_ISREG(status.st_mode) && tuning_probe(path)) {
         records_examine_file(exam, path);
+    } else if (is_log(exam, path)) {
+        return fail_at(err, EINVAL, part, "not a store" REMEDY "give a job's log with --log");
     } else if (path_has_extension(path, ".ukdb")) {
         user_examine_file(exam, path);
     } else {

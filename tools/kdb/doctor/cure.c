@@ -37,7 +37,11 @@ const char *cure_set_aside(struct exam *exam, const char *path)
 
 const char *cure_mode(struct exam *exam, const char *path)
 {
-    const char *cure = exam_text(exam, "chmod u+rwX %s", quoted(exam, path));
+    /* What is in a directory has most often lost the same rights. */
+    bool is_private_directory = has_mode_bit(path, S_IFDIR) && !has_mode_bit(path, S_ISVTX) &&
+                                span_find(span_of(path), "miopen");
+    const char *cure =
+        exam_text(exam, "chmod %su+rwX %s", is_private_directory ? "-R " : "", quoted(exam, path));
     for (size_t i = 0; i < COUNT_OF(sidecars); i++)
         if (is_mine(exam_text(exam, "%s%s", path, sidecars[i])))
             cure = exam_text(exam, "%s %s%s", cure, quoted(exam, path), sidecars[i]);
@@ -63,7 +67,9 @@ static const char *make_at(struct exam *exam, struct maker maker, const char *pa
                            : exam_text(exam, "%s %s", maker.command, fresh);
     if (clear)
         made = exam_text(exam, "%s && %s", made, clear);
-    return exam_text(exam, "%s && mv %s %s", made, fresh, quoted(exam, path));
+    made = exam_text(exam, "%s && mv %s %s", made, fresh, quoted(exam, path));
+    return maker.manner == MAKES_IN_STEPS ? exam_text(exam, "{ %s || ! rm -f %s; }", made, fresh)
+                                          : made;
 }
 
 /* The variable moves the tuning and model files too, so each of them gets a link. */

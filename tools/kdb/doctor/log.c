@@ -14,6 +14,8 @@
 #define MESSAGE_MAX 1024 /* of which the words that tell it are a part */
 #define SHOWN_MAX 300
 #define DISTINCT_MAX 200
+#define WRAP_MIN 30 /* columns */
+#define WORD_MAX 20
 
 static const struct known_message {
     const char *words, *kind;
@@ -38,22 +40,42 @@ struct log_reading {
     struct logged_keys *keys;
     struct vector seen;
     size_t lines, left_out;
+    bool has_status; /* a framework has named the status of a call that failed */
 };
 
-static bool contains(struct span text, const char *words)
+/* Whether they start in the first `reach` bytes. */
+static bool contains(struct span text, size_t reach, const char *words)
 {
-    for (; text.size; text = span_skip(text, 1))
+    for (; text.size && reach; text = span_skip(text, 1), reach--)
         if (text.data[0] == words[0] && log_take((struct span[]){text}, words))
             return true;
     return false;
 }
 
-static const struct known_message *recognise(struct span text)
+static const struct known_message *find_known(struct span text, size_t reach)
 {
     for (size_t i = 0; i < COUNT_OF(known_messages); i++)
-        if (contains(text, known_messages[i].words))
+        if (contains(text, reach, known_messages[i].words))
             return &known_messages[i];
     return NULL;
+}
+
+/* Later lines may be the job's own, so they count only while they look like a wrapped line's. */
+static const struct known_message *recognise(struct span text)
+{
+    struct span rest = text;
+    const struct known_message *known = find_known(text, span_split(&rest, '\n').size);
+    if (known)
+        return known;
+    size_t width = span_split(&rest, '\n').size;
+    for (size_t last = width; width >= WRAP_MIN && last + WORD_MAX >= width && rest.data;) {
+        struct span after = rest;
+        last = span_split(&after, '\n').size;
+        if (last > width + WORD_MAX)
+            break;
+        rest = after;
+    }
+    return find_known(text, text.size - rest.size);
 }
 
 /* Ranks, sizes and addresses differ from one line to the next. */
@@ -71,9 +93,15 @@ static void add_message(struct log_reading *reading, struct span text, bool is_e
 {
     const struct known_message *known = recognise(text);
     struct span line = log_trim(span_split((struct span[]){text}, '\n'));
+    const char *suffix = span_find(line, " [repeated "); /* Ray's */
+    line = suffix ? span_head(line, (size_t)(suffix - line.data)) : line;
     struct span file = expect_file_in(line);
+    /* MIOpen has the same words for a missing store and for missing records. */
+    if (known && strcmp(known->kind, "log-missing-store") == 0 && file.size &&
+        !span_ends(file, "kdb"))
+        known = recognise(span_of("File is unreadable"));
     uint64_t digest = known ? digest_of_words(file, digest_of(span_of(known->kind), 0))
-                            : digest_of_words(line, 0);
+                            : digest_of_words(line, is_error);
     for (size_t i = 0; i < reading->seen.count; i++) {
         struct seen_message *seen = reading->seen.items[i];
         if (seen->digest == digest) {
@@ -128,14 +156,23 @@ static struct span up_to_next_heading(struct span text)
 /* An exception that MIOpen does not catch has no heading. */
 static void read_aborts(struct log_reading *reading, struct span piece)
 {
-    for (const char *at; (at = span_find(piece, "filesystem error: "));) {
-        piece = span_skip(piece, (size_t)(at - piece.data));
-        struct span line = span_head(span_split(&piece, '\n'), MESSAGE_MAX);
-        if (contains(line, "miopen") || expect_file_in(line).size) {
+    struct span rest = piece;
+    for (const char *at; (at = span_find(rest, "filesystem error: "));) {
+        rest = span_skip(rest, (size_t)(at - rest.data));
+        struct span line = span_head(span_split(&rest, '\n'), MESSAGE_MAX);
+        if (contains(line, line.size, "miopen") || expect_file_in(line).size) {
             reading->lines++;
             add_message(reading, line, true);
         }
     }
+    rest = piece;
+    for (const char *at; (at = span_find(rest, "instance of 'miopen::Exception'"));) {
+        rest = span_skip(rest, (size_t)(at - rest.data));
+        span_split(&rest, '\n');
+        reading->lines++;
+        add_message(reading, log_trim(span_head(span_split(&rest, '\n'), MESSAGE_MAX)), true);
+    }
+    reading->has_status |= span_find(piece, "Error: miopenStatus") != NULL;
 }
 
 static bool read_piece(void *context, struct span piece, struct error *err)
@@ -184,7 +221,11 @@ bool log_examine(struct exam *exam, const char *path, struct logged_keys *keys, 
         report_note(exam, "log-warning", log_text_name(path), NULL,
                     "has %zu more warnings and errors, of too many kinds to list",
                     reading.left_out);
-    if (read && !reading.lines && !keys->keys.count && !keys->hits.count)
+    if (read && !reading.lines && reading.has_status)
+        report_finding(exam, "log-error", log_text_name(path), NULL,
+                       "has a call to MIOpen that failed, but not MIOpen's own message, which says "
+                       "why. That goes to standard error, so save that too");
+    else if (read && !reading.lines && !keys->keys.count && !keys->hits.count)
         report_note(exam, "log-silent", log_text_name(path), NULL,
                     "has no line of MIOpen's. It is silent about most slow starts, so run the job "
                     "with MIOPEN_LOG_LEVEL=6 and save its standard error");

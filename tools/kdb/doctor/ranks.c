@@ -79,6 +79,7 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
     struct error ignored;
     AUTO_SOURCE_SPEC struct source_spec source = {0};
     size_t unknown = 0;
+    bool has_bad_row = false;
     const char *first_unknown = NULL;
     for (size_t i = 0; i < ranks->count; i++) {
         const char *path = ranks->items[i];
@@ -86,10 +87,12 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
         if (!is_database_for(path, target) ||
             probe_rows(exam, path, NULL, &own).state != STATE_VALID || !has_new_key(&own, keys))
             continue;
-        if (is_this_version(exam, path))
+        if (is_this_version(exam, path)) {
             exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, path, &ignored);
-        else if (unknown++ == 0)
+            has_bad_row = has_bad_row || probe_user_rows(exam, path).throwing;
+        } else if (unknown++ == 0) {
             first_unknown = path;
+        }
     }
     if (unknown)
         report_note(
@@ -103,11 +106,12 @@ bool ranks_examine(struct exam *exam, const struct vector *ranks, const struct t
         return false;
     if (is_present(place))
         exam->out_of_memory |= !source_spec_add(&source, SOURCE_PATH, place, &ignored);
-    report_finding(exam, "rank-caches", exam_text(exam, "%s", source.parts[0].path),
-                   cure_install(exam, maker_merge(exam, "", &source), place),
-                   "%zu user database%s in a temporary directory hold%s kernels for %s "
-                   "that the system store lacks. Once that is wiped, the next job "
-                   "compiles them all again; `kdb run --shared DIR` keeps them for every node",
-                   count, plural(count), count == 1 ? "s" : "", target->arch);
+    report_finding(
+        exam, "rank-caches", exam_text(exam, "%s", source.parts[0].path),
+        cure_install(exam, maker_merge(exam, has_bad_row ? "--salvage " : "", &source), place),
+        "%zu user database%s in a temporary directory hold%s kernels for %s "
+        "that the system store lacks. Once that is wiped, the next job "
+        "compiles them all again; `kdb run --shared DIR` keeps them for every node",
+        count, plural(count), count == 1 ? "s" : "", target->arch);
     return true;
 }

@@ -16,7 +16,8 @@ void report_remark(struct exam *exam, bool is_finding, const char *kind, const c
 {
     for (size_t i = 0; i < exam->remarks.count; i++) {
         const struct remark *old = exam->remarks.items[i];
-        if (strcmp(old->subject, subject) == 0 && strcmp(old->text, text) == 0)
+        if ((old->is_finding || !is_finding) && strcmp(old->subject, subject) == 0 &&
+            strcmp(old->text, text) == 0)
             return;
     }
     struct remark remark = {is_finding, kind, subject, text, cure, false};
@@ -85,7 +86,7 @@ static const struct {
 /* From worst to least. Any other problem ends the job, and comes before these. */
 static const char *const milder_problems[] = {
     /* Every run is slow. */
-    " embedded embedded-hidden no-cache no-cache-hidden cache-disabled search-forced "
+    " embedded embedded-hidden no-cache no-cache-hidden cache-disabled search-forced system-hidden "
     "override-draft override-misplaced ",
     /* Some run will be, or will fail. */
     " cache-network tuning-network cache-shared tuning-shared variable-misspelt rank-caches "

@@ -56,7 +56,8 @@ static uint64_t digest_of_common(const struct tree_file *file, struct side *othe
     return 2 * common > all ? digest : 0;
 }
 
-const char *stale_compare(struct exam *exam, const char *store, const char *user_database)
+const char *stale_compare(struct exam *exam, const char *store, const char *user_database,
+                          bool *is_mostly)
 {
     AUTO(side_free) struct side user = {0}, system = {0};
     AUTO(digest_set_free) struct digest_set stored = {0}, outdated = {0};
@@ -65,11 +66,13 @@ const char *stale_compare(struct exam *exam, const char *store, const char *user
         return NULL;
     learn_options(&user, NULL);
     learn_options(&system, &user);
+    size_t compared = 0;
     for (size_t i = 0; i < system.files.list.count; i++) {
         const struct tree_file *file = system.files.list.items[i];
         struct span dropped = {0};
         if (!digest_set_has(&user.sources, digest_of(file->name, 0)))
             continue;
+        *is_mostly = 2 * ++compared >= system.files.list.count;
         uint64_t common = digest_of_common(file, &user, &dropped);
         if (common)
             digest_set_add(dropped.data ? &outdated : &stored, common);

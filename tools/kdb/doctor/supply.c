@@ -56,10 +56,11 @@ static const char *from_archive(struct exam *exam, const struct probe *from,
     archive_command(from->tool, from->path, "\"$d\"", &extract);
     if (!target)
         return exam_text(exam, "%s && find \"$d\" -name '*.*kdb*'", exam_buffer(exam, &extract));
-    const char *command = exam_text(
-        exam,
-        "{ %s && cat \"$(find \"$d\" -name '%s*.kdb' | sort | head -n 1)\" && rm -r \"$d\"; } >",
-        exam_buffer(exam, &extract), target->arch);
+    const char *command =
+        exam_text(exam,
+                  "(%s && f=$(find \"$d\" -name '%s*.kdb*' | sort | head -n 1) && "
+                  "cat \"${f:?the archive has no store for %s}\" && rm -r \"$d\") >",
+                  exam_buffer(exam, &extract), target->arch, target->arch);
     return cure_install(exam, (struct maker){command, MAKES_IN_STEPS}, place);
 }
 
@@ -224,6 +225,7 @@ struct supply supply_from_package(struct exam *exam, const struct target *target
         supply.cause = "AMD packages one";
         supply.cure = exam_text(exam, "sudo %s miopen-hip-%skdb", installer, target->arch);
     }
+    supply.is_replaced = supply.cure;
     if (!is_present(place))
         return supply;
     const char *aside =
@@ -273,10 +275,13 @@ struct supply supply_find(struct exam *exam, const struct target *target, const 
             return mention_useless(exam, supply_from_package(exam, target, place), &beside, target,
                                    place);
         supply.kind = "elsewhere";
-        supply.cause = exam_text(exam,
-                                 "There is %s, but this MIOpen does not look there: a wheel reads "
-                                 "only its own tree. Use it only if both are of one ROCm release",
-                                 best.path);
+        supply.cause = exam_text(
+            exam,
+            "There is %s, but this MIOpen does not look there: %s. Use it only "
+            "if both are of one ROCm release",
+            best.path,
+            places_variable("MIOPEN_SYSTEM_DB_PATH") ? "MIOPEN_SYSTEM_DB_PATH leads elsewhere"
+                                                     : "each installation reads only its own tree");
     }
     supply.cure = supply_from(exam, &best, target, place);
     return supply;

@@ -20,6 +20,7 @@ void supply_list_installed(struct exam *exam, struct vector *paths);
 struct supply {
     const char *kind, *cause, *cure; /* no cure if no store is to be had, and none is in the way */
     bool from_package;               /* no store for the target is on this machine */
+    bool is_replaced;                /* by the cure; else that only sets the old one aside */
 };
 
 /* The best way to get a store for `target` to `place`. */

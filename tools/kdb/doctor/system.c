@@ -30,10 +30,19 @@ static void report_fallback(struct exam *exam, const char *exact, const char *fa
 static void check_staleness(struct exam *exam, const char *store, const struct target *target)
 {
     const char *cache = user_warm_database(exam, target);
-    const char *evidence = cache ? stale_compare(exam, store, cache) : NULL;
+    bool is_mostly = false;
+    const char *evidence = cache ? stale_compare(exam, store, cache, &is_mostly) : NULL;
     if (!evidence)
         return;
     struct supply supply = supply_from_package(exam, target, store);
+    if (!is_mostly && !supply.is_replaced) {
+        report_finding(exam, "stale-store", store, NULL,
+                       "is of another ROCm release, so this MIOpen no longer asks for some of its "
+                       "keys: %s. It may still load the others, so keep it until you have this "
+                       "release's store",
+                       evidence);
+        return;
+    }
     report_finding(exam, "stale-store", store, supply.cure,
                    "is of another ROCm release, so this MIOpen no longer asks for its keys: %s. %s",
                    evidence, supply.cause);

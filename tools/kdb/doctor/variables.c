@@ -1,7 +1,12 @@
 #include "kdb/doctor/variables.h"
 
 #include "base/nearest.h"
+#include "base/path.h"
+#include "kdb/doctor/cure.h"
+#include "kdb/doctor/probe.h"
 #include "kdb/doctor/report.h"
+#include "kdb/doctor/supply.h"
+#include "tuning/name.h"
 
 #define PREFIX "MIOPEN"
 #define SHORTEST_STUB 14 /* as "MIOPEN_USER_DB"; shorter ones, such as MIOPEN_PATH, are others' */
@@ -27,6 +32,10 @@ static const char *const guesses[][2] = {
     {"MIOPEN_CACHE_DIR", "MIOPEN_CUSTOM_CACHE_DIR"},
     {"MIOPEN_CUSTOM_CACHE_PATH", "MIOPEN_CUSTOM_CACHE_DIR"},
     {"MIOPEN_USER_CACHE_PATH", "MIOPEN_CUSTOM_CACHE_DIR"},
+    {"MIOPEN_USER_CACHE_DIR", "MIOPEN_CUSTOM_CACHE_DIR"},
+    {"MIOPEN_CACHE_PATH", "MIOPEN_CUSTOM_CACHE_DIR"},
+    {"MIOPEN_DB_PATH", "MIOPEN_USER_DB_PATH"},
+    {"MIOPEN_DEBUG_DISABLE_CACHE", "MIOPEN_DISABLE_CACHE"},
     {"MIOPEN_USER_DB_DIR", "MIOPEN_USER_DB_PATH"},
     {"MIOPEN_SYSTEM_DB_DIR", "MIOPEN_SYSTEM_DB_PATH"},
     {"MIOPEN_DISABLE_USERDB", "MIOPEN_DEBUG_DISABLE_USER_DB"},
@@ -71,13 +80,16 @@ static void report_misspelt(struct exam *exam, const char *name)
 }
 
 /* MIOpen takes any other value for a number. */
-static bool is_valid(const char *name, const char *value)
+static bool is_valid(const struct exam *exam, const char *name, const char *value)
 {
+    const char *version = exam->model.version, *digits = value + strspn(value, " \t");
+    if (strcasecmp(value, "FAST_HYBRID") == 0 && version && strverscmp(version, "2.16") < 0)
+        return strcmp(name, "MIOPEN_FIND_MODE") == 0;
     static const char *const words[][2] = {
         {"MIOPEN_FIND_MODE", " NORMAL FAST HYBRID DYNAMIC_HYBRID TRUST_VERIFY TRUST_VERIFY_FULL "},
         {"MIOPEN_FIND_ENFORCE", " NONE DB_UPDATE SEARCH SEARCH_DB_UPDATE DB_CLEAN "}};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcmp(name, words[i][0]) != 0 || !value[0] || (value[0] >= '0' && value[0] <= '9'))
+        if (strcmp(name, words[i][0]) != 0 || !value[0] || (*digits >= '0' && *digits <= '9'))
             continue;
         AUTO_FREE char *word = text_format(" %s ", value);
         return !word || strcasestr(words[i][1], word);
@@ -91,7 +103,7 @@ static void examine_setting(struct exam *exam, const char *setting, const char *
     const char *unset = exam_text(exam, "unset %s", name);
     if (!find_variable(name))
         report_misspelt(exam, name);
-    else if (!is_valid(name, value))
+    else if (!is_valid(exam, name, value))
         report_finding(exam, "variable-invalid", name, unset,
                        "is '%.100s', which MIOpen does not know, so its first convolution fails",
                        value);
@@ -110,8 +122,43 @@ static void examine_setting(struct exam *exam, const char *setting, const char *
                        "is set, so MIOpen neither loads nor saves any kernel");
 }
 
+static bool is_amds_records(const char *name)
+{
+    struct tuning_name parts;
+    return tuning_name_parse(name, &parts) && !parts.user;
+}
+
+/* The variable moves more than the stores. */
+static void examine_system_path(struct exam *exam)
+{
+    const char *system = exam->model.system, *installed = exam->model.installed;
+    AUTO(vector_free) struct vector records = {0}, stores = {0};
+    if (!system || !installed || strcmp(system, installed) == 0)
+        return;
+    list_directory(exam, installed, is_amds_records, &records);
+    list_directory(exam, system, supply_is_store_name, &stores);
+    for (size_t i = 0; i < records.count; i++) {
+        const char *name = path_base(records.items[i]);
+        if (is_present(exam_text(exam, "%s/%s", system, name)))
+            continue;
+        report_finding(exam, "system-hidden", "MIOPEN_SYSTEM_DB_PATH",
+                       stores.count
+                           ? exam_text(exam,
+                                       "for f in %s/*; do test -e %s/\"${f##*/}\" || "
+                                       "case $f in *.kdb*) ;; *) ln -s \"$f\" %s;; esac; done",
+                                       quoted(exam, installed), quoted(exam, system),
+                                       quoted(exam, system))
+                           : "unset MIOPEN_SYSTEM_DB_PATH",
+                       "leads to %s, which lacks the find and tuning files of %s, such as %s. So "
+                       "MIOpen searches for what those would have told it",
+                       system, installed, name);
+        return;
+    }
+}
+
 void variables_examine(struct exam *exam)
 {
+    examine_system_path(exam);
     for (char **setting = environ; *setting; setting++) {
         /* Only a name that a shell takes can be part of a cure. */
         size_t size =

@@ -91,7 +91,7 @@ install: all
 	install -D -m 755 $(BUILD)/kdbfs "$(DESTDIR)$(BINDIR)/kdbfs"
 	install -D -m 644 docs/kdbfs.8 "$(DESTDIR)$(MANDIR)/man8/kdbfs.8"
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE
-	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md docs/*.svg
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md docs/*.svg docs/*.[18]
 	@case "$(BINDIR)" in /usr/local/bin | /usr/bin | /bin) ;; *) \
 		echo "mount(8) does not search $(BINDIR): use 'mount -t fuse.$(BINDIR)/kdbfs'.";; esac
 

@@ -33,6 +33,6 @@ bool catalog_remove(struct catalog *catalog, const struct kernel *kernel, struct
  */
 bool catalog_set_aside(struct catalog *catalog, struct digest_set *ids, struct error *err);
 
-/* The same for rows that may be sound. In the log, `why` follows "rows that". */
+/* The same for rows that may be intact. In the log, `why` follows "rows that". */
 bool catalog_set_aside_for(struct catalog *catalog, struct digest_set *ids, const char *why,
                            struct error *err);

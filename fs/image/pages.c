@@ -107,8 +107,8 @@ static bool open_row(struct open_row *open, struct image_rows *rows, const struc
     return true;
 }
 
-static struct row_visit plan_visit(const struct segment *segment, uint32_t number,
-                                   const struct row_shape *shape)
+static struct row_visit row_visit_of(const struct segment *segment, uint32_t number,
+                                     const struct row_shape *shape)
 {
     if (shape->size != SIZE_UNKNOWN)
         return (struct row_visit){number, .room = shape->size, .pages = layout_row_pages(shape)};
@@ -125,7 +125,7 @@ static bool write_row_page(struct open_row *open, const struct segment *segment,
     uint32_t index = slot - segment->row_slots[number];
     if (open->rows != segment->rows || open->visit.number != number) {
         struct row_shape shape = segment->rows->shape(segment->rows, number);
-        struct row_visit visit = plan_visit(segment, number, &shape);
+        struct row_visit visit = row_visit_of(segment, number, &shape);
         visit.at_leaf = index == 0;
         if (index >= visit.pages)
             return true;

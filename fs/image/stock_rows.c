@@ -77,7 +77,7 @@ static bool load_anywhere(const struct stock_rows *rows, const struct store_key 
  * A row that Linux reads ahead looks used too. The job's own notes are exact, and come before it
  * reads, so ours are only for a job that has not made the file.
  */
-static void note_use(const char *path, const struct store_key *key)
+static void record_use(const char *path, const struct store_key *key)
 {
     static atomic_bool has_tried, job_notes;
     if (!path || job_notes)
@@ -117,7 +117,7 @@ static struct object *load(const struct stock_rows *rows, const struct row_visit
     if (load_anywhere(rows, &key, object, err) &&
         (object->bytes.size <= visit->room ||
          fail(err, EFBIG, "not served: it has room for only %zu bytes", visit->room))) {
-        note_use(rows->supplier->uses, &key);
+        record_use(rows->supplier->uses, &key);
         return object;
     }
     report(rows->stock, &key, err);

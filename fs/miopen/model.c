@@ -40,13 +40,13 @@ void model_free(struct model *model)
 /* An absent string proves something only in a library that has MIOpen's other strings. */
 static enum model_build build_of(const struct library *library)
 {
-    if (library->marks[MARK_EMBEDDED])
+    if (library->signatures[SIGNATURE_EMBEDDED])
         return BUILD_EMBEDDED;
-    if (!library->marks[MARK_TUNING] || !library->version.parts[0][0])
+    if (!library->signatures[SIGNATURE_TUNING] || !library->version.parts[0][0])
         return BUILD_STOCK;
-    if (!library->marks[MARK_CACHE])
+    if (!library->signatures[SIGNATURE_CACHE])
         return BUILD_NO_CACHE;
-    return library->marks[MARK_KERN_DB] ? BUILD_STOCK : BUILD_FILE_CACHE;
+    return library->signatures[SIGNATURE_KERN_DB] ? BUILD_STOCK : BUILD_FILE_CACHE;
 }
 
 static bool read_library(struct model *model, struct library *library, struct error *err)
@@ -57,7 +57,7 @@ static bool read_library(struct model *model, struct library *library, struct er
     model->build = build_of(library);
     /* A file cache's LoadBinary has the same symbol, but returns a path. */
     bool has_files = model->build == BUILD_FILE_CACHE ||
-                     (model->build == BUILD_NO_CACHE && !library->marks[MARK_KERN_DB]);
+                     (model->build == BUILD_NO_CACHE && !library->signatures[SIGNATURE_KERN_DB]);
     model->exports_load = library->exports_load;
     model->exports_save = library->exports_save;
     model->can_attach = library_is_hookable(library) && !has_files;
@@ -127,12 +127,12 @@ static bool examine_library(const struct model_query *query, struct model *model
             return false;
     }
     era->tests_filesystem = era->release == ROCM_5_6_OR_5_7
-                                ? library.marks[MARK_NETWORK]
+                                ? library.signatures[SIGNATURE_NETWORK]
                                 : !era->release || era->release > ROCM_5_6_OR_5_7;
     if (era->release)
         model->tries_bare_arch = era->tests_filesystem ? ANSWER_YES : ANSWER_NO;
-    /* The change came within 3.5, with the class that MARK_CHECKER names. */
-    if (era->release >= VERSIONED_CUSTOM_CACHE || library.marks[MARK_CHECKER])
+    /* The change came within 3.5, with the class that SIGNATURE_CHECKER names. */
+    if (era->release >= VERSIONED_CUSTOM_CACHE || library.signatures[SIGNATURE_CHECKER])
         model->adds_version = ANSWER_YES;
     else if (era->release && era->release < ROCM_7_0)
         model->adds_version = ANSWER_NO;

@@ -12,20 +12,20 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* A compiler may keep only the first MARK_MIN bytes of a short string whole. */
-#define MARK_MIN 16
-static const char *const marks[MARK_COUNT] = {
-    [MARK_EMBEDDED] = "file:ignoredFilename?ptr=",
-    [MARK_BANNER] = ", MIOpen version ",
-    [MARK_TUNING] = "MIOPEN_USER_DB_P",
-    [MARK_CACHE] = "MIOPEN_DISABLE_C",
-    [MARK_KERN_DB] = "`kernel_blob` BLOB",
-    [MARK_NETWORK] = "Filesystem type at",
-    [MARK_CHECKER] = "FilesystemChecker",
+/* A compiler may keep only the first SIGNATURE_MIN bytes of a short string whole. */
+#define SIGNATURE_MIN 16
+static const char *const signatures[SIGNATURE_COUNT] = {
+    [SIGNATURE_EMBEDDED] = "file:ignoredFilename?ptr=",
+    [SIGNATURE_BANNER] = ", MIOpen version ",
+    [SIGNATURE_TUNING] = "MIOPEN_USER_DB_P",
+    [SIGNATURE_CACHE] = "MIOPEN_DISABLE_C",
+    [SIGNATURE_KERN_DB] = "`kernel_blob` BLOB",
+    [SIGNATURE_NETWORK] = "Filesystem type at",
+    [SIGNATURE_CHECKER] = "FilesystemChecker",
 };
 
-/* Four bytes at every multiple of this lie inside any mark. */
-#define STRIDE (MARK_MIN - sizeof(uint32_t) + 1)
+/* Four bytes at every multiple of this lie inside any signature. */
+#define STRIDE (SIGNATURE_MIN - sizeof(uint32_t) + 1)
 #define FILTER_BITS 14
 
 /* Every signature's mangled name starts so. */
@@ -114,24 +114,24 @@ static size_t filter_slot(const char *bytes)
     return word * 0x9e3779b1U >> (32 - FILTER_BITS);
 }
 
-/* One pass for all marks, since the constants can be hundreds of megabytes. */
-static void read_marks(struct span constants, struct library *library)
+/* One pass for all signatures, since the constants can be hundreds of megabytes. */
+static void read_signatures(struct span constants, struct library *library)
 {
     uint8_t filter[1 << FILTER_BITS] = {0};
-    for (size_t mark = 0; mark < MARK_COUNT; mark++)
+    for (size_t signature = 0; signature < SIGNATURE_COUNT; signature++)
         for (size_t i = 0; i < STRIDE; i++)
-            filter[filter_slot(marks[mark] + i)] |= (uint8_t)(1U << mark);
+            filter[filter_slot(signatures[signature] + i)] |= (uint8_t)(1U << signature);
     for (size_t at = 0; at + sizeof(uint32_t) <= constants.size; at += STRIDE) {
         unsigned candidates = filter[filter_slot(constants.data + at)];
-        for (size_t mark = 0; candidates; mark++, candidates >>= 1) {
-            if (!(candidates & 1) || library->marks[mark])
+        for (size_t signature = 0; candidates; signature++, candidates >>= 1) {
+            if (!(candidates & 1) || library->signatures[signature])
                 continue;
-            size_t size = strlen(marks[mark]);
+            size_t size = strlen(signatures[signature]);
             struct span near = span_skip(constants, at < STRIDE ? 0 : at - STRIDE);
             const char *hit =
-                memmem(near.data, span_head(near, STRIDE + size).size, marks[mark], size);
-            library->marks[mark] = hit != NULL;
-            if (hit && mark == MARK_BANNER)
+                memmem(near.data, span_head(near, STRIDE + size).size, signatures[signature], size);
+            library->signatures[signature] = hit != NULL;
+            if (hit && signature == SIGNATURE_BANNER)
                 read_version(span_skip(near, (size_t)(hit - near.data) + size), '.',
                              &library->version);
         }
@@ -158,7 +158,7 @@ static bool read_section(const struct elf_file *elf, struct elf_part section,
         read_symbols(elf, cursor, strings, library);
     /* By name, which spares reading the gigabytes of device code in other sections. */
     else if (depth == LIBRARY_MIOPEN && section.bytes.size && span_starts(name, ".rodata"))
-        read_marks(section.bytes, library);
+        read_signatures(section.bytes, library);
     return true;
 }
 

@@ -10,14 +10,14 @@
 
 /* Strings that only some builds of MIOpen hold. */
 enum library_mark {
-    MARK_EMBEDDED, /* built with MIOPEN_EMBED_DB */
-    MARK_BANNER,   /* the log line that gives its version */
-    MARK_TUNING,   /* any whole MIOpen */
-    MARK_CACHE,    /* its kernel cache is not compiled out */
-    MARK_KERN_DB,  /* that cache is SQLite */
-    MARK_NETWORK,  /* it tests for a network filesystem: ROCm 5.7 and later */
-    MARK_CHECKER,  /* it does so through a class: the 2026 source */
-    MARK_COUNT
+    SIGNATURE_EMBEDDED, /* built with MIOPEN_EMBED_DB */
+    SIGNATURE_BANNER,   /* the log line that gives its version */
+    SIGNATURE_TUNING,   /* any whole MIOpen */
+    SIGNATURE_CACHE,    /* its kernel cache is not compiled out */
+    SIGNATURE_KERN_DB,  /* that cache is SQLite */
+    SIGNATURE_NETWORK,  /* it tests for a network filesystem: ROCm 5.7 and later */
+    SIGNATURE_CHECKER,  /* it does so through a class: the 2026 source */
+    SIGNATURE_COUNT
 };
 
 /* Major, minor, patch and tweak, as MIOpen spells them. All are empty if it is unknown. */
@@ -33,7 +33,7 @@ struct library {
 
     /* Only with LIBRARY_MIOPEN. */
     bool exports_load, exports_save; /* miopen::LoadBinary and miopen::SaveBinary */
-    bool marks[MARK_COUNT];
+    bool signatures[SIGNATURE_COUNT];
     struct library_version version;
     char digest[2 * 8 + 1]; /* of the whole file, in hex, if it has no build ID */
 };

@@ -9,7 +9,7 @@ import pytest
 
 from miopen import Kernel, connect, create_table, encode, make_store, md5
 from support import MIB, list_files, noise, opened
-from views import DATABASE, assert_holds, assert_sound, raw_row, select
+from views import DATABASE, assert_holds, assert_intact, raw_row, select
 
 # From SQLite's file format, for 4 KiB pages: what an overflow page holds, the most that a table's
 # cell and an index's cell hold by themselves, and the least that either keeps.
@@ -73,7 +73,7 @@ def test_sizes_around_each_overflow_threshold_are_served(mount, tmp_path, sweep)
     assert_holds(mount(fast_store(tmp_path / "gfx942.kdb", kernels)) / DATABASE, kernels)
 
 
-def test_a_damaged_kernel_of_any_size_leaves_the_pages_sound(mount, tmp_path):
+def test_a_damaged_kernel_of_any_size_leaves_the_pages_intact(mount, tmp_path):
     kernels = object_sizes()
     with connect(store := fast_store(tmp_path / "gfx942.kdb", kernels)) as db:
         db.execute("UPDATE kern_db SET kernel_hash = printf('%032d', 0)")
@@ -151,7 +151,7 @@ def test_an_object_of_100_mb_is_served(mount, tmp_path, samples):
     mnt = mount(fast_store(tmp_path / "gfx942.kdb", kernels))
     with connect(mnt / DATABASE, "ro") as db:
         assert [k for k in kernels if select(db, k) != raw_row(k.code)] == []
-        assert_sound(db)
+        assert_intact(db)
     # It is larger than the cache, and must still not be decoded again for each read.
     assert mnt.stats()["decodes"] <= 3 * len(kernels)
 
@@ -165,6 +165,6 @@ def test_a_file_over_1_gib_skips_the_lock_byte_page_in_little_memory(mount, tmp_
     with opened(mnt / DATABASE, os.O_RDONLY) as fd, connect(mnt / DATABASE, "ro") as db:
         assert os.fstat(fd).st_size > 1030 * MIB
         assert [k for k in kernels if select(db, k) != expected[k.code]] == []
-        assert_sound(db)
+        assert_intact(db)
         assert os.pread(fd, PAGE, 1024 * MIB) == bytes(PAGE)
     assert peak_memory(mnt) < 128 * MIB

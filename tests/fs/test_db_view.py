@@ -10,7 +10,7 @@ import pytest
 
 from miopen import connect, layout, load, make_store, save
 from support import MIB, eventually, fails_with, noise, opened, read_files
-from views import DATABASE, assert_holds, assert_sound, raw_row, save_to_cache, select
+from views import DATABASE, assert_holds, assert_intact, raw_row, save_to_cache, select
 
 
 def test_every_kernel_loads_under_any_cu_name(mnt, store, samples):
@@ -94,7 +94,7 @@ def test_an_open_database_keeps_its_snapshot_and_no_read_transaction(mnt, ukdb, 
             assert writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
         assert select(db, samples.novel) is None
         assert [k for k in mine + samples.system if select(db, k) != raw_row(k.code)] == []
-        assert_sound(db)
+        assert_intact(db)
 
 
 @pytest.mark.concurrent
@@ -114,7 +114,7 @@ def test_readers_never_see_a_torn_database_while_kernels_are_saved(mnt, ukdb, sa
 
         def check():
             with connect(mnt / DATABASE, "ro") as db:
-                assert_sound(db)
+                assert_intact(db)
                 found = db.execute("SELECT * FROM kern_db").fetchall()
             assert all(row[3:] == raw_row(row[3]) for row in found)
             assert {row[3] for row in found if "-DK=" in row[2]} <= {*versions, b""}
@@ -161,7 +161,7 @@ def test_a_kernel_that_vanishes_under_a_snapshot_is_a_miss(mount, store, samples
         eventually(lambda: not (mnt / samples.spill).exists())
         assert select(db, samples.spill) == raw_row(b"")
         assert select(db, samples.conv) == raw_row(samples.conv.code)
-        assert_sound(db)
+        assert_intact(db)
 
 
 @pytest.mark.parametrize("change", ["delete-rows", "replace-rows", "unlink", "rename-over"])
@@ -189,7 +189,7 @@ def test_a_half_read_snapshot_outlives_its_store(mount, tmp_path, samples, name,
         last = mnt / kernels[-1]
         eventually(lambda: not last.exists() or last.stat().st_size == 3)
         assert [k for k in kernels if select(db, k) not in (raw_row(k.code), raw_row(b""))] == []
-        assert_sound(db)
+        assert_intact(db)
 
 
 @pytest.mark.parametrize("given", [False, True], ids=["source-directory", "sysdb-option"])

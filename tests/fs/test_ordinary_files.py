@@ -1,4 +1,4 @@
-"""A sound store works however it was copied, renamed or compressed, and is left as it was."""
+"""An intact store works however it was copied, renamed or compressed, and is left as it was."""
 
 import bz2
 import os

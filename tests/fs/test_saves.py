@@ -36,7 +36,7 @@ def test_a_large_database_shows_replaced_and_deleted_rows_too(bulk, mnt, samples
     eventually(lambda: not (mnt / bulk[1].path).exists())
 
 
-def test_an_image_that_has_grown_by_saves_is_a_sound_database(mnt, samples, ukdb):
+def test_an_image_that_has_grown_by_saves_is_an_intact_database(mnt, samples, ukdb):
     rng = random.Random(0)
     kernels = [samples.conv.but(args=f" -D{rng.random()}" * rng.choice([1, 20, 90]), code=b"%d" % n)
                for n in range(900)]

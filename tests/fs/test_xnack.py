@@ -7,7 +7,7 @@ import pytest
 from kdb_command import kdb_fixture  # noqa: F401
 from miopen import connect, live_rows, load, make_store
 from support import read_files, tree_of
-from views import assert_sound, cache_path, save_to_cache
+from views import assert_intact, cache_path, save_to_cache
 
 # The ELF header's ABI version, and the bits of e_flags.
 MODES = {"unsupported": (3, 0), "any": (3, 0x100), "off": (3, 0x200), "on": (3, 0x300),
@@ -73,7 +73,7 @@ def test_the_other_modes_code_is_a_miss_and_stays_readable(mount, samples, tmp_p
         assert [fetch(mnt, k) for k in kernels] == [k.code if k in fitting else None
                                                     for k in kernels]
     with connect(database, "ro") as db:
-        assert_sound(db)
+        assert_intact(db)
     assert read_files(mnt) == tree_of(kernels)
     assert len(mnt.log_lines(store, "built for xnack")) == 1
 

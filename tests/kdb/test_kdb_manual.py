@@ -75,6 +75,7 @@ def test_tree_paths_are_completed_level_by_level(offers, store, samples):
     assert offers(f"kdb ls -l {store} gfx942/C") == ["gfx942/ConvDirectNaiveConv/"]
     assert offers(f"kdb info --json {store} {samples.conv.path[:-5]}") == [samples.conv.path]
     assert offers(f"kdb extract {store} out gfx942/T") == ["gfx942/Transpose/"]
+    assert offers(f"kdb put {store} new.co gf") == offers(f"kdb rm {store} a gf") == ["gfx942/"]
 
 
 def test_a_source_may_be_a_list_quoted_or_under_home(offers, store, environment, samples):
@@ -171,6 +172,7 @@ def test_zsh_completes_sources_and_tree_paths(zsh, store, environment, samples):
     assert zsh("kdb cat au\t") == ["kdb", "cat", "auto"]
     assert zsh("kdb info --json sys\t\t\tC\t\t")[3:] == ["system/gfx942.kdb", samples.conv.path]
     assert zsh("kdb extract system out gfx942/T\t")[-1] == "gfx942/Transpose/"
+    assert zsh("kdb put system new.co gf\t")[-1] == zsh("kdb rm system a gf\t")[-1] == "gfx942/"
     for source in (r"~/my\ kernels", '"$HOME/my kernels"', "${HOME}'/my kernels'"):
         assert zsh(f"kdb dis {source}:system gfx90\t")[-1] == "gfx90a/"
 

@@ -44,15 +44,15 @@ def raw_row(code):
     return code, md5(code), 0
 
 
-def assert_sound(db):
+def assert_intact(db):
     assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
 def assert_holds(path, kernels):
-    """The database is sound, and has these kernels and no other, as raw blobs."""
+    """The database is intact, and has these kernels and no other, as raw blobs."""
     with connect(path, "ro") as db:
         db.execute("BEGIN")  # Spares each query its locks.
-        assert_sound(db)
+        assert_intact(db)
         for route in ("NOT INDEXED", "INDEXED BY idx_kern_db"):
             keys = db.execute(f"SELECT kernel_name, kernel_args FROM kern_db {route}").fetchall()
             assert len(keys) == len(kernels)

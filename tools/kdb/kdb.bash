@@ -125,6 +125,7 @@ _kdb() {
         _kdb_offer "$typed" < <(printf '%s\n' "${options[@]}")
         return 0
     fi
+    [[ ${kinds[*]} == *PATH... && ${#operands[@]} -gt 0 ]] && kinds[${#operands[@]}]=PATH
     case ${kinds[${#operands[@]}]-} in
     PATH* | GLOB*) [[ ${words[1]} == tuning ]] || _kdb_tree_paths "$kdb" "${operands[0]-}" "$typed" "${2-}" ;;
     COMMAND*) [[ $typed == */* ]] || _kdb_offer "$typed" < <(compgen -c -- "$typed") ;;

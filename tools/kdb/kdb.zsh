@@ -61,6 +61,7 @@ _kdb_arguments() {
             case $words[1]:$text in
             *:COMMAND*) specs+=('(-)*::command:_normal') ;;
             tuning:GLOB) specs+=(':glob:') ;;
+            *:PATH...) specs+=('*:kernel:_kdb_tree_paths') ;;
             *:(PATH|GLOB)*) specs+=(':kernel:_kdb_tree_paths') ;;
             *:SOURCE) specs+=(':source:_kdb_source') ;;
             *) specs+=(":${(L)text}:_files") ;;

@@ -357,7 +357,7 @@ static bool could_be_harmed(const struct link_map *map)
     return (allocates && tls.p_memsz) || used > TLS_SPARE || alignment > TLS_ALIGNMENT_MAX;
 }
 
-static void notice_launcher(void)
+static void detect_launcher(void)
 {
     const char *name = arguments[0] ? base_name(arguments[0]) : "";
     const char *option = arguments[0] ? arguments[1] : NULL;
@@ -381,7 +381,7 @@ EXPORT unsigned la_version(unsigned version)
         restart();
         return 0;
     }
-    notice_launcher();
+    detect_launcher();
     return AUDIT_VERSION;
 }
 

@@ -20,9 +20,9 @@ class Database
     fs::path path;
     std::unique_ptr<sqlite3, int (*)(sqlite3 *)> db{nullptr, sqlite3_close};
 
-    void require(bool sound, const char *why = nullptr) const
+    void require(bool intact, const char *why = nullptr) const
     {
-        if (!sound)
+        if (!intact)
             throw std::runtime_error(path.native() + ": " + (why ? why : sqlite3_errmsg(db.get())));
     }
 

@@ -2,7 +2,7 @@
 
 FAULT_SUPPORT := $(call objects,$(wildcard tests/unit/faults/*.c))
 FAULT_WRAPPED := malloc calloc realloc reallocarray strdup strndup vasprintf opendir \
-	write pwrite64 ftruncate64 fsync fdatasync catalog_start_watching notices_await
+	write pwrite64 ftruncate64 fsync fdatasync catalog_start_watching invalidations_await
 
 OBJECTS += $(FAULT_SUPPORT)
 objects: $(FAULT_SUPPORT)

@@ -60,7 +60,7 @@ WRITER(int, ftruncate64, (int fd, off_t size), (fd, size))
 int __wrap_fsync(int fd);
 int __wrap_fdatasync(int fd);
 bool __wrap_catalog_start_watching(struct catalog *catalog, struct error *err);
-void __wrap_notices_await(struct tree *tree, uint64_t count);
+void __wrap_invalidations_await(struct tree *const *awaited);
 
 /* No power is cut here, so a sync that succeeds need not wait for the disk. */
 int __wrap_fsync(int fd)
@@ -80,9 +80,9 @@ bool __wrap_catalog_start_watching(struct catalog *catalog, struct error *err)
     return true;
 }
 
-/* Notices are queued as usual, but no thread sends them, so each wait would run to its limit. */
-void __wrap_notices_await(struct tree *tree, uint64_t count)
+/* They are queued as usual, but no thread sends them, so each wait would run to its limit. */
+void __wrap_invalidations_await(struct tree *const *awaited)
 {
-    (void)tree, (void)count;
+    (void)awaited;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*,bugprone-macro-parentheses) */

@@ -30,7 +30,7 @@ void kernel_cache_free(struct kernel_cache *cache)
     free(cache);
 }
 
-static void note_time(struct kernel_cache *cache, int64_t nanoseconds)
+static void update_last_use(struct kernel_cache *cache, int64_t nanoseconds)
 {
     int64_t time = (nanoseconds < clock_wall() ? nanoseconds : clock_wall()) / SECOND;
     cache->last_use = time > cache->last_use ? time : cache->last_use;
@@ -45,11 +45,11 @@ static void add_file(struct kernel_cache *cache, const char *path)
     /* Folding is no use. */
     if (cache->kind != CACHE_SHARED || !cache->usage.time ||
         !folder_is_folded_pack(path_base(path)))
-        note_time(cache, stamp_mtime(&stamp));
+        update_last_use(cache, stamp_mtime(&stamp));
     /* MIOpen makes and removes a WAL each time that it runs, which the directory remembers. */
     AUTO_FREE char *directory = path_has_extension(path, ".ukdb") ? path_directory(path) : NULL;
     if (directory && stamp_take(directory, &stamp))
-        note_time(cache, stamp.mtime);
+        update_last_use(cache, stamp.mtime);
 }
 
 struct copy_visit {
@@ -112,7 +112,7 @@ static void measure(struct kernel_cache *cache)
     cache_each_disposable(cache, add_size, &cache->disposable);
     struct stat status;
     if (!cache->last_use && fstat(fd, &status) == 0)
-        note_time(cache, clock_from_timespec(status.st_mtim));
+        update_last_use(cache, clock_from_timespec(status.st_mtim));
 }
 
 /* The first text that is not empty stays. */
@@ -159,7 +159,7 @@ bool cache_describe(struct kernel_cache *cache, const struct model *model, struc
     AUTO_CLOSE int lock =
         cache->kind == CACHE_RUN ? safe_open(running, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0) : -1;
     cache->running = !flock_take(lock, 0, err);
-    note_time(cache, cache->running ? INT64_MAX : cache->usage.time * SECOND);
+    update_last_use(cache, cache->running ? INT64_MAX : cache->usage.time * SECOND);
     name_library(cache, model);
     measure(cache);
     return true;

@@ -131,7 +131,7 @@ static bool survey(struct round *round, struct error *err)
     return true;
 }
 
-static bool plan(struct round *round, struct error *err)
+static bool choose_drops(struct round *round, struct error *err)
 {
     const struct vector *caches = &round->caches.list;
     round->orders = allocated(calloc(caches->count + 1, sizeof *round->orders), err);
@@ -249,7 +249,7 @@ bool prune(const struct prune_call *call, struct error *err)
         before = number ? before : round.before;
         if ((!number ||
              (all && number < ROUNDS && round.before > call->size && round.before < after)) &&
-            (!plan(&round, err) || !carry_out(&round, &all, &any, err)))
+            (!choose_drops(&round, err) || !carry_out(&round, &all, &any, err)))
             return false;
         after = call->dry_run ? round.after : round.before;
         any &= !call->dry_run;

@@ -140,7 +140,7 @@ char *export_input_place(const struct export_input *input, const char *typed,
 bool export_input_fail(const struct export_input *input, struct error *err)
 {
     if (input->exporter.policy != EXPORT_SALVAGE && err->code == EIO && err->cause != CAUSE_OUTPUT)
-        error_remedy(err, "nothing was written; add --salvage to take the sound rows");
+        error_remedy(err, "nothing was written; add --salvage to take the intact rows");
     return false;
 }
 

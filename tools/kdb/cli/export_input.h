@@ -6,7 +6,7 @@
 #include "store/sqlite/newfile.h"
 
 // clang-format off
-#define SALVAGE_OPTION {"salvage", NULL, "rescue what is sound in a damaged store", 0}
+#define SALVAGE_OPTION {"salvage", NULL, "rescue what is intact in a damaged store", 0}
 // clang-format on
 
 /* Zeroed may be closed. */

@@ -65,7 +65,7 @@ const struct command dis_command = {
                "llvm-objdump that knows the target: that of ROCM_PATH, those of /opt/rocm*, then\n"
                "llvm-objdump and llvm-objdump-N in each directory of the search path.\n"
                "A code object's file may stand alone, in the place of SOURCE and PATH.\n",
-    .example = "  kdb dis gfx942.kdb 'naive_conv.cpp.1f0c*' | less\n"
+    .example = "  kdb dis gfx942.kdb 'naive_conv.cpp.cef1*' | less\n"
                "  kdb dis kernel.co --asm > kernel.s\n",
     .options = {{"asm", NULL, "print a file that 'kdb asm' turns back into the same code", 0},
                 {"symbol", "NAME", "only this entry point, named as for 'kdb find'", 0}},

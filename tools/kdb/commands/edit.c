@@ -193,7 +193,7 @@ const struct command edit_command = {
         "PATH is as for 'kdb info'. It runs $VISUAL or $EDITOR, assembles the text, and shows\n"
         "the change in registers. The override goes into the user database or the empty\n"
         "directory that SOURCE starts with, else into MIOpen's own cache. 'kdb rm' undoes it.\n",
-    .example = "  kdb edit auto 'igemm_fwd*bt128x128x32*'\n",
+    .example = "  kdb edit auto 'igemm_fwd*fp16_bx0_ex0_bt128x128x32*x64.s.*'\n",
     .options = {OVERRIDE_OPTIONS,
                 FORCE_OPTION,
                 {"resume", "FILE", "go on with the text that an error left", 0}},

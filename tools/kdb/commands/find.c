@@ -24,7 +24,7 @@ const struct command find_command = {
         "built from one source file, the options that they do not share follow the path.\n"
         "The exit status is 1 if there is none.\n"
         "NAME may be a glob, a demangled name, or one that a profiler has cut off.\n",
-    .example = "  kdb find auto --symbol naive_conv_fwd_nchw_float.kd\n"
+    .example = "  kdb find auto --symbol naive_conv_packed_fwd_nchw_float_double_float.kd\n"
                "  MIOPEN_LOG_LEVEL=6 ./job 2>&1 | kdb find auto --log -\n",
     .options =
         {

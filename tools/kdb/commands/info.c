@@ -214,7 +214,7 @@ const struct command info_command = {
                "size, the largest workgroup, and the bytes of kernel arguments.\n"
                "Occupancy is in waves on each SIMD.\n"
                "A code object's file may stand alone, in the place of SOURCE and PATH.\n",
-    .example = "  kdb info gfx942.kdb 'naive_conv.cpp.1f0c*'\n",
+    .example = "  kdb info gfx942.kdb 'naive_conv.cpp.cef1*'\n",
     .options = {{"json", NULL, "print a JSON object", 0}},
     .min_operands = 1,
     .max_operands = 2,

@@ -153,7 +153,7 @@ static bool fill_outputs(struct merge *merge, struct error *err)
     }
     progress_end(&input->exporter.progress);
     return filled && (merge->kernels ||
-                      fail_at(err, ENODATA, merge->typed, "not written, since no row is sound"));
+                      fail_at(err, ENODATA, merge->typed, "not written, since no row is intact"));
 }
 
 /* All files are synced before any is named, and named before printing, which may raise SIGPIPE. */

@@ -196,7 +196,7 @@ static int put(const struct call *call, struct error *err)
 const struct command put_command = {
     .name = "put",
     .summary = "Store a code object in a user database, where MIOpen looks first",
-    .usage = "USERDB FILE --name NAME --args ARGS [--arch ARCH] [--cu N]",
+    .usage = "USERDB FILE [PATH] [--name NAME --args ARGS] [OPTIONS]",
     .details = "USERDB is a .ukdb file or a directory, and is made if absent. FILE may be -.\n"
                "The arch is that of USERDB's name, else of -mcpu= in ARGS, else of the code\n"
                "object. A file that is cut off is refused. It prints the kernel's path.\n"
@@ -204,7 +204,7 @@ const struct command put_command = {
                "A code object that MIOpen could not launch like the one beneath is refused.\n",
     .example = "  kdb put ~/.cache/miopen rebuilt.co --name naive_conv.cpp.o \\\n"
                "      --args ' -DMIOPEN_USE_FP32=1 -mcpu=gfx942'\n"
-               "  kdb put auto rebuilt.co 'naive_conv.cpp.1f0c*'\n",
+               "  kdb put auto rebuilt.co 'naive_conv.cpp.cef1*'\n",
     .options = {{"name", "NAME", "the key's kernel_name, with its .o", 0},
                 {"args", "ARGS", "the key's kernel_args; every space counts", 0},
                 {"arch", "ARCH", "the arch, such as gfx942 or gfx90a_xnack", 0},

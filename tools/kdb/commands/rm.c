@@ -44,7 +44,7 @@ const struct command rm_command = {
     .usage = "SOURCE PATH... [OPTIONS]",
     .details = "Each PATH is as for 'kdb info'. Where a system store has the kernel, MIOpen loads\n"
                "that again. The user database is as for 'kdb edit'.\n",
-    .example = "  kdb rm auto 'naive_conv.cpp.1f0c*'\n",
+    .example = "  kdb rm auto 'naive_conv.cpp.cef1*'\n",
     .options = {OVERRIDE_OPTIONS},
     .min_operands = 2,
     .max_operands = SIZE_MAX,

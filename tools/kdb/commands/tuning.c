@@ -180,19 +180,20 @@ static int list_problems(const struct call *call, struct error *err)
                               call->count > 1 ? call->operands[1] : NULL,
                               call_option(call, "naive") != NULL,
                               .grid = {.columns = columns, .count = COUNT_OF(columns)}};
-    bool listed =
-        record_source_open(&source, call->operands[0], err) &&
-        (source.files || fail_at(err, ENOENT, call->operands[0],
-                                 "no find or tuning file there" REMEDY
-                                 "give a directory such as ~/.config/miopen, or 'auto'")) &&
-        table_init(&listing.commands, hash_text, same_text, err) &&
-        show_kind(&listing, &source.set, TUNING_FIND, &shown, err) &&
-        show_kind(&listing, &source.set, TUNING_PERF, &shown, err) && finish(&listing, err) &&
-        (listing.matched || !listing.glob ||
-         fail(err, ENOENT,
-              "no key, shape, solver or GPU matches '%s'" REMEDY
-              "a GLOB must match the whole text, as '*3x3*' does",
-              listing.glob));
+    bool listed = record_source_open(&source, call->operands[0], err) &&
+                  (source.files ||
+                   fail_at(err, ENOENT, call->operands[0],
+                           "no find or tuning file there" REMEDY
+                           "give a directory such as ~/.config/miopen, once a job has searched")) &&
+                  table_init(&listing.commands, hash_text, same_text, err) &&
+                  show_kind(&listing, &source.set, TUNING_FIND, &shown, err) &&
+                  show_kind(&listing, &source.set, TUNING_PERF, &shown, err) &&
+                  finish(&listing, err) &&
+                  (listing.matched || !listing.glob ||
+                   fail(err, ENOENT,
+                        "no key, shape, solver or GPU matches '%s'" REMEDY
+                        "a GLOB must match the whole text, as '*3x3*' does",
+                        listing.glob));
     return listed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -12,7 +12,7 @@ static int verify_main(const struct call *call, struct error *err)
         return EXIT_FAILURE;
     refuse(err, 0);
     if (report.salvageable)
-        error_set(err, EIO, NULL, "to keep the sound rows: kdb merge STORE --salvage -o NEW.kdb");
+        error_set(err, EIO, NULL, "to keep the intact rows: kdb merge STORE --salvage -o NEW.kdb");
     else if (report.bad_lines)
         error_set(err, EIO, NULL, "to keep the good records: kdb merge DIR -o DIR/");
     return report.faults ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -75,7 +75,7 @@ void child_exec(char *const *command)
 }
 
 /* Starts once kdb closes the `gate`, so that no handler of the command's precedes the witness. */
-static _Noreturn void become(const struct child_plan *plan, const sigset_t *mask, pid_t parent,
+static _Noreturn void become(const struct child_config *config, const sigset_t *mask, pid_t parent,
                              const int gate[2])
 {
     /* SIGKILL is the one signal that kdb cannot pass on itself. */
@@ -83,14 +83,14 @@ static _Noreturn void become(const struct child_plan *plan, const sigset_t *mask
     close(gate[1]);
     if (TEMP_FAILURE_RETRY(read(gate[0], &(char){0}, 1)) != 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
-    descendants_take_mark(plan->service->supervisor.mark);
-    for (size_t i = 0; i < plan->settings->count; i++) {
-        char *setting = plan->settings->items[i];
+    descendants_take_mark(config->service->supervisor.mark);
+    for (size_t i = 0; i < config->settings->count; i++) {
+        char *setting = config->settings->items[i];
         if ((strchr(setting, '=') ? putenv(setting) : unsetenv(setting)) != 0)
-            exit_refused(plan->command[0]);
+            exit_refused(config->command[0]);
     }
     sigprocmask(SIG_SETMASK, mask, NULL);
-    child_exec(plan->command);
+    child_exec(config->command);
 }
 
 /* A command that has made a group of its own would, if bare, have led the one that was signalled.
@@ -214,7 +214,7 @@ static sigset_t watched_signals(void)
     return watched;
 }
 
-static bool start(struct child *child, const struct child_plan *plan, const sigset_t *watched,
+static bool start(struct child *child, const struct child_config *config, const sigset_t *watched,
                   struct error *err)
 {
     int gate[2];
@@ -226,7 +226,7 @@ static bool start(struct child *child, const struct child_plan *plan, const sigs
     pid_t parent = getpid();
     child->pid = fork();
     if (child->pid == 0)
-        become(plan, &before, parent, (const int[]){reader, writer});
+        become(config, &before, parent, (const int[]){reader, writer});
     if (child->pid < 0) {
         error_set_errno(err, NULL, "cannot start a process");
         sigprocmask(SIG_SETMASK, &before, NULL);
@@ -234,19 +234,19 @@ static bool start(struct child *child, const struct child_plan *plan, const sigs
     }
     /* A closed pipe on standard error must not take the place of the command's status. */
     signal(SIGPIPE, SIG_IGN);
-    witness_start(&child->witness, watched, plan->command);
-    serve_warn_of_fallback(plan->service);
+    witness_start(&child->witness, watched, config->command);
+    serve_warn_of_fallback(config->service);
     return true;
 }
 
-bool child_run(const struct child_plan *plan, int *status, struct error *err)
+bool child_run(const struct child_config *config, int *status, struct error *err)
 {
     const sigset_t watched = watched_signals();
     struct child child = {.jupyter = find_jupyter()};
-    if (!start(&child, plan, &watched, err))
+    if (!start(&child, config, &watched, err))
         return false;
-    for (int number = 0; !reap(&child, plan->service, status);) {
-        int64_t due = watch_jupyter(&child, plan->poll(plan->context, number == SIGTERM));
+    for (int number = 0; !reap(&child, config->service, status);) {
+        int64_t due = watch_jupyter(&child, config->poll(config->context, number == SIGTERM));
         struct timespec wait = clock_to_timespec(pass_on_due(&child, due));
         siginfo_t info;
         number = sigtimedwait(&watched, &info, &wait);

@@ -13,7 +13,7 @@
  */
 void child_prepare(void);
 
-struct child_plan {
+struct child_config {
     char *const *command;
     const struct vector *settings; /* "NAME=value", or "NAME" to unset */
     struct service *service;
@@ -28,7 +28,7 @@ struct child_plan {
  * Afterwards signals stay blocked, and SIGINT or SIGTERM ends every wait (base/interrupt.h). Fails
  * only if there is no process to be had, and has then changed nothing.
  */
-bool child_run(const struct child_plan *plan, int *status, struct error *err);
+bool child_run(const struct child_config *config, int *status, struct error *err);
 
 /* Becomes the command, or exits 126 or 127. */
 _Noreturn void child_exec(char *const *command);

@@ -243,7 +243,7 @@ static bool may_publish(void *context)
 }
 
 /* Leaves what is known of the job's library in the userdb, where it outlasts a SIGKILL. */
-static enum loaded_verdict take_note(struct run *run)
+static enum loaded_verdict record_library(struct run *run)
 {
     enum loaded_verdict verdict = loaded_verdict(&run->loaded);
     run->mixed |= verdict == LOADED_MIXED;
@@ -260,7 +260,7 @@ static int64_t work_meanwhile(void *context, bool got_sigterm)
 {
     struct run *run = context;
     int64_t until_look = loaded_poll(&run->loaded);
-    take_note(run);
+    record_library(run);
     uses_poll(&run->uses);
     int64_t until_round = publisher_poll(&run->publisher, got_sigterm);
     return until_look < until_round ? until_look : until_round;
@@ -285,7 +285,7 @@ static void finish(struct run *run, int status)
 {
     /* Another rank may have given the userdb back meanwhile. */
     run->confirmed = false;
-    enum loaded_verdict verdict = take_note(run);
+    enum loaded_verdict verdict = record_library(run);
     uses_poll(&run->uses);
     /* SIGKILL may follow soon, and the driver can take a while to stop. */
     publisher_wind_down(&run->publisher);
@@ -324,9 +324,9 @@ static enum outcome run_served(struct run *run, const struct call *call, int *st
         run->publisher.is_sure = may_publish;
         run->publisher.context = run;
         run->publisher.used = &run->uses.used;
-        const struct child_plan plan = {call->operands, &run->settings, &run->service,
-                                        work_meanwhile, run};
-        if (child_run(&plan, status, err)) {
+        const struct child_config child = {call->operands, &run->settings, &run->service,
+                                           work_meanwhile, run};
+        if (child_run(&child, status, err)) {
             finish(run, *status);
             return ENDED;
         }
@@ -350,9 +350,9 @@ static int64_t rest(void *context, bool got_sigterm)
 static void run_bare(const struct run *run, const struct call *call, int *status)
 {
     struct error ignored;
-    const struct child_plan plan = {call->operands, &(struct vector){.count = 0},
-                                    &(struct service){.mounted = false}, rest, NULL};
-    if (!(run->report || call_option(call, "expect-warm")) || !child_run(&plan, status, &ignored))
+    const struct child_config child = {call->operands, &(struct vector){.count = 0},
+                                       &(struct service){.mounted = false}, rest, NULL};
+    if (!(run->report || call_option(call, "expect-warm")) || !child_run(&child, status, &ignored))
         child_exec(call->operands);
 }
 

@@ -83,3 +83,11 @@ uint64_t stamp_of_boot(void)
         return digest_of((struct span){id, (size_t)size}, 0);
     return (uint64_t)((clock_wall() - clock_read(CLOCK_BOOTTIME)) / (10 * SECOND));
 }
+
+uint64_t stamp_digest_copy(int at, const char *path)
+{
+    struct stat status = {0};
+    fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW);
+    const int64_t parts[] = {status.st_size, stamp_of(&status).mtime, status.st_mode & S_IFMT};
+    return DIGEST_OF_VALUE(parts, 0);
+}

@@ -67,3 +67,7 @@ static inline int64_t stamp_mtime(const struct stamp *stamp)
 {
     return stamp->wal_size && stamp->wal_mtime > stamp->mtime ? stamp->wal_mtime : stamp->mtime;
 }
+
+/* Of what stays when a file is copied with its times: its size, time and type, or that it is gone.
+ */
+uint64_t stamp_digest_copy(int at, const char *path);

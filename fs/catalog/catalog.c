@@ -52,7 +52,7 @@ static bool load(struct catalog *catalog, const struct catalog_config *config, s
         return false;
     catalog->source =
         source_open(config->follow_miopen ? &narrowed : config->spec, config->mountpoint, err);
-    if (!catalog->source ||
+    if (!catalog->source || !source_set_sysdb(catalog->source, config->sysdb, err) ||
         !sysdb_choose(&catalog->sysdb, config->sysdb, source_directories(catalog->source), err) ||
         !open_userdb(catalog, config, err))
         return false;

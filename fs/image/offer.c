@@ -250,7 +250,7 @@ static bool start(struct offer *offer, struct error *err)
     /* The catalog has listed the same files, and has said what is wrong with them. */
     log_hide(LOG_CLASS_GENERAL);
     offer->source = source_open(config->spec, config->mountpoint, err);
-    if (offer->source)
+    if (offer->source && source_set_sysdb(offer->source, config->sysdb, err))
         offer->userdb = listing_open(config->userdb, LISTING_USER_DATABASES, FOR_WRITING, err);
     log_show(LOG_CLASS_GENERAL);
     if (!offer->userdb || !gather(offer, err))

@@ -31,13 +31,14 @@
 
 /*
  * `.state` has digests: of the boot, since nothing here is synced; of the name of each pack that
- * has its stand-in, and of the name with its size and time; and of the directory's times, if
- * nothing was left to do. The time of `.lock` is that of the last update.
+ * has its stand-in; and of the directory's times, if nothing was left to do. A copy has its pack's
+ * size and time, and a stub has their digest for a tag. The time of `.lock` is that of the last
+ * update.
  */
 struct update {
     struct mirror mirror;
     _Atomic size_t *progress; /* or NULL */
-    bool copies_all;
+    bool copies_all, checks_all;
     int local, lock;
     char *state;
     struct digest_set before, now;
@@ -90,7 +91,7 @@ static bool add_key(void *builder, const struct store_key *key, const struct obj
 }
 
 /* Its note says what is wrong with the pack, for whoever opens the stub. */
-static bool make_stub(const char *path, struct key_index *stub, struct error *err)
+static bool make_stub(const char *path, uint64_t tag, struct key_index *stub, struct error *err)
 {
     AUTO(key_index_builder_free) struct key_index_builder builder = {0};
     AUTO(cleanup_store) struct store *store = store_snapshot(path, err);
@@ -102,15 +103,15 @@ static bool make_stub(const char *path, struct key_index *stub, struct error *er
         return false;
     struct error problem = whole ? (struct error){0} : *err;
     problem.path[0] = '\0';
-    return key_index_finish(&builder, 0, whole ? "" : error_message(&problem).text, stub, err);
+    return key_index_finish(&builder, tag, whole ? "" : error_message(&problem).text, stub, err);
 }
 
-static uint64_t digest_version(const char *name, const struct stat *status)
+static uint64_t digest_version(const struct stat *status)
 {
     /* Not the inode number, which SeaweedFS changes for one and the same file. */
     const int64_t parts[] = {status->st_size, clock_from_timespec(status->st_mtim),
                              status->st_mode};
-    return DIGEST_OF_VALUE(parts, digest_of(span_of(name), 0));
+    return DIGEST_OF_VALUE(parts, 0);
 }
 
 static void advance(const struct update *update)
@@ -125,9 +126,10 @@ static bool fail_to_keep(const struct update *update, struct error *err)
 }
 
 /* `part` has the start of the file already. */
-static bool copy(const struct update *update, int fd, const char *path, size_t size,
+static bool copy(const struct update *update, int fd, const char *path, const struct stat *status,
                  struct buffer *part, struct error *err)
 {
+    size_t size = (size_t)status->st_size;
     AUTO_TMPFILE(file);
     if (!tmpfile_open(&file, update->local, ".", file_rights_inherited(update->local)))
         return fail_to_keep(update, err);
@@ -139,6 +141,7 @@ static bool copy(const struct update *update, int fd, const char *path, size_t s
         if (done < size && !buffer_read_at(part, fd, done, COPY_MAX))
             return fail_errno_at(err, path, "cannot read it");
     }
+    futimens(file.fd, (struct timespec[]){status->st_atim, status->st_mtim});
     return tmpfile_commit(&file, path_base(path)) || fail_to_keep(update, err);
 }
 
@@ -159,9 +162,9 @@ static bool fetch(struct update *update, const char *name, struct stat *status, 
         return fail_errno_at(err, path, "cannot read it");
     /* Only we make stubs. */
     if (copies && !key_index_probe(buffer_span(&start)))
-        return copy(update, fd, path, size, &start, err);
+        return copy(update, fd, path, status, &start, err);
     advance(update);
-    return make_stub(path, &stub, err) &&
+    return make_stub(path, digest_version(status), &stub, err) &&
            (tmpfile_write(update->local, name, stub.bytes) || fail_to_keep(update, err));
 }
 
@@ -186,24 +189,33 @@ static bool is_mirrored(struct update *update, const char *name)
            !(update->copies_all && is_stub(update->mirror.local, name));
 }
 
+static bool stands_for(const struct update *update, const char *name, const struct stat *pack)
+{
+    AUTO_FREE char *path = path_join(update->mirror.local, name);
+    AUTO(key_index_free) struct key_index stub = {0};
+    struct stat own;
+    if (!path || lstat(path, &own) != 0)
+        return false;
+    if (own.st_size == pack->st_size && stamp_of(&own).mtime == stamp_of(pack).mtime)
+        return true;
+    return key_index_load(&stub, path) && stub.tag == digest_version(pack);
+}
+
 static bool take(struct update *update, int remote, const char *name, size_t *budget,
                  struct error *err)
 {
     struct stat status = {0};
     bool known = is_mirrored(update, name), by_hand = !folder_is_published(name);
-    if (known && by_hand)
-        known = fstatat(remote, name, &status, 0) == 0 &&
-                digest_set_has(&update->before, digest_version(name, &status));
+    if (known && (by_hand || update->checks_all))
+        known = fstatat(remote, name, &status, 0) == 0 && stands_for(update, name, &status);
     if (!known && !*budget)
         return fail(err, EAGAIN, "too many packs are new");
     *budget -= !known;
     if (!known && !fetch(update, name, &status, err))
         return false;
     digest_set_add(&update->now, digest_of(span_of(name), 0));
-    if (by_hand) {
-        digest_set_add(&update->now, digest_version(name, &status));
+    if (by_hand)
         update->settled &= llabs(clock_wall() - clock_from_timespec(status.st_mtim)) > COPYING_TIME;
-    }
     return true;
 }
 
@@ -283,7 +295,8 @@ bool mirror_update(struct mirror mirror, enum mirror_effort effort, int64_t rest
                    _Atomic size_t *progress, struct error *err)
 {
     AUTO(update_free)
-    struct update update = {mirror, progress, effort == MIRROR_COPY, .local = -1, .lock = -1};
+    struct update update = {mirror,      progress,  effort == MIRROR_COPY, effort == MIRROR_CHECK,
+                            .local = -1, .lock = -1};
     bool whole = effort >= MIRROR_WHOLE;
     if (!begin(&update, err))
         return false;
@@ -297,6 +310,7 @@ bool mirror_update(struct mirror mirror, enum mirror_effort effort, int64_t rest
         taken = take_listing(&update, whole, &status, err);
         if (taken || !whole || err->code == EAGAIN || !is_overtaken(err) || tries == DIRLIST_TRIES)
             break;
+        update.checks_all = false;
         digest_set_merge(&update.before, &update.now);
         digest_set_free(&update.now);
         digest_set_add(&update.now, stamp_of_boot());

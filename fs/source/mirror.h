@@ -21,7 +21,8 @@ enum mirror_effort {
     MIRROR_POLL,  /* one lstat while the directory's times are the same; a few dozen new packs */
     MIRROR_LIST,  /* the same, but reads the names in any case */
     MIRROR_WHOLE, /* misses no kernel */
-    MIRROR_COPY,  /* the same, and copies the large packs too */
+    MIRROR_CHECK, /* the same, and sees a pack that was mended or copied in under its old name */
+    MIRROR_COPY,  /* as MIRROR_WHOLE, and copies the large packs too */
 };
 
 /*

@@ -14,6 +14,7 @@
 #include "source/listing.h"
 #include "source/stub.h"
 #include "source/suggest.h"
+#include "source/sysdb.h"
 #include "source/unpack.h"
 #include "tuning/read.h"
 
@@ -22,7 +23,8 @@
 struct part {
     struct file_listing *listing;
     enum listing_kind kind;
-    bool of_run; /* in the userdb of `kdb run` */
+    bool of_run;   /* in the userdb of `kdb run` */
+    bool is_sysdb; /* MIOpen's own db directory */
     bool networked;
     int64_t due; /* when a networked part is next polled */
 };
@@ -34,6 +36,7 @@ struct source {
     bool incomplete;     /* memory ran out while `files` was gathered */
     char *userdb;
     struct model model; /* with `auto` */
+    struct gpus gpus;   /* once a part `is_sysdb` */
     int64_t interval;   /* 0 until a part is networked */
 };
 
@@ -296,11 +299,31 @@ static bool gather(struct source *source, struct error *err)
         /* In /var/tmp, another user may have made the directory since it was chosen. */
         if (part->of_run && files->count && !private_cache_holds(source->model.run_userdb))
             continue;
-        for (size_t j = 0; j < files->count; j++)
-            if (!vector_add(&source->files, files->items[j], err))
-                return false;
+        for (enum sysdb_rank rank = 0; rank < (part->is_sysdb ? SYSDB_RANKS : 1); rank++) {
+            for (size_t j = 0; j < files->count; j++) {
+                struct source_file *file = files->items[j];
+                if ((!part->is_sysdb || sysdb_rank(file->path, &source->gpus) == rank) &&
+                    !vector_add(&source->files, file, err))
+                    return false;
+            }
+        }
     }
     return drop_repeats(&source->files, err);
+}
+
+bool source_set_sysdb(struct source *source, const char *directory, struct error *err)
+{
+    AUTO_FREE char *path = directory ? path_absolute(directory) : NULL;
+    bool found = false;
+    for (size_t i = 0; path && i < source->parts.count; i++) {
+        struct part *part = source->parts.items[i];
+        part->is_sysdb |=
+            part->kind == LISTING_STORES && strcmp(listing_path(part->listing), path) == 0;
+        found |= part->is_sysdb && listing_files(part->listing)->count > 1;
+    }
+    if (found)
+        source->gpus = gpus_find(KFD_TOPOLOGY);
+    return !found || gather(source, err);
 }
 
 struct source *source_open(const struct source_spec *spec, const char *mountpoint,
@@ -311,7 +334,7 @@ struct source *source_open(const struct source_spec *spec, const char *mountpoin
     bool ok = source != NULL;
     for (size_t i = 0; ok && i < spec->count; i++)
         ok = add_part(source, &spec->parts[i], err);
-    if (ok && gather(source, err))
+    if (ok && gather(source, err) && source_set_sysdb(source, source->model.system, err))
         return source;
     source_close(source);
     return NULL;

@@ -34,6 +34,10 @@ struct source *source_open(const struct source_spec *spec, const char *mountpoin
                            struct error *err);
 void source_close(struct source *source);
 
+/* If a part is this `directory`, which may be NULL, its stores go by sysdb_rank. `auto` implies it.
+ */
+bool source_set_sysdb(struct source *source, const char *directory, struct error *err);
+
 /*
  * Polls, and returns whether the files or their stamps changed. Cheap enough to call four
  * times a second; a network filesystem, or a directory on FUSE, is left alone for about a minute

@@ -15,13 +15,27 @@ static bool belongs_to_a_store(const char *name)
     return strcasestr(name, ".kdb") || strcasestr(name, ".ukdb");
 }
 
+static bool parse_name(const char *path, struct target *target)
+{
+    struct span name = span_of(path_base(path));
+    return span_ends(name, ".kdb") &&
+           target_parse(span_head(name, name.size - strlen(".kdb")), target);
+}
+
+enum sysdb_rank sysdb_rank(const char *path, const struct gpus *gpus)
+{
+    struct target target;
+    if (!parse_name(path, &target))
+        return SYSDB_UNOPENED;
+    unsigned cu = gpus_cu_count(gpus, target.arch);
+    return !target.cu ? SYSDB_BARE : !cu || cu == target.cu ? SYSDB_COUNTED : SYSDB_UNOPENED;
+}
+
 bool sysdb_is_bare_store(const char *directory, const char *path, const struct store *store,
                          const struct target *gpu, bool needs_count)
 {
-    struct span name = span_of(path_base(path));
     struct target target;
-    return path_is_in(path, directory) && span_ends(name, ".kdb") &&
-           target_parse(span_head(name, name.size - strlen(".kdb")), &target) &&
+    return path_is_in(path, directory) && parse_name(path, &target) &&
            strcmp(target.arch, gpu->arch) == 0 &&
            (target.cu ? target.cu == gpu->cu : !needs_count) &&
            xnack_of_arch(gpu->arch) != XNACK_ON && store_is_plain(store);

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/stamp.h"
 #include "base/vector.h"
-#include "miopen/target.h"
+#include "miopen/gpus.h"
 
 enum sysdb_use {
     SYSDB_READ,
@@ -22,6 +22,16 @@ enum sysdb_use {
  */
 bool sysdb_is_bare_store(const char *directory, const char *path, const struct store *store,
                          const struct target *gpu, bool needs_count);
+
+/* In its own directory, what MIOpen would open comes first, and the rest only fills misses. */
+enum sysdb_rank {
+    SYSDB_COUNTED, /* with the GPU's CU count in its name, or with any if that is unknown */
+    SYSDB_BARE,
+    SYSDB_UNOPENED,
+    SYSDB_RANKS
+};
+
+enum sysdb_rank sysdb_rank(const char *path, const struct gpus *gpus);
 
 /* Adds the `given` one, which must exist, or if that is NULL those of SOURCE. The caller frees
  * them. */

@@ -203,6 +203,12 @@ def test_what_kdb_cannot_see_is_not_called_warm(kdb):
     assert "could not count" in last(bare) and not json.loads(report.read_text())["complete"]
 
 
+def test_a_job_that_moves_its_home_is_not_called_warm(kdb):
+    result = job(kdb, "--expect-warm", find=[find_line(8)], check=False,
+                 first=f"export HOME={kdb.top}/elsewhere")
+    assert result.returncode == 1 and "set HOME=" in warnings(result.stderr)[0]
+
+
 def test_a_relative_tuning_directory_is_never_warm(kdb):
     result = job(kdb, "--expect-warm", env={"MIOPEN_USER_DB_PATH": "db"}, cwd=kdb.top, check=False)
     assert result.returncode == 1 and "is relative" in warnings(result.stderr)[0]

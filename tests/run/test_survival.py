@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -214,3 +215,14 @@ def test_a_stuck_mount_that_has_no_lock_is_left_and_holds_up_nobody(node):
         driver=$(grep -slx kdbfs /proc/[0-9]*/comm | cut -d/ -f3)
         kill -STOP $driver; "$@"; kill -CONT $driver; fusermount3 -u "$point" """
     node.run("true", user=ROOT, under=["sh", "-ec", script, "sh"])
+
+
+def test_the_command_runs_with_no_reader_of_standard_error(kdb):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed:
+        result = subprocess.run([kdb.program, "run", "--tag=t", "grep", "SigIgn",
+                                 "/proc/self/status"], stdout=subprocess.PIPE, stderr=closed,
+                                env=kdb.env, text=True)
+    assert result.returncode == 0
+    assert not int(result.stdout.split()[1], 16) & 1 << (signal.SIGPIPE - 1)

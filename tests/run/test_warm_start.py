@@ -1,6 +1,8 @@
 """kdb run starts from the cache that the job would have had bare, and only reads it."""
 
 
+import os
+
 import pytest
 
 from launcher import BUILDS, EMBEDDED, ROUTES, kdb_fixture, warnings  # noqa: F401
@@ -159,3 +161,30 @@ def test_no_key_that_it_has_is_published(kdb, samples, userdb):
     assert kdb.compiles("stock", 3, "--userdb", userdb, "--tag=t", "--shared", kdb.top) == 1
     kdb("merge", kdb.top / "t", "-o", kdb.top / "gfx942.kdb")
     assert list(live_rows(kdb.top / "gfx942.kdb")) == [(new.name, new.args)]
+
+
+@ROUTES
+@pytest.mark.parametrize("opened, other", [
+    ("gfx942130.kdb", "gfx942.kdb"), ("gfx942.kdb", "gfx942-old.kdb"), ("gfx942.kdb", "backup.kdb"),
+    ("gfx942.kdb", "gfx942104.kdb")])
+def test_of_two_system_stores_the_one_that_miopen_opens_wins(kdb, samples, route, opened, other):
+    db, (first, second) = kdb.install("stock") / "share/miopen/db", samples.many(2)
+    make_store(db / opened, [first])
+    make_store(db / other, [first.but(code=samples.tuned), second])
+    kdb.env["MIOPEN_DEVICE_CU"] = "304"
+    assert kdb.compiles("stock", 2, *route) == 0
+
+
+@pytest.mark.parametrize("variant, pattern", [("stock", "*.kdb"), ("embedded-6.2-cxx11", "*.o")])
+def test_a_served_file_that_was_damaged_is_written_again(kdb, samples, variant, pattern):
+    first, second = samples.many(2)
+    make_store(kdb.install(variant) / "share/miopen/db/gfx942.kdb", [first])
+    make_store(kdb.own_cache / "gfx942130.ukdb", [second])
+    options = ["--no-fuse", "--source", f"{kdb.own_cache}:{kdb.top}/{variant}/share/miopen/db"]
+    assert kdb.compiles(variant, 2, *options) == 0
+    copies = [path for path in kdb.users.glob(f"*/.run/**/{pattern}") if not path.is_symlink()]
+    for path in copies:
+        path.chmod(0o644)
+        os.truncate(path, 5000)
+        path.chmod(0o444)
+    assert copies and kdb.compiles(variant, 2, *options) == 0

@@ -172,3 +172,18 @@ def test_a_large_pack_serves_also_once_it_has_been_folded_away(kdb, site, sample
     assert load(samples.conv, store) == samples.conv.code
     kdb("compact", site.top)
     assert [load(kernel, store) for kernel in large] == [kernel.code for kernel in large]
+
+
+@pytest.mark.parametrize("cut", ["the pack", "the node's copy"])
+def test_a_pack_that_was_cut_is_fetched_again_once_it_is_whole(kdb, site, cut):
+    site.job("a", 3)
+    (pack,) = site.packs()
+    whole = pack.read_bytes()
+    if cut == "the pack":
+        pack.write_bytes(whole[:500])
+    site.idle("b")
+    if cut == "the pack":
+        pack.write_bytes(whole)
+    else:
+        os.truncate(*(kdb.top / "b/.run").glob("mirror-*/*.kdbz"), 500)
+    assert site.job("b", 3).stdout == "compiles=0\n"

@@ -58,7 +58,7 @@ struct cache_update {
     struct catalog *catalog;
     char *top;
     int fd;
-    struct digest_set before, now; /* fingerprints of the rows that have their copy */
+    struct digest_set before, now; /* for each copy, its stamp with the fingerprint of its row */
     struct digest_set paths;       /* digests of those copies' paths */
     bool wrote;
 };
@@ -101,11 +101,13 @@ static bool update_copy(struct cache_update *update, struct kernel *kernel, stru
         return false;
     fingerprint += RUN_FILES_REVISION;
     const char *inner = path.data + strlen(update->top) + 1;
-    bool current =
-        digest_set_has(&update->before, fingerprint) && faccessat(update->fd, inner, F_OK, 0) == 0;
-    if (!current && !write_copy(update, kernel, path.data, inner, err))
-        return false;
-    digest_set_add(&update->now, fingerprint);
+    uint64_t copy = stamp_digest_copy(update->fd, inner);
+    if (!digest_set_has(&update->before, fingerprint + copy)) {
+        if (!write_copy(update, kernel, path.data, inner, err))
+            return false;
+        copy = stamp_digest_copy(update->fd, inner);
+    }
+    digest_set_add(&update->now, fingerprint + copy);
     digest_set_add(&update->paths, digest_of(buffer_span(&path), 0));
     return true;
 }
@@ -141,7 +143,7 @@ bool cache_serve(const struct run_config *config, struct catalog *catalog, bool 
 {
     AUTO(update_free)
     struct cache_update update = {catalog, path_join(config->files, CACHE_DIRECTORY), .fd = -1};
-    AUTO_FREE char *record = allocated(path_join(config->files, "cache.marks"), err);
+    AUTO_FREE char *record = allocated(path_join(config->files, "cache.stamps"), err);
     AUTO(vector_free) struct vector archs = {0};
     if (record && allocated(update.top, err))
         update.fd = directory_open(update.top, true, err);

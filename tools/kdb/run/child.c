@@ -25,7 +25,7 @@
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 static const int other_signals[] = {SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGURG, SIGPWR, SIGXCPU};
 
-static sighandler_t inherited_sigxfsz = SIG_DFL;
+static sighandler_t inherited_sigxfsz = SIG_DFL, inherited_sigpipe = SIG_DFL;
 
 struct child {
     pid_t pid;
@@ -47,6 +47,8 @@ void child_prepare(void)
 {
     signal(SIGCHLD, SIG_DFL);
     inherited_sigxfsz = signal(SIGXFSZ, SIG_IGN);
+    /* A closed pipe on standard error must neither stop the command nor replace its status. */
+    inherited_sigpipe = signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < COUNT_OF(ending_signals) && getpid() == 1; i++)
         if (signal(ending_signals[i], exit_now) == SIG_IGN)
             signal(ending_signals[i], SIG_IGN);
@@ -70,6 +72,7 @@ static _Noreturn void exit_refused(const char *name)
 void child_exec(char *const *command)
 {
     signal(SIGXFSZ, inherited_sigxfsz);
+    signal(SIGPIPE, inherited_sigpipe);
     execvp(command[0], command);
     exit_refused(command[0]);
 }
@@ -232,8 +235,6 @@ static bool start(struct child *child, const struct child_config *config, const 
         sigprocmask(SIG_SETMASK, &before, NULL);
         return false;
     }
-    /* A closed pipe on standard error must not take the place of the command's status. */
-    signal(SIGPIPE, SIG_IGN);
     witness_start(&child->witness, watched, config->command);
     serve_warn_of_fallback(config->service);
     return true;

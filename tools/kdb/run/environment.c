@@ -27,6 +27,7 @@ enum {
     TUNING,
     ROCFFT,
     MOUNT,
+    HOME, /* kdb leaves it as it is, and only learns of a change */
     PRELOAD
 };
 
@@ -38,6 +39,7 @@ static const struct variable {
     [TUNING] = VARIABLE("MIOPEN_USER_DB_PATH"),
     [ROCFFT] = VARIABLE("ROCFFT_RTC_CACHE_PATH"),
     [MOUNT] = VARIABLE("KDBFS_MOUNT"),
+    [HOME] = VARIABLE("HOME"),
     [PRELOAD] = VARIABLE("LD_PRELOAD"),
 };
 
@@ -178,6 +180,7 @@ bool environment_make(const struct run_config *config, char *const *command,
            (!has_cache || !config->tuning_is_ours ||
             change(settings, TUNING, config->tuning, err)) &&
            change(settings, MOUNT, service->top, err) &&
+           (!places_variable("HOME") || change(settings, HOME, getenv("HOME"), err)) &&
            (!config->embedded || set_preload(service, settings, err)) &&
            (!auditors || set(settings, "LD_AUDIT", auditors, err)) &&
            set(settings, AUDIT_RECORDS, loaded->directory, err) &&

@@ -257,7 +257,7 @@ static bool take_packs(struct turn *turn, struct error *err)
 {
     struct exchange *exchange = turn->exchange;
     return !exchange->at_start ||
-           mirror_update(mirror_of(turn->config), MIRROR_WHOLE, 0, &exchange->steps, err);
+           mirror_update(mirror_of(turn->config), MIRROR_CHECK, 0, &exchange->steps, err);
 }
 
 struct part {

@@ -222,6 +222,11 @@ static const char *cost_of(const struct run_config *config, const char *setting)
                    ? NULL
                    : "kdb neither keeps, shares nor counts its find and tuning results; set it "
                      "before kdb run instead";
+    if (span_is(name, "HOME"))
+        return config->tuning_is_ours || config->model.tuning_is_given
+                   ? NULL
+                   : "kdb serves no cache from that home, and neither shares nor counts the find "
+                     "and tuning results there; set it before kdb run instead";
     if (model_forces_search(setting))
         return config->model.forced_search ? NULL : FORCED_SEARCH;
     if (audit_is_watched(setting) || span_is(name, "ROCFFT_RTC_CACHE_PATH"))
@@ -277,7 +282,8 @@ struct sight loaded_sight(const struct loaded *loaded)
         if (record[0] != RECORD_CHANGED || !cost_of(config, text) ||
             audit_after(text, "MIOPEN_SYSTEM_DB_PATH"))
             continue;
-        bool of_searches = model_forces_search(text) || audit_after(text, "MIOPEN_USER_DB_PATH");
+        bool of_searches = model_forces_search(text) || audit_after(text, "MIOPEN_USER_DB_PATH") ||
+                           audit_after(text, "HOME");
         sight.hides_searches |= of_searches;
         sight.hides_compiles |= !of_searches;
     }

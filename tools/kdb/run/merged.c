@@ -8,6 +8,7 @@
 #include "source/sysdb.h"
 #include "store/formats/miopen_check.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 static bool write_store(struct catalog *catalog, const struct vector *kernels, int directory,
@@ -47,6 +48,14 @@ static bool is_recorded(struct digest_set *now, const char *record)
     return digest_set_equal(&before, now);
 }
 
+/* A file that was cut or changed since would end each job. */
+static bool is_current(struct digest_set *now, const char *record, const char *path)
+{
+    AUTO(digest_set_free) struct digest_set before = {0};
+    return digest_set_recall(&before, record, stamp_digest_copy(AT_FDCWD, path)) &&
+           digest_set_equal(&before, now) && access(path, R_OK) == 0;
+}
+
 /* Whether MIOpen can read each row as it is stored, and the GPU can load it. */
 static bool miopen_accepts(struct catalog *catalog, const struct vector *kernels)
 {
@@ -77,9 +86,7 @@ char *merged_find(const struct run_config *config, struct catalog *catalog, cons
     AUTO_CLOSE int files = path && merged && linked ? directory_open(config->files, true, err) : -1;
     if (files < 0 || !take_fingerprints(catalog, kernels, &now, err))
         return NULL;
-    struct stat status;
-    if (is_recorded(&now, merged) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        access(path, R_OK) == 0)
+    if (is_current(&now, merged, path))
         return STEAL(path);
     if (is_one && (is_recorded(&now, linked) || miopen_accepts(catalog, kernels))) {
         digest_set_save(&now, linked);
@@ -88,6 +95,6 @@ char *merged_find(const struct run_config *config, struct catalog *catalog, cons
     safe_unlink(merged);
     if (!write_store(catalog, kernels, files, path, err))
         return NULL;
-    digest_set_save(&now, merged);
+    digest_set_keep(&now, merged, stamp_digest_copy(AT_FDCWD, path));
     return STEAL(path);
 }

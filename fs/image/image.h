@@ -17,6 +17,9 @@ void image_free(struct image *image);
 
 uint64_t image_size(const struct image *image);
 
-/* Appends up to `size` bytes to `out`. Without the catalog's lock; on many threads at once. */
+/*
+ * Appends up to `size` bytes to `out`. Where it starts at a sparse row's first page, more of that
+ * row may follow, which SQLite reads next. Without the catalog's lock; on many threads at once.
+ */
 bool image_read(struct image *image, uint64_t offset, size_t size, struct buffer *out,
                 struct error *err);

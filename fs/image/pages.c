@@ -6,6 +6,9 @@
 /* More than a row takes beyond its key and its object. */
 #define ROW_OVERHEAD 64
 
+/* Beyond this, Linux's own read-ahead has grown large enough. */
+#define SURPLUS_MAX MIB
+
 static uint32_t node_page(const struct image *image, uint32_t node)
 {
     return page_of_slot(layout_node_slot(image, node));
@@ -179,14 +182,20 @@ bool image_read(struct image *image, uint64_t offset, size_t size, struct buffer
     if (!allocated(buffer_reserve(out, end - offset), err))
         return false;
     AUTO(close_row) struct open_row open = {.image = image};
-    while (offset < end) {
+    for (bool first = true; offset < end; first = false) {
         uint8_t bytes[PAGE_BYTES] = {0};
         if (!write_page(&open, (uint32_t)(offset / PAGE_BYTES + 1), bytes, err))
             return false;
+        if (first && open.rows && open.rows->sparse && open.visit.at_leaf &&
+            offset % PAGE_BYTES == 0) {
+            uint64_t row = (uint64_t)open.pages * PAGE_BYTES;
+            row = offset + (row < SURPLUS_MAX ? row : SURPLUS_MAX);
+            end = row > end ? row : end;
+        }
         struct span part = span_skip((struct span){(char *)bytes, PAGE_BYTES}, offset % PAGE_BYTES);
         part = span_head(part, end - offset);
         buffer_add(out, part);
         offset += part.size;
     }
-    return true;
+    return buffer_ok(out, err);
 }

@@ -62,12 +62,12 @@ static void *send_invalidations(void *context)
     return NULL;
 }
 
-static bool push(void *context, struct node *node, struct span bytes)
+static bool push(void *context, struct node *node, uint64_t offset, struct span bytes)
 {
     struct server *server = context;
     struct fuse_bufvec data = FUSE_BUFVEC_INIT(bytes.size);
     data.buf[0].mem = (void *)bytes.data;
-    return fuse_lowlevel_notify_store(server->session, node_id(server, node), 0, &data,
+    return fuse_lowlevel_notify_store(server->session, node_id(server, node), (off_t)offset, &data,
                                       FUSE_BUF_NO_SPLICE) == 0;
 }
 

@@ -131,6 +131,10 @@ bool tree_read(struct tree *tree, struct node *node, uint64_t offset, size_t siz
         ok = spool_read(&node->file->spool, offset, size, &reading->copy, err);
     } else if (node_is_computed(node)) {
         ok = node->view->compute(node, offset, size, &reading->copy, err);
+        if (ok && reading->copy.size > size) {
+            readahead_push(tree, node, offset + size, span_skip(buffer_span(&reading->copy), size));
+            buffer_resize(&reading->copy, size);
+        }
     } else {
         return read_row(reading, err);
     }

@@ -28,3 +28,6 @@ void reading_select(struct reading *reading, struct span whole);
 
 /* In readahead.c, and under the lock. A program reads the start of a file. */
 void readahead_on_read(struct tree *tree, const struct node *node);
+
+/* Without the lock, while a read of the node is being served. Only for bytes that never change. */
+void readahead_push(struct tree *tree, struct node *node, uint64_t offset, struct span bytes);

@@ -93,7 +93,7 @@ static void prefetch(struct ahead *ahead, const struct reader_walk *walk, struct
     lock_take(tree->lock);
     struct node *node = is_marker ? NULL : claim_node(tree, walk, row);
     lock_release(tree->lock);
-    bool pushed = node && ahead->push(ahead->context, node, content_bytes(content));
+    bool pushed = node && ahead->push(ahead->context, node, 0, content_bytes(content));
     content_release(tree->catalog, content, pushed);
     if (!node)
         return;
@@ -229,4 +229,14 @@ void tree_stop_reading_ahead(struct tree *tree)
     GUARD(tree->lock);
     for (size_t i = 0; i < WALKS; i++)
         restart(tree, &ahead->walks[i], NULL);
+}
+
+void readahead_push(struct tree *tree, struct node *node, uint64_t offset, struct span bytes)
+{
+    lock_take(tree->lock);
+    tree_pusher *push = tree->ahead ? tree->ahead->push : NULL;
+    void *context = push ? tree->ahead->context : NULL;
+    lock_release(tree->lock);
+    if (push)
+        (void)push(context, node, offset, bytes);
 }

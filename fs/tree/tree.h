@@ -140,7 +140,7 @@ bool tree_set_attribute(struct tree *tree, struct node *node, const char *name,
                         const struct span *value, struct error *err);
 
 /* Offers a file's bytes before they are asked for. It runs with no lock held, and may wait. */
-typedef bool tree_pusher(void *context, struct node *node, struct span bytes);
+typedef bool tree_pusher(void *context, struct node *node, uint64_t offset, struct span bytes);
 
 /* Between these two, threads decode ahead of programs that read a directory's files in order. */
 bool tree_start_reading_ahead(struct tree *tree, tree_pusher *push, void *context,

@@ -32,6 +32,7 @@ struct view {
 
     /* For a view whose files are no rows. Their nodes start with a `struct computed_node`. */
     size_t node_size;
+    /* It may give more than `size`, which then goes into the page cache. */
     bool (*compute)(const struct node *node, uint64_t offset, size_t size, struct buffer *out,
                     struct error *err);
     void (*release)(struct tree *tree, struct node *node); /* under the lock; may be NULL */

@@ -38,11 +38,14 @@ class Job:
     prefix: Path
     home: Path
     options: Sequence[str | Path] | None = None
+    one_core: bool = False
 
     def start(self, *problems: str) -> "subprocess.Popen[str]":
         under: list[str | Path] = []
         if self.options is not None:
             under = [BUILD / "kdb", "run", "--quiet", *self.options, "--"]
+        if self.one_core:
+            under = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *under]
         self.home.mkdir(exist_ok=True)
         return subprocess.Popen(
             [*under, self.prefix / "bin/client", *problems], text=True, stdin=subprocess.PIPE,
@@ -152,6 +155,14 @@ def warm_starts(site: Site, rounds: int) -> Iterator[report.Comparison]:
         for name in jobs:
             yield report.Comparison(f"{count}: {name}", times[name], "bare", times["bare"],
                                     as_bare(times["bare"]), "ms")
+    # There, a request wakes no other core.
+    jobs = {name: job for name, job in jobs.items() if name.startswith("FUSE,")}
+    times = report.interleave({name: partial(replace(job, one_core=True).time, keys)
+                               for name, job in {"bare": bare, **jobs}.items()},
+                              rounds, lambda: None)
+    for name in jobs:
+        yield report.Comparison(f"200: {name}, one core", times[name], "bare", times["bare"],
+                                as_bare(times["bare"]), "ms")
 
 
 def from_packs(site: Site, rounds: int) -> Iterator[report.Comparison]:
@@ -163,12 +174,15 @@ def from_packs(site: Site, rounds: int) -> Iterator[report.Comparison]:
     miopen.make_store(raw, [miopen.Kernel(*key, code)
                             for key, code in miopen.live_rows(site.others).items()], "raw")
     jobs = {"bare": bare, "node": node, "raw": Job(site.install("plain", raw), site.new_home())}
+    jobs |= {f"{name}, one core": replace(jobs[name], one_core=True) for name in ("bare", "node")}
     times = report.interleave({name: partial(job.time, keys) for name, job in jobs.items()},
                               rounds, lambda: None)
-    for peer, title, limit in [("bare", "bare, bzip2", 0.6),
-                               ("raw", "bare, raw", as_bare(times["raw"]))]:
-        yield report.Comparison(f"{len(keys_of(site.others)):,}: FUSE, from packs", times["node"],
-                                title, times[peer], limit, "ms")
+    work = f"{len(keys_of(site.others)):,}: FUSE, from packs"
+    for cores, peer, title, limit in [("", "bare", "bare, bzip2", 0.6),
+                                      (", one core", "bare", "bare, bzip2", 0.6),
+                                      ("", "raw", "bare, raw", as_bare(times["raw"]))]:
+        yield report.Comparison(work + cores, times["node" + cores], title, times[peer + cores],
+                                limit, "ms")
 
 
 def first_reads(site: Site) -> report.Table:

@@ -1,5 +1,7 @@
 """A start costs what the job touches, and is no less careful. Bytes count, not time."""
 
+import ctypes
+import mmap
 import os
 import shutil
 import sys
@@ -14,6 +16,7 @@ from support import MIB, eventually, noise
 from usage import bulky, bytes_read, recorded, use_digest
 
 BULK = 12 * MIB
+PAGE = 4096
 
 
 @pytest.fixture
@@ -36,6 +39,14 @@ def reads(kdb):
     return measure
 
 
+def cached_pages(file, offset, count):
+    with mmap.mmap(file.fileno(), count * PAGE, mmap.MAP_PRIVATE, offset=offset) as mapped:
+        address, flags = ctypes.addressof(ctypes.c_char.from_buffer(mapped)), bytearray(count)
+        assert ctypes.CDLL(None).mincore(ctypes.c_void_p(address), ctypes.c_size_t(len(mapped)),
+                                         (ctypes.c_char * count).from_buffer(flags)) == 0
+    return sum(flag & 1 for flag in flags)
+
+
 def serve(kdb, *options):
     """Starts a job that only waits. Gives it, and the store that its MIOpen would open."""
     library = kdb.install("stock") / "lib/libMIOpen.so"
@@ -51,6 +62,18 @@ def test_a_first_run_reads_keys_and_no_other_kernel(kdb, reads, samples, bulk, p
     make_store(store.get(place, system), bulk + samples.many(3), "raw")
     options = {"source": ["--source", store["source"]], "system without FUSE": ["--no-fuse"]}
     assert reads(*options.get(place, [])) < BULK / 8
+
+
+def test_reading_a_kernels_first_page_brings_the_others_with_it(kdb, bulk):
+    _, image = serve(kdb, "--source", make_store(kdb.top / "gfx942.kdb", bulk, "raw"))
+    with connect(image, "ro") as db:
+        (root,) = db.execute("SELECT rootpage FROM sqlite_master WHERE type = 'table'").fetchone()
+    with open(image, "rb", buffering=0) as file:
+        last_leaf = int.from_bytes(os.pread(file.fileno(), 4, (root - 1) * PAGE + 8), "big")
+        start, pages = (last_leaf - 1) * PAGE, len(bulk[0].code) // PAGE
+        assert cached_pages(file, start, pages) == 0
+        os.pread(file.fileno(), PAGE, start)
+        assert cached_pages(file, start, pages) == pages
 
 
 def test_miopen_gets_the_bare_jobs_own_store_until_there_is_more_to_serve(kdb, samples):

@@ -45,6 +45,18 @@ CHANGED = [re.compile(pattern, re.M) for pattern in (
     r',\s+"(arch_vgprs|allocated_vgprs|occupancy|occupancy_limit)": [^,}\n]*',
     r"(?<=kdb diff SOURCE SOURCE )\[GLOB\] \[--code\] ",
 )]
+# Words for people, as they are now and as they were.
+REWORDED = {
+    "take the intact rows": "take the sound rows",
+    "keep the intact rows": "keep the sound rows",
+    "no row is intact": "no row is sound",
+    "what is intact in": "what is sound in",
+    "object is intact": "object is sound",
+    "naive_conv.cpp.cef1*": "naive_conv.cpp.1f0c*",
+    "naive_conv_packed_fwd_nchw_float_double_float.kd\n": "naive_conv_fwd_nchw_float.kd\n",
+    "[PATH] [--name NAME --args ARGS] [OPTIONS]": "--name NAME --args ARGS [--arch ARCH] [--cu N]",
+    "; give the PATH of a kernel in it, as 'kdb ls' lists them": "",
+}
 # The release stored code that MIOpen cannot load with a warning. That now takes --force.
 MISTAKE = "kdb put new/gfx90a68.ukdb tuned.co"
 
@@ -52,6 +64,8 @@ MISTAKE = "kdb put new/gfx90a68.ukdb tuned.co"
 def unchanged(text):
     for pattern in CHANGED:
         text = pattern.sub("", text)
+    for now, before in REWORDED.items():
+        text = text.replace(now, before)
     return text
 
 

@@ -66,6 +66,7 @@ struct tree {
 
     struct ahead *ahead; /* or NULL */
     pthread_cond_t push_ended;
+    unsigned pushing_reads; /* in readahead_push */
     uint64_t prefetched, prefetched_used, prefetched_wasted, pushed;
 
     TAILQ_HEAD(whiteout_list, whiteout) whiteouts; /* oldest first */

@@ -12,6 +12,12 @@
 
 #include <sched.h>
 
+/*
+ * A push waits for pages that another read has locked, and that read may wait for one of the 12
+ * slots that FUSE has for reads. So those that push must never hold them all.
+ */
+#define PUSHING_READS_MAX 4
+
 #define WALKS 4
 #define WORKERS_MAX 8
 #define WINDOW_MIN 4U
@@ -233,10 +239,14 @@ void tree_stop_reading_ahead(struct tree *tree)
 
 void readahead_push(struct tree *tree, struct node *node, uint64_t offset, struct span bytes)
 {
-    lock_take(tree->lock);
-    tree_pusher *push = tree->ahead ? tree->ahead->push : NULL;
-    void *context = push ? tree->ahead->context : NULL;
+    GUARD(tree->lock);
+    if (!tree->ahead || tree->pushing_reads == PUSHING_READS_MAX)
+        return;
+    tree_pusher *push = tree->ahead->push;
+    void *context = tree->ahead->context;
+    tree->pushing_reads++;
     lock_release(tree->lock);
-    if (push)
-        (void)push(context, node, offset, bytes);
+    (void)push(context, node, offset, bytes);
+    lock_take(tree->lock);
+    tree->pushing_reads--;
 }

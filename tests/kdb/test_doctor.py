@@ -321,6 +321,14 @@ def test_a_system_path_that_hides_amds_records_is_named(clinic, samples, has_sto
     assert left.stdout.split() == ["gfx942130.HIP.fdb.txt", "gfx942130.kdb"]
 
 
+def test_a_system_path_needs_no_records_of_other_gpus(clinic, samples):
+    clinic.gpu()
+    elsewhere = clinic.env["MIOPEN_SYSTEM_DB_PATH"] = clinic.home / "elsewhere"
+    make_store(elsewhere / "gfx942130.kdb", samples.system)
+    (clinic.db / "gfx90878.HIP.fdb.txt").touch()
+    assert clinic.doctor()["findings"] == []
+
+
 def test_a_cure_that_fails_leaves_no_half_made_store(clinic, samples, tmp_path):
     packed = gzip.compress(make_store(tmp_path / "gfx942.kdb", samples.system).read_bytes())
     (clinic.db / "gfx942.kdb.gz").write_bytes(packed[:-99])

@@ -104,6 +104,7 @@ def test_nor_does_a_text_that_is_taken_up_later(kdb, edit, source, ukdb, saxpy, 
 
 def test_a_register_past_the_allocation_gets_a_warning(edit):
     assert "uses v200, and its descriptors allocate only 136" in edit(["s/v128/v200/g"]).stderr
+    assert "uses v" not in edit(["s/v200/v128/g", "1i/* once\\n in v200 */"]).stderr
 
 
 def test_a_system_store_alone_sends_the_override_to_miopens_own_cache(kdb, source, saxpy, tmp_path):

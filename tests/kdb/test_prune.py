@@ -82,7 +82,7 @@ def test_every_release_reads_the_kept_record_of_use(kdb, site, samples):
 @pytest.mark.parametrize("words, status, message", [
     (["--older-than", "30"], 2, "not an age"), (["--older-than", "-1d"], 2, "not an age"),
     (["--max-size", "much"], 2, "not a size"), (["/no/such"], 1, "/no/such: No such file"),
-    ([__file__], 1, "not a directory"), ([""], 1, "No such file")])
+    ([__file__], 1, "not a directory"), ([""], 1, "DIR is empty")])
 def test_a_wrong_call_is_refused(kdb, words, status, message):
     result = kdb("prune", *words, check=False)
     assert result.returncode == status and message in result.stderr

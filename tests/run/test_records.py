@@ -188,7 +188,8 @@ def test_a_setting_that_forces_searches_is_named_and_is_never_warm(kdb, setting,
 
 def test_settings_that_force_nothing_are_not_named(kdb):
     result = job(kdb, "--expect-warm", first="export MIOPEN_FIND_MODE=FAST MIOPEN_FIND_ENFORCE=1 "
-                 "MIOPEN_DEBUG_DISABLE_FIND_DB=0 MIOPEN_USER_DB_PATH=$HOME/.config/miopen/")
+                 "MIOPEN_DEBUG_DISABLE_FIND_DB=0 MIOPEN_USER_DB_PATH=$HOME/.config/miopen/ "
+                 "HOME=$HOME/")
     assert not warnings(result.stderr)
 
 
@@ -212,6 +213,14 @@ def test_a_job_that_moves_its_home_is_not_called_warm(kdb):
 def test_a_relative_tuning_directory_is_never_warm(kdb):
     result = job(kdb, "--expect-warm", env={"MIOPEN_USER_DB_PATH": "db"}, cwd=kdb.top, check=False)
     assert result.returncode == 1 and "is relative" in warnings(result.stderr)[0]
+
+
+@pytest.mark.parametrize("name", ["/proc/self/fd/1", "job.log"])
+def test_a_report_into_the_jobs_own_log_follows_what_is_there(kdb, name):
+    run("sh", "-c", '"$0" run --tag=t --report "$1" echo precious >job.log', kdb.program, name,
+        cwd=kdb.top, env=kdb.env)
+    first, _, rest = (kdb.top / "job.log").read_text().partition("\n")
+    assert first == "precious" and json.loads(rest)["exit_status"] == 0
 
 
 def test_a_report_goes_through_a_link_and_is_never_an_earlier_runs(kdb):

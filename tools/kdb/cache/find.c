@@ -194,6 +194,8 @@ static bool search_given(struct caches *caches, const char *directory, struct er
 {
     struct stat status;
     AUTO_FREE char *path = path_absolute(directory);
+    if (!directory[0])
+        return fail(err, EINVAL, "DIR is empty" REMEDY "give a directory, or leave it out");
     if (!path || stat(path, &status) != 0)
         return fail_on_path(err, directory);
     if (!S_ISDIR(status.st_mode))

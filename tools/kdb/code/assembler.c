@@ -143,10 +143,12 @@ static void check_registers(const char *path, struct span source, struct span ob
     int64_t most = metadata_read(object, "", &metadata, &ignored)
                        ? metadata_most(&metadata, RESOURCE_ALLOCATED_VGPRS)
                        : RESOURCE_UNKNOWN;
+    bool in_comment = false;
     for (size_t number = 1; most != RESOURCE_UNKNOWN && source.data; number++) {
         struct span line = span_split(&source, '\n');
         /* The metadata's names are no operands. */
-        int64_t used = span_find(line, "name:") ? -1 : highest_vgpr(line);
+        int64_t used = in_comment || span_find(line, "name:") ? -1 : highest_vgpr(line);
+        in_comment = (in_comment || span_find(line, "/*")) && !span_find(line, "*/");
         if (used >= most) {
             log_warning("%s:%zu: it uses v%" PRId64 ", and its descriptors allocate only %" PRId64
                         " VGPRs",

@@ -37,11 +37,12 @@ const char *cure_set_aside(struct exam *exam, const char *path)
 
 const char *cure_mode(struct exam *exam, const char *path)
 {
-    /* What is in a directory has most often lost the same rights. */
-    bool is_private_directory = has_mode_bit(path, S_IFDIR) && !has_mode_bit(path, S_ISVTX) &&
-                                span_find(span_of(path), "miopen");
+    /* What is in one of MIOpen's directories has most often lost the same rights. */
+    bool is_miopens = has_mode_bit(path, S_IFDIR) &&
+                      (span_ends(span_of(path), "/.config/miopen") ||
+                       path_is_under(path, exam_text(exam, "%s/.cache/miopen", exam->home)));
     const char *cure =
-        exam_text(exam, "chmod %su+rwX %s", is_private_directory ? "-R " : "", quoted(exam, path));
+        exam_text(exam, "chmod %su+rwX %s", is_miopens ? "-R " : "", quoted(exam, path));
     for (size_t i = 0; i < COUNT_OF(sidecars); i++)
         if (is_mine(exam_text(exam, "%s%s", path, sidecars[i])))
             cure = exam_text(exam, "%s %s%s", cure, quoted(exam, path), sidecars[i]);

@@ -62,6 +62,14 @@ const char *target_in_words(struct exam *exam, const struct target *target)
     return exam_text(exam, "%s, %u CUs", target->arch, target->cu);
 }
 
+bool targets_have(const struct exam *exam, const char *name)
+{
+    for (size_t i = 0; i < exam->targets.count; i++)
+        if (strstr(name, ((const struct target *)exam->targets.items[i])->arch))
+            return true;
+    return !exam->targets.count;
+}
+
 struct span expect_file_in(struct span line)
 {
     static const char *const endings[] = {"kdb", ".txt", ".udb", ".db"};

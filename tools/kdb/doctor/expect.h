@@ -13,6 +13,9 @@ bool is_database_for(const char *path, const struct target *target);
 /* Adds each `struct target` that the names of `paths` stand for, unless it is there. */
 void targets_infer(struct exam *exam, struct vector *targets, const struct vector *paths);
 
+/* Whether a file's name has the arch of one of the exam's targets, or there is no target. */
+bool targets_have(const struct exam *exam, const char *name);
+
 /* "gfx908, 120 CUs". */
 const char *target_in_words(struct exam *exam, const struct target *target);
 

@@ -168,9 +168,9 @@ static void read_aborts(struct log_reading *reading, struct span piece)
     rest = piece;
     for (const char *at; (at = span_find(rest, "instance of 'miopen::Exception'"));) {
         rest = span_skip(rest, (size_t)(at - rest.data));
-        span_split(&rest, '\n');
+        struct span heading = span_split(&rest, '\n'), what = log_trim(span_split(&rest, '\n'));
         reading->lines++;
-        add_message(reading, log_trim(span_head(span_split(&rest, '\n'), MESSAGE_MAX)), true);
+        add_message(reading, span_head(what.size ? what : heading, MESSAGE_MAX), true);
     }
     reading->has_status |= span_find(piece, "Error: miopenStatus") != NULL;
 }

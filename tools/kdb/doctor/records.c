@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "kdb/cli/problems.h"
 #include "kdb/doctor/cure.h"
+#include "kdb/doctor/expect.h"
 #include "kdb/doctor/place.h"
 #include "kdb/doctor/probe.h"
 #include "kdb/doctor/report.h"
@@ -109,14 +110,6 @@ static bool is_this_librarys(const struct exam *exam, const char *path)
     return !suffix || !name.suffix.data || span_is(name.suffix, suffix);
 }
 
-static bool is_this_gpus(const struct exam *exam, const char *path)
-{
-    for (size_t i = 0; i < exam->targets.count; i++)
-        if (strstr(path_base(path), ((const struct target *)exam->targets.items[i])->arch))
-            return true;
-    return !exam->targets.count;
-}
-
 void records_examine(struct exam *exam, const char *directory)
 {
     struct problem_counts counts = {0};
@@ -132,7 +125,8 @@ void records_examine(struct exam *exam, const char *directory)
         is_usable = is_usable && place_examine_file(exam, ROLE_TUNING, directory, path);
         if (can_access(path, R_OK))
             examine_file(exam, path,
-                         is_this_gpus(exam, path) ? &counts : &(struct problem_counts){0});
+                         targets_have(exam, path_base(path)) ? &counts
+                                                             : &(struct problem_counts){0});
     }
     report_counts(exam, directory, counts);
     if (has_others && !counts.problems)

@@ -3,6 +3,7 @@
 #include "base/nearest.h"
 #include "base/path.h"
 #include "kdb/doctor/cure.h"
+#include "kdb/doctor/expect.h"
 #include "kdb/doctor/probe.h"
 #include "kdb/doctor/report.h"
 #include "kdb/doctor/supply.h"
@@ -132,17 +133,18 @@ static bool is_amds_records(const char *name)
 static void examine_system_path(struct exam *exam)
 {
     const char *system = exam->model.system, *installed = exam->model.installed;
-    AUTO(vector_free) struct vector records = {0}, stores = {0};
+    AUTO(vector_free) struct vector records = {0}, own = {0};
     if (!system || !installed || strcmp(system, installed) == 0)
         return;
     list_directory(exam, installed, is_amds_records, &records);
-    list_directory(exam, system, supply_is_store_name, &stores);
+    list_directory(exam, system, supply_is_store_name, &own);
+    list_directory(exam, system, is_amds_records, &own);
     for (size_t i = 0; i < records.count; i++) {
         const char *name = path_base(records.items[i]);
-        if (is_present(exam_text(exam, "%s/%s", system, name)))
+        if (!targets_have(exam, name) || is_present(exam_text(exam, "%s/%s", system, name)))
             continue;
         report_finding(exam, "system-hidden", "MIOPEN_SYSTEM_DB_PATH",
-                       stores.count
+                       own.count
                            ? exam_text(exam,
                                        "for f in %s/*; do test -e %s/\"${f##*/}\" || "
                                        "case $f in *.kdb*) ;; *) ln -s \"$f\" %s;; esac; done",

@@ -209,6 +209,12 @@ static bool is_tuning_directory(const struct run_config *config, const char *val
     return path && strcmp(path, config->tuning) == 0;
 }
 
+static bool is_home(const struct run_config *config, const char *value)
+{
+    AUTO_FREE char *path = value ? path_absolute(value) : NULL;
+    return path && strcmp(path, config->model.home) == 0;
+}
+
 /* `setting` is NAME=value, or NAME. NULL if that does no harm. */
 static const char *cost_of(const struct run_config *config, const char *setting)
 {
@@ -223,7 +229,8 @@ static const char *cost_of(const struct run_config *config, const char *setting)
                    : "kdb neither keeps, shares nor counts its find and tuning results; set it "
                      "before kdb run instead";
     if (span_is(name, "HOME"))
-        return config->tuning_is_ours || config->model.tuning_is_given
+        return config->tuning_is_ours || config->model.tuning_is_given ||
+                       is_home(config, value.data)
                    ? NULL
                    : "kdb serves no cache from that home, and neither shares nor counts the find "
                      "and tuning results there; set it before kdb run instead";

@@ -182,12 +182,20 @@ static json_t *to_json(const struct summary *summary)
     return top;
 }
 
-/* Such as /dev/stderr or a pipe, which must not be replaced. */
+/* Such as /dev/stderr, a pipe or the job's own log, which must not be replaced. */
 static bool is_stream(const char *path)
 {
-    struct stat status;
-    return path_is_under(path, "/dev/fd") || span_starts(span_of(path), "/dev/std") ||
-           (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+    struct stat status, output;
+    if (path_is_under(path, "/dev/fd") || path_is_under(path, "/proc") ||
+        span_starts(span_of(path), "/dev/std"))
+        return true;
+    if (stat(path, &status) != 0)
+        return false;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &output) == 0 && output.st_dev == status.st_dev &&
+            output.st_ino == status.st_ino)
+            return true;
+    return !S_ISREG(status.st_mode);
 }
 
 static int open_parent(const char *path, struct error *err)

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import shutil
+import struct
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from damage import update
 from launcher import BUILDS, ROUTES, kdb_fixture, warnings  # noqa: F401
 from miopen import connect, live_rows, load, make_store, save
-from support import MIB, eventually, noise
+from support import MIB, eventually, noise, run
 from usage import bulky, bytes_read, recorded, use_digest
 
 BULK = 12 * MIB
@@ -64,16 +65,45 @@ def test_a_first_run_reads_keys_and_no_other_kernel(kdb, reads, samples, bulk, p
     assert reads(*options.get(place, [])) < BULK / 8
 
 
-def test_reading_a_kernels_first_page_brings_the_others_with_it(kdb, bulk):
-    _, image = serve(kdb, "--source", make_store(kdb.top / "gfx942.kdb", bulk, "raw"))
+def leaves_of(image):
+    """Where the rows start, in an image whose table has one interior page."""
     with connect(image, "ro") as db:
         (root,) = db.execute("SELECT rootpage FROM sqlite_master WHERE type = 'table'").fetchone()
     with open(image, "rb", buffering=0) as file:
-        last_leaf = int.from_bytes(os.pread(file.fileno(), 4, (root - 1) * PAGE + 8), "big")
-        start, pages = (last_leaf - 1) * PAGE, len(bulk[0].code) // PAGE
+        page = os.pread(file.fileno(), PAGE, (root - 1) * PAGE)
+    cells = struct.unpack_from(f">{int.from_bytes(page[3:5], 'big')}H", page, 12)
+    return [(struct.unpack_from(">I", page, at)[0] - 1) * PAGE for at in (*cells, 8)]
+
+
+def test_reading_a_kernels_first_page_brings_the_others_with_it(kdb, bulk):
+    _, image = serve(kdb, "--source", make_store(kdb.top / "gfx942.kdb", bulk, "raw"))
+    start, pages = leaves_of(image)[-1], len(bulk[0].code) // PAGE
+    with open(image, "rb", buffering=0) as file:
         assert cached_pages(file, start, pages) == 0
         os.pread(file.fileno(), PAGE, start)
         assert cached_pages(file, start, pages) == pages
+
+
+CROWD = """
+import os, sys, threading
+offsets = [int(leaf) + second for leaf in sys.argv[2:] for second in (0, 4096)]
+gate = threading.Barrier(len(offsets), lambda: os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED))
+fd = os.open(sys.argv[1], os.O_RDONLY)
+
+def read(offset):
+    for _ in range(10):
+        gate.wait()
+        assert len(os.pread(fd, 4096, offset)) == 4096
+    os.write(1, b".")
+
+for offset in offsets:
+    threading.Thread(target=read, args=[offset]).start()
+"""
+
+
+def test_readers_of_first_and_second_pages_never_wait_for_each_other_for_good(kdb, bulk):
+    _, image = serve(kdb, "--source", make_store(kdb.top / "gfx942.kdb", bulk, "raw"))
+    assert run(sys.executable, "-c", CROWD, image, *leaves_of(image)).stdout == "." * 2 * len(bulk)
 
 
 def test_miopen_gets_the_bare_jobs_own_store_until_there_is_more_to_serve(kdb, samples):

@@ -317,7 +317,8 @@ def test_a_system_path_that_hides_amds_records_is_named(clinic, samples, has_sto
     (clinic.db / "gfx942130.HIP.fdb.txt").touch()
     finding = clinic.doctor()["findings"][0]
     assert finding["kind"] == "system-hidden"
-    left = clinic.run("sh", "-c", finding["cure"] + '; ls "${MIOPEN_SYSTEM_DB_PATH:-$0}"', clinic.db)
+    script = finding["cure"] + '; ls "${MIOPEN_SYSTEM_DB_PATH:-$0}"'
+    left = clinic.run("sh", "-c", script, clinic.db)
     assert left.stdout.split() == ["gfx942130.HIP.fdb.txt", "gfx942130.kdb"]
 
 

@@ -7,73 +7,13 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tmpfile.h"
-#include "kdb/run/userdb.h"
+#include "kdb/run/ledger.h"
 #include "tuning/edit.h"
 
 #include <fcntl.h>
 #include <math.h>
 
 #define ROOM (16 * 1024)
-
-enum origin_of_copy {
-    FROM_USER,
-    FROM_SHARED,
-    ORIGINS
-};
-
-static const char *const copy_files[] = {"copied-from-user", "copied-from-shared"};
-
-/* While it is open, no other rank changes the directory. */
-struct ledger {
-    const struct run_config *config;
-    int lock;
-    struct digest_set copies[ORIGINS];
-};
-
-static void ledger_close(struct ledger *ledger)
-{
-    for (size_t i = 0; i < ORIGINS; i++)
-        digest_set_free(&ledger->copies[i]);
-    cleanup_close(&ledger->lock);
-}
-
-#define AUTO_LEDGER(variable, of)                                                                  \
-    AUTO(ledger_close) struct ledger variable = {.config = (of), .lock = -1}
-
-static char *ledger_in(const char *tuning, enum origin_of_copy origin)
-{
-    return text_format("%s/.kdbfs-%s", tuning, copy_files[origin]);
-}
-
-/* A directory that is not ours may meet many userdbs, so its list lies in it. */
-static char *ledger_path(const struct run_config *config, enum origin_of_copy origin)
-{
-    return config->tuning_is_ours ? path_join(config->state, copy_files[origin])
-                                  : ledger_in(config->tuning, origin);
-}
-
-static bool ledger_open(struct ledger *ledger, struct error *err)
-{
-    const char *state = ledger->config->state;
-    AUTO_FREE char *lock = allocated(path_join(state, "tuning.lock"), err);
-    if (!lock || !userdb_lock(ledger->config, lock, &ledger->lock, err))
-        return false;
-    for (enum origin_of_copy i = 0; i < ORIGINS; i++) {
-        AUTO_FREE char *path = allocated(ledger_path(ledger->config, i), err);
-        if (!path)
-            return false;
-        digest_set_load(&ledger->copies[i], path);
-    }
-    return true;
-}
-
-static void ledger_save(const struct ledger *ledger, enum origin_of_copy origin,
-                        struct digest_set *copies)
-{
-    AUTO_FREE char *path = ledger_path(ledger->config, origin);
-    if (path)
-        digest_set_save(copies, path);
-}
 
 static struct tuning_directory directory_of(const struct run_config *config)
 {
@@ -176,16 +116,6 @@ static void note_copy(void *context, const struct tuning_file *file,
                    tuning_digest(file, record));
 }
 
-/* Frees `added`. */
-static void ledger_add(struct ledger *ledger, enum origin_of_copy origin, struct digest_set *added)
-{
-    if (!digest_set_is_empty(added)) {
-        digest_set_merge(added, &ledger->copies[origin]);
-        ledger_save(ledger, origin, added);
-    }
-    digest_set_free(added);
-}
-
 /* Parameters come first, so that no find line is there before them. */
 static int perf_first(const void *a, const void *b)
 {
@@ -280,9 +210,7 @@ void records_prepare(const struct run_config *config)
                  "those again; 'kdb verify' names them",
                  bare.path, bogus, plural(bogus));
     AUTO(digest_set_free) struct digest_set passed_on = {0};
-    AUTO_FREE char *list = ledger_in(bare.path, FROM_SHARED);
-    if (list)
-        digest_set_load(&passed_on, list);
+    ledger_read_shared(bare.path, &passed_on);
     size_t added = 0;
     if (!ledger_open(&ledger, &err) ||
         !copy_in(&(struct copying){&ledger, FROM_USER, .passed_on = &passed_on}, &users,

@@ -1,6 +1,6 @@
 /*
  * The job's find and tuning records. A line in its directory is its own, or a copy: from the
- * directory that the bare job would have used, or from the shared cache. A ledger
+ * directory that the bare job would have used, or from the shared cache. ledger.h
  * remembers the copies, which follow their source and are no searches. Own lines always stay.
  */
 #pragma once

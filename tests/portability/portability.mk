@@ -22,7 +22,8 @@ CONDA_old := --no-deps sysroot_linux-64=2.28 kernel-headers_linux-64=4.18 sqlite
 CONDA_oldest := sysroot_linux-64=2.17
 CONDA_uv := uv
 # The tests' own tools that Debian 11 lacks.
-CONDA_tools := python=3.11 pytest=7 pytest-xdist zstandard clang=19 lld=19 llvm-tools=19 bubblewrap
+CONDA_tools := python=3.11 pytest=7 pytest-xdist zstandard clang=19 clang-tools=19 lld=19 \
+	llvm-tools=19 bubblewrap
 NOT_IN_bullseye := python3-zstandard clang-19 clang-tools-19 lld-19 llvm-19 libclang-rt-19-dev
 
 .PRECIOUS: $(PORTS)/%/conda-meta/history $(PORTS)/%.ready
@@ -53,7 +54,8 @@ $(PORTS)/%.ready: | kernels
 	@mkdir -p $(@D) && tests/portability/root.sh make $(PORTS)/$* $*
 	@$(IN_ROOT) -- env KDBFS_WITHOUT='$(NOT_IN_$*)' $(PACKAGES_SH) install build demo test \
 		>>$(PORTS)/$*.log
-	@$(if $(NOT_IN_$*),for name in clang ld.lld llvm-mc llvm-objcopy llvm-objdump llvm-readelf llvm-strip; \
+	@$(if $(NOT_IN_$*),for name in clang clang-offload-bundler ld.lld llvm-mc llvm-objcopy \
+		llvm-objdump llvm-readelf llvm-strip; \
 		do $(IN_ROOT) -- ln -s $(TOOLS)/bin/$$name /usr/bin/$$name-19 || exit; done; \
 		$(IN_ROOT) -- ln -sf $(TOOLS)/bin/bwrap /usr/bin)
 	@touch $@

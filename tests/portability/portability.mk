@@ -75,11 +75,12 @@ $(STATIC_RUNS): static-test/%: $(PORTS)/%.ready unpacked check-fuse $(FUSE2)
 OLD := $(PORTS)/old
 OLD_SYSROOT := $(OLD)/x86_64-conda-linux-gnu/sysroot
 OLD_MAKE = $(MAKE) -s --jobs=$$(nproc) BUILD=$(PORTS)/old-build CFLAGS='-O2 -g -Werror'
+OLD_LDFLAGS := --sysroot=$(OLD_SYSROOT) -B$(OLD_SYSROOT)/usr/lib64 -L$(OLD_SYSROOT)/usr/lib64 \
+	-L$(OLD)/lib -Wl,-rpath,$(OLD)/lib,--allow-shlib-undefined
 old-libraries-test: $(call conda,old)
 	$(OLD_MAKE) all \
 		CPPFLAGS='--sysroot=$(OLD_SYSROOT) -isystem $(OLD)/include -idirafter /usr/include' \
-		LDFLAGS='--sysroot=$(OLD_SYSROOT) -B$(OLD_SYSROOT)/usr/lib64 -L$(OLD_SYSROOT)/usr/lib64 \
-		-L$(OLD)/lib -Wl,-rpath,$(OLD)/lib,--allow-shlib-undefined'
+		LDFLAGS='$(OLD_LDFLAGS)'
 	ldd $(PORTS)/old-build/kdbfs | grep $(OLD)/lib/libsqlite3
 	! objdump -p $(PORTS)/old-build/kdb $(PORTS)/old-build/kdbfs | grep -E 'GLIBC_2\.(29|[3-9][0-9])'
 	$(OLD_MAKE) mount-test PYTEST_ARGS='-m "not new_sqlite" $(PRODUCT_TESTS) $(PYTEST_ARGS)'

@@ -24,6 +24,7 @@ struct layer {
     struct audience audience;
     size_t rank;     /* lower wins, among user layers or among the others */
     bool chosen;     /* its arch's user database, which outranks all */
+    bool to_move;    /* its rows are still to be moved into that one, and a writer waits for it */
     bool has_misfit; /* the log has said so */
     bool leaving;    /* about to be dropped; its rank means nothing */
 

@@ -145,7 +145,7 @@ const char *row_state_name(enum row_state state)
 
 bool row_is_user(const struct row *row)
 {
-    return row && (row->layer->chosen || row->layer->companion);
+    return row && (row->layer->chosen || row->layer->companion || row->layer->to_move);
 }
 
 struct row *entry_live_row(const struct entry *entry)

@@ -53,7 +53,7 @@ bool row_is_changeable(const struct row *row); /* programs replace its store's r
 /* Who may read its store; everybody, unless the catalog is `shared`. The observer hears changes. */
 struct audience row_audience(const struct row *row);
 
-/* Whether the row is in its arch's user database or a companion, which writes change. */
+/* Whether the row is in its arch's user database, on its way there, or in a companion. */
 bool row_is_user(const struct row *row);
 
 /* Whether the two are known to have the same bytes. Either may be NULL. */

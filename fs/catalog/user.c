@@ -109,16 +109,19 @@ static bool adopt_files_without_cu(struct catalog *catalog)
     for (size_t i = 0; i < catalog->user.layers.count && !catalog->read_only; i++) {
         struct layer *layer = catalog->user.layers.items[i];
         struct layer *old = layer->chosen ? layer_without_cu(catalog, layer->target.arch) : NULL;
-        if (!old || old == layer || old->problem || layer->problem)
+        if (!old || old == layer)
             continue;
         struct error err;
-        if (adopt_rows(old, layer, &err)) {
+        bool may_move = !old->problem && !layer->problem;
+        if (may_move && adopt_rows(old, layer, &err)) {
             log_info("moved the rows of %s into %s, which MIOpen opens", old->path, layer->path);
             adopted = true;
-        } else if (store_error_is_damage(&err)) {
+        } else if (may_move && store_error_is_damage(&err)) {
             log_warning("cannot move its rows into %s: %s", layer->path, error_message(&err).text);
             layer_set_problem(old, &err);
         }
+        GUARD(&catalog->lock);
+        old->to_move = !old->problem;
     }
     return adopted;
 }

@@ -214,6 +214,22 @@ def test_a_delayed_move_of_rows_undoes_no_later_write(mount, tmp_path, samples):
     assert number_of(kernel, load(kernel, ukdb)) == 2
 
 
+@pytest.mark.parametrize("change", ["unlink", "rename"])
+def test_a_row_that_is_still_to_move_can_be_removed_or_renamed(mount, tmp_path, samples, change):
+    kernel, other = (key.but(arch="gfx701") for key in samples.many(2))
+    without_cu = make_store(tmp_path / "user/gfx701.ukdb", [kernel, other])
+    mnt = mount(without_cu.parent)
+    with ThreadPoolExecutor() as pool, connect(without_cu) as db:
+        db.execute("BEGIN IMMEDIATE")
+        ukdb = make_store(without_cu.with_name("gfx701_44.ukdb"))
+        changer = (pool.submit((mnt / kernel).rename, mnt / other) if change == "rename"
+                   else pool.submit((mnt / kernel).unlink))
+        until_it_waits(mnt)
+    changer.result()
+    assert load(kernel, ukdb) is None
+    assert load(other, ukdb) == (kernel if change == "rename" else other).code
+
+
 def write_across_removals(point, own):
     counts = Counter()
     for number, kernel in rounds(own, SECONDS):

@@ -17,8 +17,9 @@
 static struct catalog *open_catalog(void)
 {
     sandbox_run("mkdir -p user");
-    const struct source_spec spec = {
-        &(struct source_part){.kind = SOURCE_PATH, .path = (char[]){"user"}}, 1};
+    char path[] = "user";
+    struct source_part part = {.kind = SOURCE_PATH, .path = path};
+    const struct source_spec spec = {&part, 1};
     const struct catalog_config config = {.spec = &spec, .userdb = "user", .cu = 304};
     struct error err;
     struct catalog *catalog = catalog_open(&config, &err);

@@ -37,8 +37,7 @@ static struct store_key key_of(const struct index_entry *entry, const char *text
     return (struct store_key){entry->id,
                               {name, entry->name_size},
                               {name + entry->name_size, entry->args_size},
-                              .arch = entry->has_arch ? (struct span){arch, entry->arch_size}
-                                                      : (struct span){0}};
+                              .arch = {entry->has_arch ? arch : NULL, entry->arch_size}};
 }
 
 static int compare_keys(const struct store_key *a, const struct store_key *b)

@@ -112,7 +112,8 @@ static bool create_schema(struct store *store, struct error *err)
 
 bool store_prepare(const char *path, struct error *err)
 {
-    struct store store = {(char *)path, STORE_WRITABLE, .state = &(struct database){0}};
+    struct database database = {0};
+    struct store store = {(char *)path, STORE_WRITABLE, .state = &database};
     bool created = create_schema(&store, err) || name_store(&store, err);
     database_close(&store);
     return created;

@@ -47,8 +47,9 @@ static bool find(struct client *client, const char *path, struct walk *walk, str
 
 bool client_mount(struct client *client, struct error *err)
 {
-    const struct source_spec spec = {&(struct source_part){SOURCE_PATH, .path = (char[]){"system"}},
-                                     1};
+    char path[] = "system";
+    struct source_part part = {.kind = SOURCE_PATH, .path = path};
+    const struct source_spec spec = {&part, 1};
     struct catalog_config config = {.spec = &spec, .userdb = "user", .cu = 304, .cache_size = MIB};
     client->catalog = catalog_open(&config, err);
     client->tree =

@@ -34,10 +34,11 @@ static struct span bytes_of(const void *data, size_t size)
 static struct store_key key_of(const struct index_entry *entry, const char *text)
 {
     const char *arch = text + entry->text, *name = arch + entry->arch_size;
-    return (struct store_key){entry->id,
-                              {name, entry->name_size},
-                              {name + entry->name_size, entry->args_size},
-                              .arch = {entry->has_arch ? arch : NULL, entry->arch_size}};
+    struct store_key key = {
+        entry->id, {name, entry->name_size}, .args = {name + entry->name_size, entry->args_size}};
+    if (entry->has_arch)
+        key.arch = (struct span){arch, entry->arch_size};
+    return key;
 }
 
 static int compare_keys(const struct store_key *a, const struct store_key *b)

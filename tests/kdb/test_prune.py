@@ -256,6 +256,15 @@ def test_a_database_that_miopen_has_open_is_emptied_and_not_removed(kdb, home, s
         assert database.exists() and db.execute("SELECT * FROM kern_db").fetchall() == []
 
 
+def test_a_shm_file_that_nobody_has_open_keeps_no_database(kdb, home, samples):
+    database = make_store(kdb.own_cache / "gfx942130.ukdb", samples.many(3))
+    for suffix in ("-shm", "-wal"):
+        Path(f"{database}{suffix}").touch()
+    let_days_pass(home, 400)
+    kdb("prune", "--older-than", "1d")
+    assert not kdb.own_cache.exists()
+
+
 def test_a_store_that_cannot_be_read_is_named_and_left(kdb, home, samples):
     damaged = kdb.own_cache / "gfx90a68.ukdb"
     make_store(kdb.own_cache / "gfx942130.ukdb", samples.many(3))

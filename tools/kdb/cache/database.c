@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/directory.h"
+#include "base/filesystem.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/owner.h"
@@ -20,6 +21,7 @@
 #define TURN_PAUSE (150 * MILLISECOND) /* longer than SQLite sleeps between its tries */
 #define VACUUM_IN_USE_MAX (256 * MIB)
 #define LOCK_PAUSE (10 * MILLISECOND)
+#define SHM_OPEN_BYTE 128 /* SQLite holds a shared lock on it for each open connection */
 
 struct trimming {
     struct store *store;
@@ -121,9 +123,24 @@ static bool shrink(const struct trimming *trimming, bool in_use, struct error *e
     return true;
 }
 
+/*
+ * A killed job leaves a -shm file behind, and so does a reader that closes last. This process must
+ * have no connection yet, whose locks the close would drop.
+ */
+static bool is_in_use(const char *path)
+{
+    AUTO_CLOSE int fd =
+        safe_open(sidecar_of(path, "-shm").path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0);
+    struct flock lock = {.l_type = F_WRLCK, .l_start = SHM_OPEN_BYTE, .l_len = 1};
+    if (fd < 0)
+        return errno != ENOENT;
+    return filesystem_network_kind(path) || fcntl(fd, F_GETLK, &lock) != 0 ||
+           lock.l_type != F_UNLCK;
+}
+
 static bool trim(const char *path, struct digest_set *rows, bool may_remove, struct error *err)
 {
-    bool in_use = access(sidecar_of(path, "-shm").path, F_OK) == 0, removed = false;
+    bool in_use = is_in_use(path), removed = false;
     AUTO(cleanup_store) struct store *store = store_open(path, STORE_WRITABLE, err);
     struct trimming trimming = {store, .rows = rows};
     if (!store || (may_remove && !in_use && !remove_if_all(&trimming, &removed, err)))

@@ -22,7 +22,7 @@ static bool can_load(const struct metadata *metadata, struct error *err)
            fail(err, ENOEXEC, "it has no metadata" REMEDY "give it an .amdgpu_metadata block");
 }
 
-/* Some of AMD's own kernels have such conflicts, and run. So only a new one is a mistake. */
+/* The kernel beneath may have such a conflict itself, so only a new one is a mistake. */
 static bool adds_no_conflict(const struct entry_point *point, const struct entry_point *old,
                              struct error *err)
 {

@@ -9,7 +9,7 @@
 #define BUILD_ID_MAX 64
 
 /* Strings that only some builds of MIOpen hold. */
-enum library_mark {
+enum library_signature {
     SIGNATURE_EMBEDDED, /* built with MIOPEN_EMBED_DB */
     SIGNATURE_BANNER,   /* the log line that gives its version */
     SIGNATURE_TUNING,   /* any whole MIOpen */

@@ -32,6 +32,11 @@ struct stamp stamp_of(const struct stat *status);
 /* `path` has its links resolved already. False, with errno set, if the file cannot be reached. */
 bool stamp_take(const char *path, struct stamp *stamp);
 
+static inline bool stat_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static inline bool stamp_same_file(const struct stamp *a, const struct stamp *b)
 {
     return a->device == b->device && a->inode == b->inode;

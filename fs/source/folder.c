@@ -6,6 +6,7 @@
 #include "base/dirlist.h"
 #include "base/path.h"
 #include "base/span.h"
+#include "base/stamp.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -120,7 +121,7 @@ static bool read_stable_names(struct folder *folder, struct error *err)
 static bool is_unchanged(const struct folder *folder, const struct stat *now)
 {
     const struct stat *then = &folder->status;
-    return folder->settled && now->st_dev == then->st_dev && now->st_ino == then->st_ino &&
+    return folder->settled && stat_same_file(now, then) &&
            clock_from_timespec(now->st_mtim) == clock_from_timespec(then->st_mtim) &&
            clock_from_timespec(now->st_ctim) == clock_from_timespec(then->st_ctim);
 }

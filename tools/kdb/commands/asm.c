@@ -2,6 +2,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/tmpfile.h"
 #include "kdb/cli/command.h"
 #include "kdb/code/assembler.h"
@@ -13,7 +14,7 @@
 static bool is_same_file(const char *a, const char *b)
 {
     struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && stat_same_file(&x, &y);
 }
 
 static bool write_whole(const char *path, struct span bytes, struct error *err)

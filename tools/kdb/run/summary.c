@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/resolve.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "base/tmpfile.h"
 #include "kdb/cli/problems.h"
@@ -192,8 +193,7 @@ static bool is_stream(const char *path)
     if (stat(path, &status) != 0)
         return false;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fstat(fd, &output) == 0 && output.st_dev == status.st_dev &&
-            output.st_ino == status.st_ino)
+        if (fstat(fd, &output) == 0 && stat_same_file(&output, &status))
             return true;
     return !S_ISREG(status.st_mode);
 }
